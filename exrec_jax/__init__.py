@@ -1,0 +1,41 @@
+"""Explainable recommendation in JAX. The names in `__all__` are public; every module is internal."""
+
+import importlib
+import sys
+import types
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names resolve on first use, so that `--help` and scoring never wait for JAX.
+_HOMES = {
+    "Explainer": "inference.explainer",
+    "Explanation": "inference.requests",
+    "InputError": "errors",
+    "load": "inference.explainer",
+    "prepare_corpus": "data.preparation",
+    "score": "metrics.scorer",
+    "train_model": "training.job",
+}
+__all__ = ["Explainer", "Explanation", "InputError", "load", "prepare_corpus", "score", "train_model"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+class _Package(types.ModuleType):
+    """Keeps the function `score` in place when the command's module of that name is imported."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not (name in _HOMES and isinstance(value, types.ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -1,0 +1,1 @@
+"""Reviews, corpora, tokenizers and batches. Nothing here imports JAX."""

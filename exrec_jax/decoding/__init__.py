@@ -1,0 +1,1 @@
+"""Samplers, which know no model."""

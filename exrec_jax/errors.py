@@ -1,0 +1,18 @@
+"""The errors that a user can put right."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave. The message names the cause and the cure; commands exit with status 2."""
+
+
+class TrainingError(RuntimeError):
+    """Training could not go on, and its checkpoints are intact. Commands exit with status 1."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Returns a sentence that suggests the nearest choice, with a leading space, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Scores and floors. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""The run folder: settings, assets, checkpoints, the log and results."""
