@@ -1,0 +1,119 @@
+"""BLEU, ROUGE and lift, under each protocol."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import regex
+from sacrebleu.metrics import BLEU
+from scipy import sparse
+
+from exrec_jax.errors import InputError, did_you_mean
+from exrec_jax.metrics.ngrams import Tokens, count_pairs, shared
+from exrec_jax.metrics.tally import Tally, mean_of
+
+PROTOCOLS = ("peter", "standard")
+LIFT_NEIGHBOURS = 100
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"[{_UNSPACED}]|(?:(?![{_UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}])+")
+
+
+class _AnyScriptTokenizer:
+    """rouge-score's tokenizer, widened from `[a-z0-9]` to all scripts. Those without spaces split into characters."""
+
+    def tokenize(self, text: str) -> list[str]:
+        return _WORD.findall(text.lower())
+
+
+def overlap_tallies(references: Sequence[str], outputs: Sequence[str], protocol: str) -> dict[str, Tally]:
+    """Returns BLEU, ROUGE and, given two rows or more, lift."""
+    if protocol not in PROTOCOLS:
+        raise InputError(f"Unknown protocol {protocol!r}: use peter or standard.{did_you_mean(protocol, PROTOCOLS)}")
+    return (_peter if protocol == "peter" else _standard)(references, outputs)
+
+
+def standard_signature() -> str:
+    """sacreBLEU's own record of the settings behind the standard protocol's BLEU."""
+    return BLEU(references=[["."]]).get_signature().format()
+
+
+def _peter(references: Sequence[str], outputs: Sequence[str]) -> dict[str, Tally]:
+    wanted, written = [text.split() for text in references], [text.split() for text in outputs]
+    counts = count_pairs(wanted, written, 4)
+    tallies = _bleu(counts, smoothing="none")
+    sets = [(reference.sign(), output.sign()) for reference, output in counts[:2]]
+    for order, (reference, output) in enumerate(sets, 1):
+        common = shared(reference, output)
+        precision, recall = _ratio(common, output.sum(axis=1)), _ratio(common, reference.sum(axis=1))
+        tallies |= _rouge(f"rouge{order}", precision, recall, _ratio(2 * precision * recall, precision + recall))
+    common = np.array(list(map(_longest_common_subsequence, wanted, written)))
+    precision, recall = _ratio(common, counts[0][1].sum(axis=1)), _ratio(common, counts[0][0].sum(axis=1))
+    weighted = _ratio(precision * recall * (precision**2 + recall**2), precision**3 + recall**3)
+    return tallies | _rouge("rougel", precision, recall, weighted) | _lift(*sets[0])
+
+
+def _standard(references: Sequence[str], outputs: Sequence[str]) -> dict[str, Tally]:
+    from rouge_score import rouge_scorer
+
+    bleu, tokenizer = BLEU(), _AnyScriptTokenizer()
+    wanted, written = ([bleu.tokenizer(text.rstrip()).split() for text in side] for side in (references, outputs))
+    tallies = _bleu(count_pairs(wanted, written, 4), smoothing=bleu.smooth_method)
+    kinds = ("rouge1", "rouge2", "rougeL")
+    rows = list(map(rouge_scorer.RougeScorer(kinds, tokenizer=tokenizer).score, references, outputs))
+    for kind in kinds:
+        tallies |= _rouge(kind.lower(), *np.array([row[kind] for row in rows], float).T)
+    wanted, written = (list(map(tokenizer.tokenize, side)) for side in (references, outputs))
+    return tallies | _lift(*count_pairs(wanted, written, 1)[0])
+
+
+def _bleu(counts: Sequence[tuple[sparse.csr_array, sparse.csr_array]], smoothing: str) -> dict[str, Tally]:
+    """Counts n-grams here, for all rows at once, and leaves the formula to sacreBLEU."""
+    correct = [shared(reference, output) for reference, output in counts]
+    total = [output.sum(axis=1) for _, output in counts]
+    terms = np.column_stack([counts[0][0].sum(axis=1), *correct, *total]).astype(float)
+
+    def finish(sums: np.ndarray, order: int) -> float:
+        reference_length, *rest = map(int, sums)
+        right, written = rest[:order], rest[4 : 4 + order]
+        return BLEU.compute_bleu(right, written, written[0], reference_length, smoothing, max_ngram_order=order).score
+
+    return {f"bleu{order}": Tally(terms, functools.partial(finish, order=order)) for order in (1, 4)}
+
+
+def _rouge(name: str, precision: np.ndarray, recall: np.ndarray, f: np.ndarray) -> dict[str, Tally]:
+    return {f"{name}_{part}": mean_of(100 * values) for part, values in zip("prf", (precision, recall, f), strict=True)}
+
+
+def _lift(references: sparse.csr_array, outputs: sparse.csr_array) -> dict[str, Tally]:
+    """ROUGE-1 F against a row's own reference, minus that against the references that follow it after a shuffle."""
+    rows = references.shape[0]
+    neighbours = min(LIFT_NEIGHBOURS, rows - 1)
+    if not neighbours:
+        return {}
+    # RandomState, unlike Generator, promises the same stream in every release of NumPy.
+    order = np.random.RandomState(0).permutation(rows)
+    outputs, references = outputs[order], references[np.concatenate([order, order[:neighbours]])]
+    output_sizes, reference_sizes = outputs.sum(axis=1), references.sum(axis=1)
+
+    def rouge1_f(shift: int) -> np.ndarray:
+        common = shared(references[shift : shift + rows], outputs)
+        return _ratio(200 * common, output_sizes + reference_sizes[shift : shift + rows])
+
+    lift = rouge1_f(0) - sum(map(rouge1_f, range(1, neighbours + 1))) / neighbours
+    return {"lift": mean_of(lift[np.argsort(order)])}
+
+
+def _longest_common_subsequence(first: Tokens, second: Tokens) -> int:
+    """The bit-parallel form of the usual table: one integer holds a whole line of it."""
+    places: dict[str, int] = {}
+    for place, word in enumerate(first):
+        places[word] = places.get(word, 0) | 1 << place
+    line = full = (1 << len(first)) - 1
+    for word in second:
+        if matches := line & places.get(word, 0):
+            line = ((line + matches) | (line - matches)) & full
+    return len(first) - line.bit_count()
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)

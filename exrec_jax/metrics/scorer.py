@@ -1,0 +1,171 @@
+"""The one scorer, behind `exrec_jax.score`, `exrec score` and every run's scores.json."""
+
+import dataclasses
+import itertools
+import math
+import numbers
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from exrec_jax.data.corpus import open_corpus
+from exrec_jax.errors import InputError
+from exrec_jax.metrics import features as feature_metrics
+from exrec_jax.metrics.background import Background
+from exrec_jax.metrics.extras import Embed, check_extras, score_extra
+from exrec_jax.metrics.overlap import overlap_tallies, standard_signature
+from exrec_jax.metrics.predictions import Predictions
+from exrec_jax.metrics.sentiment import coherence
+from exrec_jax.metrics.tally import Tally, mean_of
+from exrec_jax.metrics.unavailable import Unavailable
+
+
+@dataclasses.dataclass
+class Scorecard:
+    """`unavailable` gives the cure for each metric without a score; `signatures` names the variant of some."""
+
+    scores: dict[str, float] = dataclasses.field(default_factory=dict)
+    unavailable: dict[str, str] = dataclasses.field(default_factory=dict)
+    signatures: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def lacks(self, names: str, cure: str) -> None:
+        self.unavailable |= dict.fromkeys(names.split(), cure)
+
+
+def score(
+    references: Iterable[str],
+    explanations: Iterable[str],
+    *,
+    protocol: str = "peter",
+    ratings: Iterable[float] | None = None,
+    predicted_ratings: Iterable[float] | None = None,
+    features: Iterable[str] | None = None,
+    items: Iterable[str] | None = None,
+    corpus: str | os.PathLike[str] | None = None,
+) -> dict[str, float]:
+    """Scores explanations against references, row by row, taking the text as given.
+
+    Args:
+        references: What each user wrote.
+        explanations: What the system wrote.
+        protocol: `peter`, as this field's tables are computed, or `standard`, for sacreBLEU and rouge-score.
+        ratings: The true ratings. With `predicted_ratings` they add `rmse` and `mae`.
+        predicted_ratings: The system's ratings, which add `coherence`.
+        features: Each row's feature, which adds `fmr`.
+        items: Each row's item. With `corpus` they add `support`.
+        corpus: A folder made by `exrec prepare`, which adds `fcr`, `div` and `copied` and sets the rating range.
+
+    Returns:
+        Each metric that the arguments allow, by name.
+    """
+    predictions = Predictions(
+        _column("references", references, str),
+        _column("explanations", explanations, str),
+        items=None if items is None else _column("items", items, str),
+        features=None if features is None else _column("features", features, str),
+        ratings=None if ratings is None else _column("ratings", ratings, numbers.Real),
+        predicted_ratings=(
+            None if predicted_ratings is None else _column("predicted_ratings", predicted_ratings, numbers.Real)
+        ),
+    )
+    background = None if corpus is None else Background(open_corpus(corpus))
+    return score_predictions(predictions, background, protocol=protocol).scores
+
+
+def score_predictions(
+    predictions: Predictions,
+    background: Background | None,
+    *,
+    protocol: str,
+    extras: Sequence[str] = (),
+    embed: Embed | None = None,
+) -> Scorecard:
+    """Returns every default metric and the named `extras`, or for each the reason why not."""
+    check_extras(extras)
+    outputs = predictions.explanations
+    rating_range = background.rating_range if background else _likely_range(predictions.ratings)
+    card = Scorecard({name: tally.value for name, tally in row_tallies(predictions, protocol, rating_range).items()})
+    card.scores["usr"] = len({" ".join(text.split()) for text in outputs}) / len(outputs)
+    card.scores["repetition"] = sum(map(repeats_a_bigram, outputs)) / len(outputs)
+    if protocol == "standard":
+        card.signatures["bleu"] = standard_signature()
+    if "lift" not in card.scores:
+        card.lacks("lift", "needs two rows or more")
+    if "fmr" not in card.scores:
+        card.lacks("fmr", "needs rows with a feature")
+    if "rmse" not in card.scores:
+        card.lacks("rmse mae", "needs a rating and a predicted_rating in every row")
+    _add_corpus_metrics(card, predictions, background)
+    try:
+        if predictions.predicted_ratings is None:
+            raise Unavailable("needs a predicted_rating in every row")
+        card.scores["coherence"] = coherence(outputs, predictions.predicted_ratings, rating_range)
+    except Unavailable as cure:
+        card.lacks("coherence", str(cure))
+    for name in extras:
+        try:
+            card.scores[name], card.signatures[name] = score_extra(name, predictions.references, outputs, embed)
+        except Unavailable as cure:
+            card.lacks(name, str(cure))
+    return card
+
+
+def row_tallies(predictions: Predictions, protocol: str, rating_range: tuple[float, float]) -> dict[str, Tally]:
+    """The metrics that add up over rows and need no corpus, which are those that `compare` can resample."""
+    tallies = overlap_tallies(predictions.references, predictions.explanations, protocol)
+    if predictions.features is not None and any(predictions.features):
+        tallies["fmr"] = feature_metrics.matching_ratio(predictions.explanations, predictions.features)
+    if predictions.ratings is not None and predictions.predicted_ratings is not None:
+        tallies |= rating_tallies(predictions.ratings, predictions.predicted_ratings, rating_range)
+    return tallies
+
+
+def rating_tallies(
+    ratings: Sequence[float], predicted: Sequence[float], rating_range: tuple[float, float]
+) -> dict[str, Tally]:
+    errors = np.clip(np.asarray(predicted, float), *rating_range) - np.asarray(ratings, float)
+    return {"rmse": mean_of(errors**2, power=0.5), "mae": mean_of(np.abs(errors))}
+
+
+def repeats_a_bigram(text: str) -> bool:
+    bigrams = list(itertools.pairwise(text.split()))
+    return len(set(bigrams)) < len(bigrams)
+
+
+def _add_corpus_metrics(card: Scorecard, predictions: Predictions, background: Background | None) -> None:
+    if background is None:
+        card.lacks("fcr div support copied", "needs the corpus: add --corpus")
+        return
+    outputs = predictions.explanations
+    card.scores["copied"] = sum(map(background.is_training_sentence, outputs)) / len(outputs)
+    if not background.features:
+        card.lacks("fcr div support", "needs a corpus with features")
+        return
+    named = list(map(background.features.named_in, outputs))
+    card.scores["fcr"] = feature_metrics.coverage_ratio(named, background.features)
+    card.scores["div"] = feature_metrics.diversity(named)
+    if predictions.items is None:
+        card.lacks("support", "needs an item in every row")
+    elif background.rows_of_item.keys().isdisjoint(predictions.items):
+        card.lacks("support", "none of the rows' items is in the corpus's training split; check that it is theirs")
+    else:
+        supported = map(feature_metrics.is_supported, named, map(background.item_features, predictions.items))
+        card.scores["support"] = sum(supported) / len(outputs)
+
+
+def _likely_range(ratings: Sequence[float] | None) -> tuple[float, float]:
+    """Never narrower than 1 to 5: clipping to the few ratings that a file happens to hold would flatter a model."""
+    return min([1.0, *(ratings or ())]), max([5.0, *(ratings or ())])
+
+
+def _column(name: str, values: Iterable[Any], kind: type) -> list[Any]:
+    wanted = "string" if kind is str else "finite number"
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list with one {wanted} for each row, not a {type(values).__name__}.")
+    column = values.tolist() if hasattr(values, "tolist") else list(values)
+    for row, value in enumerate(column):
+        if not isinstance(value, kind) or (isinstance(value, numbers.Real) and not math.isfinite(value)):
+            raise InputError(f"{name}[{row}] is {value!r}, but must be a {wanted}.")
+    return column

@@ -1,0 +1,138 @@
+"""An evaluation folder: predictions.jsonl, floors.jsonl and scores.json."""
+
+import hashlib
+import json
+import math
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from etils import epath
+
+from exrec_jax.data.corpus import SCHEMA, Corpus
+from exrec_jax.metrics.background import Background
+from exrec_jax.metrics.extras import Embed
+from exrec_jax.metrics.floors import FLOORS, SENTENCE_FLOORS, floor_answers, floor_rows, unigram_perplexity
+from exrec_jax.metrics.names import MAIN_METRICS, format_value, in_order
+from exrec_jax.metrics.predictions import Predictions
+from exrec_jax.metrics.scorer import rating_tallies, score_predictions
+from exrec_jax.text import printable
+
+PREDICTIONS_FILE = "predictions.jsonl"
+FLOORS_FILE = "floors.jsonl"
+SCORES_FILE = "scores.json"
+WORDS = "words"
+
+
+def write_results(
+    folder: epath.Path,
+    rows: list[dict],
+    corpus: Corpus,
+    split: str,
+    *,
+    sees: Sequence[str],
+    protocol: str,
+    max_words: int,
+    model_scores: Mapping[str, float],
+    extras: Sequence[str] = (),
+    embed: Embed | None = None,
+    settings: Mapping[str, Any] | None = None,
+    vocabulary: str = WORDS,
+) -> dict:
+    """Scores `rows` and the floors, writes the folder, and returns what scores.json holds.
+
+    `vocabulary` names the tokens that `text_ppl` counts, where they are not every training word plus `<unk>`;
+    tables then mark it as not comparable. scores.json appears last and whole, so it shows that a folder is complete.
+    """
+    background = Background(corpus, max_words)
+    rows = [{**row, "history": len(background.rows_of_user.get(row["user"], ()))} for row in rows]
+    for row in rows:
+        if row["predicted_rating"] is not None and not math.isfinite(row["predicted_rating"]):
+            row["predicted_rating"] = None
+    card = score_predictions(Predictions.from_rows(rows), background, protocol=protocol, extras=extras, embed=embed)
+    for name, value in model_scores.items():
+        if math.isfinite(value):
+            card.scores[name] = float(value)
+        else:
+            card.lacks(name, f"the model gave {value}; train it with a lower learning rate")
+    answers = floor_answers(background, [row["user"] for row in rows], [row["item"] for row in rows])
+    floors = {
+        floor: score_predictions(
+            Predictions.from_rows(floor_rows(floor, rows, answers)),
+            background,
+            protocol=protocol,
+            extras=[name for name in extras if name in card.scores],
+            embed=embed,
+        ).scores
+        for floor in SENTENCE_FLOORS
+    }
+    errors = rating_tallies([row["rating"] for row in rows], [a["biases"] for a in answers], background.rating_range)
+    floors["biases"] = {name: tally.value for name, tally in errors.items()}
+    floors["unigram"] = {"text_ppl": unigram_perplexity(background.sentences, [row["reference"] for row in rows])}
+    result = {
+        "scores": {name: card.scores[name] for name in in_order(card.scores)},
+        "protocol": protocol,
+        "sees": list(sees),
+        "unavailable": card.unavailable,
+        "signatures": card.signatures,
+        "rows": len(rows),
+        "split": split,
+        "max_words": max_words,
+        "vocabulary": vocabulary,
+        "rating_range": list(background.rating_range),
+        "settings": dict(settings or {}),
+        "corpus_hash": corpus.digest,
+        "reviews_hash": reviews_hash(corpus),
+        "floors": floors,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / SCORES_FILE).unlink(missing_ok=True)
+    _write_lines(folder / PREDICTIONS_FILE, rows)
+    _write_lines(folder / FLOORS_FILE, answers)
+    draft = folder / f"{SCORES_FILE}.partial"
+    draft.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
+    draft.replace(folder / SCORES_FILE)
+    return result
+
+
+def reviews_hash(corpus: Corpus) -> str:
+    """A hash of the rows of all splits that ignores their order, so that two splits of one set of reviews agree."""
+    total = 0
+    for table in corpus.splits.values():
+        for batch in table.select(SCHEMA.names).to_batches(50_000):
+            for row in zip(*batch.to_pydict().values(), strict=True):
+                total += int.from_bytes(hashlib.sha256(ascii(row).encode()).digest())
+    return f"{total % 2**256:064x}"
+
+
+def format_scores(result: Mapping[str, Any]) -> str:
+    """Returns scores.json, or what `exrec score` found, as a block for the terminal."""
+    from tabulate import tabulate
+
+    heading = f"{result['rows']:,} {result.get('split', 'scored')} rows, protocol {result['protocol']}"
+    if "split" in result:
+        heading += f"; of each row the model saw {', '.join(result['sees']) or 'only the user and the item'}"
+    scores, floors = result["scores"], result.get("floors")
+    if floors:
+        names = [name for name in in_order(scores) if name in MAIN_METRICS]
+        systems = {"This model": scores} | {FLOORS[floor]: values for floor, values in floors.items()}
+        cells = [[name, *(format_value(name, values.get(name)) for values in systems.values())] for name in names]
+        headers = ["", *(label.replace(" ", "\n", 1) for label in systems)]
+        table = tabulate(cells, headers, disable_numparse=True, colalign=["left"] + ["right"] * len(systems))
+    else:
+        cells = [[name, format_value(name, scores[name], extra_digits=2)] for name in in_order(scores)]
+        table = tabulate(cells, tablefmt="plain", disable_numparse=True, colalign=["left", "right"])
+    notes = [f"{name}: {signature}" for name, signature in result.get("signatures", {}).items()]
+    if floors and result.get("vocabulary", WORDS) != WORDS:
+        notes.append(f"text_ppl counts tokens of {result['vocabulary']}, so the unigram model's is not comparable")
+    missing = result.get("unavailable", {})
+    for cure in dict.fromkeys(missing.values()):
+        notes.append(f"{', '.join(name for name in missing if missing[name] == cure)} unavailable: {cure}")
+    wrapped = [textwrap.fill(printable(note), 100, subsequent_indent="  ", break_long_words=False) for note in notes]
+    return "\n".join([heading, table, *wrapped])
+
+
+def _write_lines(path: epath.Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with path.open("wb") as file:
+        for row in rows:
+            file.write(json.dumps(row).encode() + b"\n")
