@@ -1,0 +1,79 @@
+"""From a review as it was typed or scraped to sentences of lower-case tokens."""
+
+import html
+import re
+import unicodedata
+
+_BLOCK_TAG = re.compile(r"<\s*/?\s*(?:br|p|div|li|ul|ol|tr|h\d)\b[^<>]*>", re.IGNORECASE)
+_SCRIPT = re.compile(r"<(script|style)\b[^<>]*>[^<]*</\1>", re.IGNORECASE)
+_MARKUP = re.compile(r"</?[a-zA-Z][a-zA-Z\d]*(?:\s+[\w-]+\s*=[^<>]*)?\s*/?>|\[\[(?:VIDEOID|ASIN):[^\s\]]*|\]\]")
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z]\w{1,10});")
+_LINK = re.compile(r"(?:https?://|www\.)\S+")
+_PLAIN = str.maketrans(
+    {
+        **dict.fromkeys("‘’´`", "'"),
+        **dict.fromkeys("“”„", '"'),
+        **dict.fromkeys("–—", " -- "),
+        **dict.fromkeys([*range(9), *range(11, 32), *range(127, 160), 0x200B, 0xFEFF], " "),  # type: ignore[dict-item]
+        "…": "...",
+        "\xad": "",
+    }
+)
+# A word is whatever is not a space or punctuation: `\w` would cut Hindi and Thai at every vowel sign.
+_LETTER = r"[^\s!-/:-@\[-`{-~¡¿«»•。、，！？；：（）「」।؟،\u2600-\u27bf\U0001f000-\U0001faff]"
+_TOKEN = re.compile(
+    rf"""
+    (?:mr|mrs|ms|dr|st|vs|e\.g|i\.e|u\.s|a\.m|p\.m)\.(?!{_LETTER})
+    | \d+(?:[.,:/]\d+)+{_LETTER}*
+    | {_LETTER}+(?:[-']{_LETTER}+)*
+    | '(?:s|m|d|re|ve|ll)(?!{_LETTER})
+    | \.{{2,}} | -{{2,}} | \n | \S\ufe0f?
+    """,
+    re.VERBOSE,
+)
+_CLITIC = re.compile(r"(?:n't|'(?:s|m|d|re|ve|ll))\b(?<=\w\w\w|\w'\w|'\w\w)")
+_ENDS = frozenset([".", "!", "?", "\n", "。", "！", "？", "।", "؟"])
+
+
+def clean(text: str) -> str:
+    """Removes HTML, links and control characters, and makes typographic punctuation plain."""
+    # Scrapers often escape twice.
+    for _ in range(2):
+        if "&" in text:
+            text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    if "<" in text or "[[" in text:
+        text = _MARKUP.sub(" ", _BLOCK_TAG.sub("\n\n", _SCRIPT.sub(" ", text)))
+    if "://" in text or "www." in text:
+        text = _LINK.sub(" ", text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text)
+    if not (text.isascii() and text.isprintable()) or "`" in text:
+        text = text.translate(_PLAIN)
+    if "\n" in text:
+        # One break before a small letter is a wrapped line, and not the end of a sentence.
+        text = re.sub(r"(?<!\n)\n(?=[a-z])", " ", text)
+    return text
+
+
+def tokenise(text: str) -> list[str]:
+    """Returns the tokens that a corpus would hold for `text`: `Isn't it GOOD?` gives `is n't it good ?`."""
+    return [token for token in _tokens(text) if token != "\n"]
+
+
+def sentences(text: str) -> list[list[str]]:
+    """Returns each sentence's tokens, without its closing mark. A full stop needs no space after it."""
+    found: list[list[str]] = [[]]
+    for token in _tokens(text):
+        if token in _ENDS or token.startswith(".."):
+            if found[-1]:
+                found.append([])
+        else:
+            found[-1].append(token)
+    return found if found[-1] else found[:-1]
+
+
+def _tokens(text: str) -> list[str]:
+    text = clean(text).lower()
+    if "'" in text:
+        text = _CLITIC.sub(r" \g<0>", text)
+    return _TOKEN.findall(text)

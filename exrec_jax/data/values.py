@@ -1,0 +1,77 @@
+"""Ratings, IDs and split names, from cells as people type them."""
+
+import functools
+import math
+import numbers
+import re
+import unicodedata
+from decimal import Decimal
+from typing import Any
+
+_NUMBER = r"\d{1,6}(?:[.,]\d+)?|[.,]\d+"
+_RATING = re.compile(
+    rf"(?:rated|rating:?)?\s*(?P<value>[-+]?(?:{_NUMBER})(?:e[-+]?\d\d?)?)?\s*(?P<half>½|(?<=\d\s)1/2)?\s*(?:stars?)?"
+    rf"\s*(?:(?:/|out\s+of|of|von|sur|de|su|van)\s*(?P<top>{_NUMBER}))?"
+    r"[\s-]*(?:stars?|sterne?n?|étoiles?|estrellas?|stelle|points?|[★⭐*]\ufe0f?)?\.?"
+)
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+def parse_rating(value: Any) -> float | None:
+    """Reads 4, `4,5`, `4/5`, `4.0 out of 5 stars`, `4½` or `★★★★☆`; None for anything else."""
+    return parse_rating_and_top(value)[0]
+
+
+def parse_rating_and_top(value: Any) -> tuple[float | None, float | None]:
+    """Returns the rating, and the top of its scale where the cell states one."""
+    if isinstance(value, str):
+        return _parse_rating_text(value) if len(value) < 100 else (None, None)
+    if isinstance(value, bool) or not isinstance(value, float | int | Decimal | numbers.Real):
+        return None, None
+    try:
+        return (float(value) if math.isfinite(value) else None), None
+    except OverflowError:
+        return None, None
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_rating_text(text: str) -> tuple[float | None, float | None]:
+    text = as_label(text).lower().replace("−", "-").lstrip("'")
+    if stars := re.fullmatch("([★⭐]+)(½?)☆*", text.replace("\ufe0f", "")):
+        return len(stars[1]) + 0.5 * len(stars[2]), None
+    match = _RATING.fullmatch(text)
+    if match is None or not (match["value"] or match["half"]):
+        return None, None
+    value = float((match["value"] or "0").replace(",", ".")) + (0.5 if match["half"] else 0)
+    return value, float(match["top"].replace(",", ".")) if match["top"] else None
+
+
+def as_text(value: Any) -> str:
+    """A cell's text, trimmed; empty for a missing value or a container."""
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "replace")
+    if isinstance(value, str):
+        # JSON can escape half of a surrogate pair, which no file can then store.
+        if not value.isascii():
+            value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return value.replace("\r\n", "\n").strip()
+    if value is None or isinstance(value, dict | list | tuple | set | frozenset) or value != value:
+        return ""
+    # A column of whole numbers with one gap is stored as floats.
+    return str(int(value)) if type(value) is float and value.is_integer() else str(value)
+
+
+def as_label(value: Any) -> str:
+    """An ID as typed, less the padding and the `="007"` with which exports guard leading zeros from Excel."""
+    text = as_text(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).strip("\u200b\u200e\u200f\ufeff")
+    return text[2:-1] if text.startswith('="') and text.endswith('"') else text
+
+
+def parse_split(value: Any) -> str | None:
+    return _SPLITS.get(as_text(value).lower())
