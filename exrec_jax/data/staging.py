@@ -1,0 +1,75 @@
+"""Writes a folder so that it appears whole or not at all."""
+
+import contextlib
+import os
+import pathlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+from etils import epath
+
+from exrec_jax.data.files import PathLike, as_path
+from exrec_jax.errors import InputError
+
+
+@contextlib.contextmanager
+def staged_folder(path: PathLike, marker: str) -> Iterator[epath.Path]:
+    """Yields an empty local folder, which takes the place of `path` if the block succeeds.
+
+    `marker` names the file by which readers know that the folder is whole.
+    """
+    target = as_path(path)
+    remote = "://" in str(target)
+    try:
+        # Beside the target, so that the last step is a rename; and past any link, so that the link survives.
+        local = pathlib.Path(target).resolve()
+        if not remote:
+            local.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if remote else local.parent) as scratch:
+            new = pathlib.Path(scratch, "new")
+            new.mkdir()
+            yield epath.Path(new)
+            _flush(new)
+            # A mount point cannot be renamed, and renaming the working directory would strand the user's shell.
+            if remote or os.path.ismount(local) or local == pathlib.Path.cwd():
+                _copy_in(new, target, marker)
+            else:
+                _swap(new, local, pathlib.Path(scratch, "old"))
+    except OSError as error:
+        raise InputError(
+            f"{target} could not be written: {error}. Free some space, or give --out another folder."
+        ) from error
+
+
+def _flush(folder: pathlib.Path) -> None:
+    """Some file systems report a full disk only here."""
+    for entry in folder.iterdir():
+        with entry.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+def _swap(new: pathlib.Path, target: pathlib.Path, old: pathlib.Path) -> None:
+    try:
+        if target.exists():
+            target.rename(old)
+        new.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+
+
+def _copy_in(new: pathlib.Path, target: epath.Path, marker: str) -> None:
+    """Uploads under passing names, then renames file by file. The marker is absent while old and new are mixed."""
+    names = sorted((entry.name for entry in new.iterdir()), key=lambda name: name == marker)
+    target.mkdir(parents=True, exist_ok=True)
+    try:
+        for name in names:
+            with (new / name).open("rb") as source, (target / f".{name}.partial").open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        (target / marker).unlink(missing_ok=True)
+        for name in names:
+            (target / f".{name}.partial").replace(target / name)
+    finally:
+        for name in names:
+            (target / f".{name}.partial").unlink(missing_ok=True)
