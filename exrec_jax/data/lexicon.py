@@ -40,7 +40,7 @@ NO_OPINION = words(
     """able actual alone available certain complete due early entire few first following former free full general
     hard honest last late latest least less like likely little live main many more most much multiple natural new next
     normal old only open original other overall own particular past personal possible previous ready real regular right
-    same second several similar single special such sure top total true typical usual various very whole worth"""
+    same second several serious similar single special such sure top total true typical usual various very whole worth"""
 )
 
 

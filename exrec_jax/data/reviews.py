@@ -59,7 +59,7 @@ def read_reviews(
     collector = _Collector(sources, indexes, tally, keep_splits)
     counts, fingerprints, batches = array.array("i"), array.array("q"), []
     with (
-        tqdm(desc="Reading", unit=" reviews", unit_scale=True, delay=1, mininterval=1, leave=False) as progress,
+        tqdm(desc="Reading", unit=" reviews", unit_scale=True, delay=3, mininterval=1, leave=False) as progress,
         contextlib.closing(extract_all(collector.tasks(), whole_sentences)) as results,
     ):
         for result in results:
@@ -107,10 +107,13 @@ class _Collector:
         self.dates = Dates()
 
     def tasks(self) -> Iterator[Task]:
+        roles = None
         with contextlib.closing(self._sources.tables()) as tables:
             for table in tables:
                 self.file_names.append(table.name)
-                log.info("%s: %s", table.name, ", ".join(f"{role}={name}" for role, name in table.roles.items()))
+                if table.roles != roles:
+                    roles = table.roles
+                    log.info("%s: %s", table.name, ", ".join(f"{role}={name}" for role, name in roles.items()))
                 for line, record in table.rows:
                     self._tally.read += 1
                     outcome = reasons.BROKEN if isinstance(record, Broken) else self._take(table, line, record)

@@ -7,7 +7,7 @@ _TOPS = (5.0, 10.0, 20.0, 100.0)
 
 def infer_scale(ratings: np.ndarray, stated_top: float | None = None) -> tuple[float, float]:
     """Returns the smallest usual scale that holds all but a few strays: one rating, or one in fifty."""
-    strays = max(len(ratings) >= 10, len(ratings) // 50)
+    strays = max(int(len(ratings) >= 10), len(ratings) // 50)
     ordered = np.sort(ratings)
     lowest, highest = float(ordered[strays]), float(ordered[-1 - strays])
     high = stated_top or next((top for top in _TOPS if top >= highest), float(ordered[-1]))

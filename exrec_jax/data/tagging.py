@@ -25,24 +25,36 @@ PERFORMING = words(
 _CLOSED = {
     "B": "is are was were be been being am 're 'm seem seems seemed remains remained stays stayed became becomes",
     "H": "has have had 've 'd 'll do does did can ca could will wo would should may might must",
-    "X": "not n't never no hardly barely neither nor cannot dont doesnt didnt cant wont",
+    "X": "not n't never no hardly barely neither nor cannot dont doesnt didnt cant wont isnt arent wasnt",
     "D": "a an the this these those my your his her its our their some any each every another all both",
-    "P": "i you he she it we they me him us them there itself myself im ive",
+    "P": "i you he she it we they me him us them there myself im ive",
     "W": "which that who whose what",
-    "S": "because although though while whereas if when since unless until whether however where how why",
+    "S": "because although though while whereas if when since unless until whether where how why",
     "&": "and or & plus",
     "!": "but yet",
     "T": "to",
     ",": ",",
-    "R": "very so too pretty quite really super just also always still even rather kinda somewhat well only",
+    "R": "very so too pretty quite really super just also always still even rather kinda somewhat well only itself however"
+    " overall",
     "O": """thing things stuff one ones something anything everything nothing everyone anyone someone somebody everybody
         way ways lot lots bit kind sort time times day days week weeks month months year years hour hours minute minutes
         night today reason fact idea part point luck job choice deal news people person guy guys friend friends
         wife husband son daughter star stars review reviews problem problems issue issues complaint complaints others
-        amount number couple end rest matter manner chance example etc thanks""",
+        amount number couple end rest matter manner chance example etc thanks kinds right side factor points bet
+        addition shame pain nightmare surprise self money""",
 }
+# "Great laptop" says no more than the rating does. A feature is a part or a quality of the thing, and not its name.
+_WHOLE_THINGS = """product item purchase unit device gadget machine computer laptop notebook netbook pc phone tablet
+    restaurant hotel establishment company brand film movie book experience investment"""
 _LETTERS = {word: letter for letter, text in _CLOSED.items() for word in text.split()}
+_LETTERS |= {word + plural: "O" for word in _WHOLE_THINGS.split() for plural in ("", "s")}
 _PENN = {"NN": "N", "JJ": "A", "RB": "R", "VB": "V", "IN": "I", "RP": "I", "DT": "D", "CD": "C", "MD": "H", "PR": "P"}
+_ALSO_ADJECTIVES = words("fun worthwhile okay ok awsome cool perfect clean clear disappointed pleased impressed")
+_ADJECTIVES_IN_ING = words(
+    """amazing amusing annoying boring compelling confusing disappointing disgusting engaging entertaining exciting
+    frustrating inspiring irritating lacking pleasing relaxing satisfying stunning thrilling welcoming"""
+)
+_DEGREES = words("way little bit tad as that more most")
 _SUFFIXES = (
     (("ly",), "RB"),
     (("ing",), "VBG"),
@@ -61,15 +73,15 @@ def _letter(word: str) -> str:
         return "C" if word[0].isdigit() else "."
     penn = penn_tags().get(word) or next((tag for suffixes, tag in _SUFFIXES if word.endswith(suffixes)), "NN")
     if penn[:2] == "JJ" or penn in ("VBN", "VBG"):
-        if word in sentiments():
+        # "Losing" and "creating" carry sentiment, but are verbs.
+        if word in sentiments() and (penn != "VBG" or word in _ADJECTIVES_IN_ING):
             return "J"
+        if penn == "VBN" and word.startswith(("over", "under", "un")):
+            return "A"
         return "M" if word in MEASURES else {"VBN": "E", "VBG": "G"}.get(penn, "A")
     if word in _ALSO_ADJECTIVES:
         return "J"
     return _PENN.get(penn[:2], "N" if penn == "FW" else ".") if len(word) > 1 else "."
-
-
-_ALSO_ADJECTIVES = words("fun worthwhile okay ok awsome cool perfect clean clear disappointed pleased impressed")
 
 
 def tag(tokens: list[str]) -> str:
@@ -80,6 +92,10 @@ def tag(tokens: list[str]) -> str:
         previous = tokens[at - 2] if at > 1 else ""
         if word == "'s":
             tags[at] = "B" if before in "PWR" else "'"
+        elif word in _DEGREES and (after in "JM" or tokens[at : at + 1] == ["too"]) and before in "BRXD":
+            tags[at] = "R"
+        elif letter == "N" and word not in penn_tags() and before in "BR" and after in ".,&!I" and "B" in tags[:at]:
+            tags[at] = "A"  # A rare or misspelt adjective: "the crust was doughy".
         elif letter == "L":
             if word == "like" and not (previous in ("i", "we") or before in "RX" and _has_subject(tags, at)):
                 tags[at] = "I"
@@ -91,8 +107,12 @@ def tag(tokens: list[str]) -> str:
                 tags[at] = "B"
             elif word in PERFORMING and not modified and after not in "BN":
                 tags[at] = "V"
-            elif (modified and (letter != "G" or after != "N")) or (after == "B" and before in "N.," and letter != "N"):
+            elif (modified and (letter != "G" or after not in "NO")) or (
+                after == "B" and before in "N.," and letter != "N"
+            ):
                 tags[at] = "N" if letter != "G" or after not in "DP" else "G"
+        elif word == "its" and after in "RDX":
+            tags[at] = "P"
         elif letter == "N":
             if previous in ("i", "we", "they", "he", "she", "it", "you") and after != "B":
                 tags[at] = "V"
