@@ -8,9 +8,9 @@ from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.metrics import sentiment
 from exrec_jax.metrics.grammar import grammar
 from exrec_jax.metrics.meteor import meteor
+from exrec_jax.metrics.names import EXTRAS
 from exrec_jax.metrics.unavailable import Unavailable
 
-EXTRAS = ("meteor", "relevance", "polarity", "subjectivity", "grammar")
 Embed = Callable[[Sequence[str]], np.ndarray]
 _ROWS_EMBEDDED_AT_ONCE = 8192
 

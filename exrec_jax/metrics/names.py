@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+PROTOCOLS = ("peter", "standard")
+EXTRAS = ("meteor", "relevance", "polarity", "subjectivity", "grammar")
 _OUT_OF_100 = ("bleu1", "bleu4", *(f"rouge{kind}_{part}" for kind in "12l" for part in "prf"), "lift", "meteor")
 _DIGITS = {
     **dict.fromkeys(_OUT_OF_100, 2),

@@ -9,10 +9,10 @@ from sacrebleu.metrics import BLEU
 from scipy import sparse
 
 from exrec_jax.errors import InputError, did_you_mean
+from exrec_jax.metrics.names import PROTOCOLS
 from exrec_jax.metrics.ngrams import Tokens, count_pairs, shared
 from exrec_jax.metrics.tally import Tally, mean_of
 
-PROTOCOLS = ("peter", "standard")
 LIFT_NEIGHBOURS = 100
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|(?:(?![{_UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}])+")

@@ -30,7 +30,7 @@ class Predictions:
 
     @classmethod
     def from_rows(cls, rows: Sequence[Mapping[str, Any]]) -> Self:
-        """Reads rows like those of predictions.jsonl. A score over only some rows would mislead, so gaps drop a column."""
+        """Reads rows like those of predictions.jsonl. A gap drops its column: a score of some rows would mislead."""
 
         def numbers(key: str) -> list[float] | None:
             values = [row.get(key) for row in rows]

@@ -15,6 +15,7 @@ from exrec_jax.errors import InputError
 from exrec_jax.metrics import features as feature_metrics
 from exrec_jax.metrics.background import Background
 from exrec_jax.metrics.extras import Embed, check_extras, score_extra
+from exrec_jax.metrics.names import in_order
 from exrec_jax.metrics.overlap import overlap_tallies, standard_signature
 from exrec_jax.metrics.predictions import Predictions
 from exrec_jax.metrics.sentiment import coherence
@@ -109,6 +110,7 @@ def score_predictions(
             card.scores[name], card.signatures[name] = score_extra(name, predictions.references, outputs, embed)
         except Unavailable as cure:
             card.lacks(name, str(cure))
+    card.scores = {name: card.scores[name] for name in in_order(card.scores)}
     return card
 
 

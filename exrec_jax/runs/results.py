@@ -70,7 +70,7 @@ def write_results(
     floors["biases"] = {name: tally.value for name, tally in errors.items()}
     floors["unigram"] = {"text_ppl": unigram_perplexity(background.sentences, [row["reference"] for row in rows])}
     result = {
-        "scores": {name: card.scores[name] for name in in_order(card.scores)},
+        "scores": card.scores,
         "protocol": protocol,
         "sees": list(sees),
         "unavailable": card.unavailable,
@@ -93,6 +93,18 @@ def write_results(
     draft.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
     draft.replace(folder / SCORES_FILE)
     return result
+
+
+def result_beside(predictions: str) -> dict[str, Any]:
+    """Returns the scores.json that goes with a run's predictions.jsonl, and nothing for any other file."""
+    path = epath.Path(predictions)
+    if path.name != PREDICTIONS_FILE:
+        return {}
+    try:
+        result = json.loads((path.parent / SCORES_FILE).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return result if isinstance(result, dict) and "corpus_hash" in result else {}
 
 
 def reviews_hash(corpus: Corpus) -> str:

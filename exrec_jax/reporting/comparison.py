@@ -1,0 +1,203 @@
+"""The numbers of a results table: means, spreads, differences and the breakdown by history."""
+
+import collections
+import dataclasses
+import itertools
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from exrec_jax.errors import InputError, did_you_mean
+from exrec_jax.metrics.bootstrap import Difference, difference, resample
+from exrec_jax.metrics.names import MAIN_METRICS, METRICS, in_order
+from exrec_jax.metrics.predictions import Predictions
+from exrec_jax.metrics.scorer import row_tallies
+from exrec_jax.metrics.tally import Tally
+from exrec_jax.reporting.evaluations import Evaluation
+from exrec_jax.reporting.systems import System, check_comparable, floor_systems
+from exrec_jax.runs.results import WORDS
+
+
+@dataclasses.dataclass
+class Line:
+    """One system's figures on all test rows, or on those whose user has a `history` of some length."""
+
+    name: str
+    sees: tuple[str, ...]
+    runs: int
+    rows: int
+    means: dict[str, float]
+    deviations: dict[str, float]
+    is_floor: bool = False
+    vocabulary: str = WORDS
+    history: str = "all"
+    differences: dict[str, Difference] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """`lines` are in the order shown: floors, then models by what they saw. `result` is one of their scores.json."""
+
+    lines: list[Line]
+    breakdown: list[Line]
+    metrics: list[str]
+    result: Mapping[str, Any]
+    splits: int
+    against: str | None
+    notes: list[str]
+
+
+def compare_systems(
+    models: Sequence[System], *, metrics: Sequence[str] = (), against: str | None = None, by_history: bool = False
+) -> Comparison:
+    check_comparable(models)
+    systems = floor_systems(models) + sorted(models, key=lambda system: (len(system.sees), system.sees))
+    lines = [_line(system, [system.scores(each) for each in system.evaluations]) for system in systems]
+    shown = choose_metrics(metrics, lines)
+    if against is not None:
+        _add_differences(lines, systems, against, shown)
+    return Comparison(
+        lines=lines,
+        breakdown=_breakdown(systems, shown) if by_history else [],
+        metrics=shown,
+        result=models[0].evaluations[0].result,
+        splits=len(systems[0].evaluations),
+        against=against,
+        notes=_notes(models, shown),
+    )
+
+
+def choose_metrics(asked: Sequence[str], lines: Sequence[Line] = ()) -> list[str]:
+    """Returns those `asked` for; for none the main ones that some line has, and for `all` all of those."""
+    present = in_order(dict.fromkeys(name for line in lines for name in line.means))
+    for name in asked:
+        if name not in (known := ["all", *METRICS, *present]):
+            raise InputError(f"Unknown metric {name!r}: choose from {', '.join(METRICS)}.{did_you_mean(name, known)}")
+    if "all" in asked:
+        return present
+    return list(dict.fromkeys(asked)) or [name for name in present if name in MAIN_METRICS]
+
+
+def check_row_exists(name: str, names: Sequence[str]) -> None:
+    if name not in names:
+        raise InputError(f"No row is called {name!r}. The rows are: {'; '.join(names)}.{did_you_mean(name, names)}")
+
+
+def _line(system: System, scores: Sequence[Mapping[str, float]], rows: Sequence[int] | None = None) -> Line:
+    """Averages over seeds and then over splits. A metric that some repetition lacks is left out, not half averaged."""
+    evaluations = system.evaluations
+    values = {name: [each[name] for each in scores] for name in scores[0] if all(name in each for each in scores)}
+    return Line(
+        name=system.name,
+        sees=system.sees,
+        runs=len(scores),
+        rows=round(statistics.fmean(rows or [each.result["rows"] for each in evaluations])),
+        means={name: float(_mean_by_split(evaluations, each)) for name, each in values.items()},
+        deviations={name: statistics.stdev(each) for name, each in values.items() if len(each) > 1},
+        is_floor=system.floor is not None,
+        vocabulary=WORDS if system.floor else evaluations[0].result.get("vocabulary", WORDS),
+    )
+
+
+def _mean_by_split(evaluations: Sequence[Evaluation], values: Sequence[Any]) -> np.ndarray:
+    splits = collections.defaultdict(list)
+    for evaluation, value in zip(evaluations, values, strict=True):
+        splits[evaluation.corpus].append(value)
+    return np.mean([np.mean(seeds, axis=0) for seeds in splits.values()], axis=0)
+
+
+def _tallies(
+    system: System, evaluation: Evaluation, rows: Sequence[Mapping[str, Any]], metrics: Sequence[str]
+) -> dict[str, Tally]:
+    result = evaluation.result
+    tallies = row_tallies(Predictions.from_rows(rows), result["protocol"], tuple(result["rating_range"]))
+    return {name: tally for name, tally in tallies.items() if name in metrics and name in system.scores(evaluation)}
+
+
+def _add_differences(lines: Sequence[Line], systems: Sequence[System], against: str, metrics: Sequence[str]) -> None:
+    names = [system.name for system in systems]
+    check_row_exists(against, names)
+    draws: dict[tuple[System, Evaluation, str], np.ndarray] = {}
+    for seed, corpus in enumerate(sorted(each.corpus for each in systems[0].evaluations)):
+        tallies, pairs = {}, None
+        for system in systems:
+            for evaluation in (each for each in system.evaluations if each.corpus == corpus):
+                rows = system.predictions(evaluation)
+                own_pairs = [(row["user"], row["item"], row["reference"]) for row in rows]
+                if own_pairs != (pairs := pairs or own_pairs):
+                    raise InputError(
+                        f"The rows of {evaluation.name} are not those of the other runs, in the same order, so they "
+                        f"cannot be paired. Score again with `exrec evaluate {evaluation.run}`."
+                    )
+                for name, tally in _tallies(system, evaluation, rows, metrics).items():
+                    tallies[system, evaluation, name] = tally
+        if tallies:
+            draws |= zip(tallies, resample(list(tallies.values()), seed), strict=True)
+
+    def averaged(system: System) -> dict[str, np.ndarray]:
+        return {
+            name: _mean_by_split(system.evaluations, [draws[system, each, name] for each in system.evaluations])
+            for name in metrics
+            if all((system, each, name) in draws for each in system.evaluations)
+        }
+
+    baseline = averaged(systems[names.index(against)])
+    if not baseline:
+        raise InputError(
+            f"{against} has none of the table's metrics that can be resampled (BLEU, ROUGE, lift, fmr, rmse and mae). "
+            "Choose another row, or other --metrics."
+        )
+    for line, system in zip(lines, systems, strict=True):
+        if line.name != against:
+            own = averaged(system)
+            line.differences = {name: difference(own[name], baseline[name]) for name in own if name in baseline}
+
+
+def _breakdown(systems: Sequence[System], metrics: Sequence[str]) -> list[Line]:
+    """Scores each band of history on its own, so that a constant sentence's lift is 0 in every band."""
+    bands = _bands([row["history"] for each in systems[0].evaluations for row in each.predictions()])
+    lines = collections.defaultdict(list)
+    for system in systems:
+        found = collections.defaultdict(list)
+        for evaluation in system.evaluations:
+            rows = system.predictions(evaluation)
+            for label, band in bands.items():
+                if inside := [row for row in rows if row["history"] in band]:
+                    tallies = _tallies(system, evaluation, inside, metrics)
+                    found[label].append((evaluation, {name: each.value for name, each in tallies.items()}, len(inside)))
+        for label, results in found.items():
+            evaluations, scores, sizes = zip(*results, strict=True)
+            line = _line(dataclasses.replace(system, evaluations=evaluations), scores, sizes)
+            if line.means:
+                lines[label].append(dataclasses.replace(line, history=label))
+    return [line for label in bands for line in lines[label]]
+
+
+def _bands(lengths: Sequence[int]) -> dict[str, range]:
+    """Users without history, then the quarters of the other rows, merged where many rows have one length."""
+    known = [length for length in lengths if length] or [1]
+    tops = np.quantile(known, [0.25, 0.5, 0.75, 1], method="lower")
+    edges = sorted({0, 1, *(int(top) + 1 for top in tops)})
+    bands = [range(start, stop) for start, stop in itertools.pairwise(edges)]
+    return {f"{band[0]} to {band[-1]}" if len(band) > 1 else str(band[0]): band for band in bands}
+
+
+def _notes(models: Sequence[System], metrics: Sequence[str]) -> list[str]:
+    signatures = dict.fromkeys(
+        f"{name}: {signature}."
+        for system in models
+        for evaluation in system.evaluations
+        for name, signature in evaluation.result.get("signatures", {}).items()
+        if any(metric.startswith(name) for metric in metrics)
+    )
+    notes = list(signatures)
+    for system in models:
+        for name in metrics:
+            count = sum(name in system.scores(evaluation) for evaluation in system.evaluations)
+            if 0 < count < len(system.evaluations):
+                notes.append(
+                    f"{system.name}: only {count} of {len(system.evaluations)} runs have {name}; it is left out."
+                )
+    return notes

@@ -1,0 +1,129 @@
+"""Which evaluations share a row of a table, what the row is called, and which rows may share a table."""
+
+import collections
+import dataclasses
+import itertools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from exrec_jax.errors import InputError
+from exrec_jax.metrics.floors import FLOORS, floor_rows
+from exrec_jax.reporting.evaluations import Evaluation, open_evaluation
+
+# These say which repetition a run is or where its files lay, not what was trained. Hashes vouch for the data.
+_INCIDENTAL_KEYS = frozenset(("seed", "workdir", "data.path", "data.split_index"))
+_REPETITION = re.compile(r"(?:[-_. ]*(?:seed|split)[-_=]?\d+|[-_. ]+s?\d+)$", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class System:
+    """A row: repetitions of one model, or a `floor` as one evaluation of each split recorded it."""
+
+    name: str
+    evaluations: Sequence[Evaluation]
+    floor: str | None = None
+
+    @property
+    def sees(self) -> tuple[str, ...]:
+        return () if self.floor else tuple(sorted(self.evaluations[0].result["sees"]))
+
+    def scores(self, evaluation: Evaluation) -> Mapping[str, float]:
+        return evaluation.result["floors"].get(self.floor, {}) if self.floor else evaluation.result["scores"]
+
+    def predictions(self, evaluation: Evaluation) -> list[dict[str, Any]]:
+        rows = evaluation.predictions()
+        return floor_rows(self.floor, rows, evaluation.floor_answers()) if self.floor else rows
+
+
+def open_systems(paths: Sequence[str]) -> list[System]:
+    """Joins runs that differ only in seed or split. Copies of one run stay apart, as they are no evidence of spread."""
+    evaluations = {evaluation.folder: evaluation for evaluation in map(open_evaluation, paths)}
+    alike = collections.defaultdict(list)
+    for evaluation in evaluations.values():
+        alike[_recipe(evaluation)].append(evaluation)
+    groups = []
+    for group in alike.values():
+        repetitions = {(evaluation.config.get("seed"), evaluation.corpus) for evaluation in group}
+        groups += [group] if len(repetitions) == len(group) else [[evaluation] for evaluation in group]
+    names = [_common_name(group) for group in groups]
+    return [
+        System(name if names.count(name) == 1 and name not in FLOORS.values() else _full_name(group, groups), group)
+        for name, group in zip(names, groups, strict=True)
+    ]
+
+
+def floor_systems(systems: Sequence[System]) -> list[System]:
+    """Takes each split's floors from the evaluation that has the most metrics."""
+    evaluations = [evaluation for system in systems for evaluation in system.evaluations]
+    fullest = {
+        each.corpus: each for each in sorted(evaluations, key=lambda each: len(each.result["floors"]["constant"]))
+    }
+    return [System(name, list(fullest.values()), floor) for floor, name in FLOORS.items()]
+
+
+def comparable_sets(systems: Sequence[System]) -> list[list[System]]:
+    """Sorts systems into sets that each pass `check_comparable`."""
+    sets = collections.defaultdict(list)
+    for system in systems:
+        sets[_conditions(system.evaluations[0]), frozenset(each.corpus for each in system.evaluations)].append(system)
+    return list(sets.values())
+
+
+def check_comparable(systems: Sequence[System]) -> None:
+    """Raises unless every number of a column would be measured on the same rows in the same way."""
+    first, *others = [evaluation for system in systems for evaluation in system.evaluations]
+    for other in others:
+        pair = f"{first.name} and {other.name}"
+        if first.result["reviews_hash"] != other.result["reviews_hash"]:
+            raise InputError(
+                f"{pair} were scored on different corpora, so their numbers cannot share a column. "
+                "Compare each corpus's runs on their own, or train both with the same --data."
+            )
+        for key, what in (("protocol", "protocols"), ("split", "splits"), ("max_words", "word limits")):
+            if first.result[key] != other.result[key]:
+                raise InputError(
+                    f"{pair} were scored with different {what} ({first.result[key]} and {other.result[key]}), so their "
+                    "numbers cannot share a column. Compare them apart, or score one again as the other was scored."
+                )
+    splits = [{evaluation.corpus for evaluation in system.evaluations} for system in systems]
+    for system, covered in zip(systems, splits, strict=True):
+        if covered != splits[0]:
+            raise InputError(
+                f"{systems[0].name} and {system.name} were scored on different splits of the corpus ({len(splits[0])} "
+                f"and {len(covered)}, with {len(covered & splits[0])} in common). Give every model the same splits."
+            )
+
+
+def _recipe(evaluation: Evaluation) -> str:
+    settings = [_flatten(evaluation.config), _flatten(evaluation.result.get("settings", {}))]
+    kept = [{key: value for key, value in part.items() if key not in _INCIDENTAL_KEYS} for part in settings]
+    return json.dumps([kept, sorted(evaluation.result["sees"]), _conditions(evaluation)], sort_keys=True)
+
+
+def _conditions(evaluation: Evaluation) -> tuple[Any, ...]:
+    return tuple(evaluation.result[key] for key in ("reviews_hash", "protocol", "split", "max_words"))
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _common_name(group: Sequence[Evaluation]) -> str:
+    """`peter` for peter-seed0 and peter-seed1; all their names where the runs have no such stem."""
+    stems = [evaluation.run.name for evaluation in group]
+    while len(set(stems)) > 1 and (shorter := [_REPETITION.sub("", stem) for stem in stems]) != stems:
+        stems = shorter
+    names = {stem + evaluation.suffix for stem, evaluation in zip(stems, group, strict=True)}
+    return names.pop() if len(names) == 1 and stems[0] else ", ".join(evaluation.name for evaluation in group)
+
+
+def _full_name(group: Sequence[Evaluation], groups: Sequence[Sequence[Evaluation]]) -> str:
+    """Names runs by as much of their paths as tells all the table's runs apart."""
+    parents = [evaluation.run.parent.parts for each in groups for evaluation in each]
+    shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, zip(*parents, strict=False))))
+    return ", ".join("/".join(evaluation.run.parts[shared:]) + evaluation.suffix for evaluation in group)
