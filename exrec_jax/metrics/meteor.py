@@ -17,6 +17,8 @@ def meteor(references: Sequence[str], outputs: Sequence[str]) -> tuple[float, st
         raise Unavailable(
             "needs WordNet: run `python -m nltk.downloader wordnet`, or set NLTK_DATA to a folder that has it"
         ) from error
+    except OSError as error:
+        raise Unavailable(f"NLTK cannot read its WordNet ({error}): run `python -m nltk.downloader wordnet`") from error
     total = sum(
         single_meteor_score(reference.split(), output.split())
         for reference, output in zip(references, outputs, strict=True)

@@ -94,13 +94,27 @@ def _lift(references: sparse.csr_array, outputs: sparse.csr_array) -> dict[str, 
     order = np.random.RandomState(0).permutation(rows)
     outputs, references = outputs[order], references[np.concatenate([order, order[:neighbours]])]
     output_sizes, reference_sizes = outputs.sum(axis=1), references.sum(axis=1)
+    own = _ratio(200 * shared(references[:rows], outputs), output_sizes + reference_sizes[:rows])
+    # Sorted by word and then by row, the neighbours that share a word with an output are one stretch of the list.
+    depth = int(max(outputs.max(), references.max()))
+    (held, holders), (sought, seekers) = (
+        _occurrences(side, depth, rows + neighbours) for side in (references, outputs)
+    )
+    starts, stops = (np.searchsorted(held, sought + shift, side="right") for shift in (0, neighbours))
+    holder_sizes, others = reference_sizes[holders], np.zeros(rows)
+    for size in np.unique(holder_sizes):
+        so_far = np.append(0, np.cumsum(holder_sizes == size))
+        others += 200 * np.bincount(seekers, so_far[stops] - so_far[starts], rows) / (output_sizes + size)
+    return {"lift": mean_of((own - others / neighbours)[np.argsort(order)])}
 
-    def rouge1_f(shift: int) -> np.ndarray:
-        common = shared(references[shift : shift + rows], outputs)
-        return _ratio(200 * common, output_sizes + reference_sizes[shift : shift + rows])
 
-    lift = rouge1_f(0) - sum(map(rouge1_f, range(1, neighbours + 1))) / neighbours
-    return {"lift": mean_of(lift[np.argsort(order)])}
+def _occurrences(counts: sparse.csr_array, depth: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns sorted codes of (word, row), and their rows. The k-th use of a word in a row is a word of its own."""
+    cells = counts.tocoo()
+    rows, words = (np.repeat(axis, cells.data).astype(np.int64) for axis in cells.coords)
+    uses = np.arange(len(rows)) - np.repeat(np.cumsum(cells.data) - cells.data, cells.data)
+    codes = np.sort((words * depth + uses) * height + rows)
+    return codes, codes % height
 
 
 def _longest_common_subsequence(first: Tokens, second: Tokens) -> int:

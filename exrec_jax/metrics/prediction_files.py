@@ -21,6 +21,7 @@ _COLUMNS = {
     "predicted_rating": ("predicted_rating", "pred_rating"),
 }
 _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx?)(\.\w+)?$", re.IGNORECASE)
+_SWALLOWED = re.compile(r"(?!<bos>).*'<eos>(\s|<pad>)*")
 _BLOCKS = "Each block must be a reference, optionally PETER's context words, an output, and then one blank line."
 
 
@@ -104,7 +105,15 @@ def _read_blocks(path: str, lines: Sequence[str]) -> list[dict[str, Any]]:
     pairs = [(lines[at], lines[at + size - 1]) for at in range(start, end, size + 1)]
     if size == 3 and not any(output.strip() for _, output in pairs):
         raise InputError(f"{path} has either two blank lines after each block or only empty outputs. {_BLOCKS}")
-    return [{"reference": _unwrap(reference), "explanation": _unwrap(output)} for reference, output in pairs]
+    # GPT-2's decoding glues the end token to a final apostrophe, and the programs that wrote these files score such a
+    # reference as it stands. Doing the same for those few rows gives the figures in their logs.
+    return [
+        {
+            "reference": reference if _SWALLOWED.fullmatch(reference) else _unwrap(reference),
+            "explanation": _unwrap(output),
+        }
+        for reference, output in pairs
+    ]
 
 
 def _first_flaw(lines: Sequence[str], start: int, end: int, size: int) -> int | None:

@@ -150,7 +150,7 @@ def _add_corpus_metrics(card: Scorecard, predictions: Predictions, background: B
     card.scores["div"] = feature_metrics.diversity(named)
     if predictions.items is None:
         card.lacks("support", "needs an item in every row")
-    elif background.rows_of_item.keys().isdisjoint(predictions.items):
+    elif set(predictions.items).isdisjoint(background.corpus.splits["train"]["item"].unique().to_pylist()):
         card.lacks("support", "none of the rows' items is in the corpus's training split; check that it is theirs")
     else:
         supported = map(feature_metrics.is_supported, named, map(background.item_features, predictions.items))

@@ -1,0 +1,75 @@
+"""Times the scorer on synthetic rows of the size of Yelp's test split, and with --floors a whole evaluation folder.
+
+The rows are a hard case: nearly every output is distinct, and every predicted rating is one that `coherence` counts.
+
+    python benchmarks/scoring_speed.py
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+
+import numpy as np
+import pyarrow as pa
+from etils import epath
+
+from exrec_jax.data.corpus import SCHEMA, Corpus
+from exrec_jax.metrics.background import Background
+from exrec_jax.metrics.predictions import Predictions
+from exrec_jax.metrics.scorer import score_predictions
+from exrec_jax.runs.results import write_results
+
+COMMON = "the was and a is very , . not great good bad nice friendly clean awful small it 's"
+WORDS = np.array([*COMMON.split(), *(f"word{number}" for number in range(20_000))], object)
+FEATURES = WORDS[30:7030]
+
+
+def zipf(random: np.random.Generator, choices: int, size: int, exponent: float) -> np.ndarray:
+    weights = np.arange(1, choices + 1) ** -exponent
+    return random.choice(choices, size, p=weights / weights.sum())
+
+
+def reviews(random: np.random.Generator, rows: int) -> pa.Table:
+    """Yelp's numbers of users and items, 10.5 words a sentence, and one user who wrote a twentieth of all."""
+    lengths = random.integers(6, 16, rows)
+    words = WORDS[zipf(random, len(WORDS), lengths.sum(), 1.0)].tolist()
+    users = np.where(random.random(rows) < 0.05, 0, zipf(random, 27_147, rows, 0.5))
+    columns = [
+        [f"u{user}" for user in users],
+        [f"i{item}" for item in zipf(random, 20_266, rows, 0.5)],
+        random.choice([1.0, 2.0, 4.0, 5.0], rows),
+        [" ".join(words[end - length : end]) for end, length in zip(lengths.cumsum(), lengths, strict=True)],
+        random.choice(FEATURES, rows).tolist(),
+        [""] * rows,
+    ]
+    return pa.table(columns, schema=SCHEMA)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", type=int, default=130_000, help="test rows; the corpus has ten times as many")
+    parser.add_argument("--floors", action="store_true", help="also find and score the floors, as a run does")
+    arguments = parser.parse_args()
+    random = np.random.default_rng(0)
+    sizes = {"train": 8 * arguments.rows, "validation": arguments.rows, "test": arguments.rows}
+    corpus = Corpus({split: reviews(random, size) for split, size in sizes.items()}, {})
+    rows = [
+        {**row, "reference": row["text"], "explanation": other["text"], "predicted_rating": other["rating"]}
+        for row, other in zip(corpus.splits["test"].to_pylist(), corpus.splits["validation"].to_pylist(), strict=True)
+    ]
+    start, start_cpu = time.perf_counter(), time.process_time()
+    if arguments.floors:
+        with tempfile.TemporaryDirectory() as folder:
+            scores = write_results(
+                epath.Path(folder), rows, corpus, "test", sees=[], protocol="peter", max_words=15, model_scores={}
+            )["scores"]
+    else:
+        scores = score_predictions(Predictions.from_rows(rows), Background(corpus), protocol="peter").scores
+    print(f"{len(scores)} metrics on {len(rows):,} rows, with {sizes['train']:,} training rows: {' '.join(scores)}")
+    print(f"{time.perf_counter() - start:.1f} s, of which {time.process_time() - start_cpu:.1f} s on the processor")
+    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
+
+
+if __name__ == "__main__":
+    main()

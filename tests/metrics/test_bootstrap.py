@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from exrec_jax.metrics.bootstrap import difference, resample
+from exrec_jax.metrics.tally import mean_of
+
+
+def test_the_interval_and_p_value_agree_with_a_paired_t_test():
+    random = np.random.default_rng(0)
+    # The rows differ far more than the systems do, so only a test that pairs them can see the gap.
+    baseline = random.normal(0, 20, 1000)
+    system = baseline + random.normal(0.06, 1, 1000)
+    gap = difference(*resample([mean_of(system), mean_of(baseline)], seed=0))
+    expected = stats.ttest_rel(system, baseline)
+    assert gap.value == pytest.approx(np.mean(system - baseline))
+    assert (gap.low, gap.high) == pytest.approx(tuple(expected.confidence_interval()), abs=0.01)
+    assert gap.p == pytest.approx(expected.pvalue, abs=0.03)
+
+
+def test_equal_systems_do_not_differ_and_no_p_value_is_zero():
+    values = np.arange(50) / 7
+    same, baseline, better = resample([mean_of(values), mean_of(values), mean_of(values + 1)], seed=0)
+    assert difference(same, baseline).p == 1
+    assert 0 < difference(better, baseline).p < 0.002

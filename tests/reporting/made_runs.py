@@ -1,0 +1,44 @@
+"""Run folders written without training."""
+
+import json
+import random
+
+from etils import epath
+
+from exrec_jax.runs.results import write_results
+from exrec_jax.text import cut
+from tests.metrics.corpora import hotel_corpus
+
+
+def prediction_rows(corpus, *, skill=0.5, seed=0, max_words=15):
+    """The output is the reference, and the rating is right, in a share `skill` of the rows."""
+    draw = random.Random(seed)
+    rows = []
+    for row in corpus.splits["test"].to_pylist():
+        reference, right = cut(row["text"], max_words), draw.random() < skill
+        rows.append(
+            {
+                **{key: row[key] for key in ("user", "item", "rating", "feature")},
+                "reference": reference,
+                "explanation": reference if right else "a nice stay",
+                "predicted_rating": row["rating"] if right else 3.0,
+            }
+        )
+    return rows
+
+
+def make_run(run, *, skill=0.5, seed=0, split_index=1, corpus=None, rows=None, evaluation="test", **options):
+    corpus = corpus or hotel_corpus(split_index=split_index)
+    options = {"sees": [], "protocol": "peter", "max_words": 15, "model_scores": {"text_ppl": 5.0 + seed}} | options
+    rows = rows or prediction_rows(corpus, skill=skill, seed=seed, max_words=options["max_words"])
+    write_results(epath.Path(run) / "eval" / evaluation, rows, corpus, "test", **options)
+    config = {"name": "made", "seed": seed, "model": {"skill": skill}, "data": {"split_index": split_index}}
+    (run / "config.json").write_text(json.dumps(config))
+    (run / "manifest.json").write_text(json.dumps({"format_version": 1, "status": "complete"}))
+    log = [
+        {"step": step, "stage": 0, "epoch": step // 10, "split": split, "loss": 3 / step**0.5 + gap, "text": 2 / step}
+        for step in range(10, 60, 10)
+        for split, gap in (("train", 0), ("validation", 0.2))
+    ]
+    (run / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in log))
+    return run

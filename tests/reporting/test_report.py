@@ -1,0 +1,69 @@
+import json
+
+import pytest
+from etils import epath
+
+from exrec_jax.report import main
+from exrec_jax.reporting.curves import read_curves
+from tests.browser import browser, page  # noqa: F401
+from tests.metrics.corpora import hotel_corpus
+from tests.reporting.made_runs import make_run, prediction_rows
+
+MARKUP = '</script><!--<script><img src=x onerror="alert(1)"><b>bold</b> &amp; {{ 7*7 }}'
+NAME = "<img src=x onerror=alert(2)>"
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    corpus = hotel_corpus(rows=600)
+    rows = prediction_rows(corpus)
+    rows[0] |= dict.fromkeys(("user", "item", "reference", "explanation"), MARKUP) | {"evidence": [MARKUP]}
+    rows[-1] |= {"evidence": ["a Zebra in the lobby"], "quote": True, "predicted_rating": None}
+    runs = [make_run(folder / NAME, corpus=corpus, rows=rows), make_run(folder / "other corpus")]
+    assert main([*map(str, runs), "--out", str(folder / "pages" / "report.html")]) == 0
+    return (folder / "pages" / "report.html").as_uri()
+
+
+def test_the_page_needs_nothing_else_and_shows_floors_and_curves(page, report):  # noqa: F811
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(report)
+    assert [url for url in requests if not url.startswith("data:")] == [report]
+    tables = page.locator("table.figures:visible").all_inner_texts()
+    assert len(tables) == 2 and all("Constant sentence" in table and "lift" in table for table in tables)
+    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True, True]
+
+
+def test_markup_in_reviews_and_names_shows_as_text(page, report):  # noqa: F811
+    page.goto(report)
+    assert page.locator("#explanations tbody tr").first.inner_text().count(MARKUP) == 5
+    assert NAME in page.inner_text("h1") and NAME in page.title()
+    assert page.locator("b, img[src=x]").count() == 0
+
+
+def test_search_reaches_rows_beyond_the_first_page(page, report):  # noqa: F811
+    page.goto(report)
+    rows = page.locator("#explanations tbody tr")
+    assert rows.count() == 100
+    page.fill("#search", "LOBBY zebra")
+    assert rows.count() == 1 and "quote" in rows.inner_text()
+    page.fill("#search", "")
+    page.click("#more")
+    assert rows.count() == 120 and page.is_hidden("#more")
+    page.select_option("#run", "other corpus")
+    assert rows.count() == 80
+
+
+def test_curves_survive_stages_resumes_and_a_torn_line(tmp_path):
+    log = [(0, 1, 9.0), (0, 2, 8.0), (0, 2, 7.0), (1, 1, 6.0), (1, 2, float("nan"))]
+    lines = [json.dumps({"stage": stage, "step": step, "split": "train", "loss": loss}) for stage, step, loss in log]
+    (tmp_path / "metrics.jsonl").write_text("\n".join([*lines, '{"step": 3, "lo']))
+    assert read_curves(epath.Path(tmp_path)) == {"loss": {("train", "0"): {1: 9, 2: 7}, ("train", "1"): {3: 6}}}
+
+
+def test_a_file_that_is_no_page_is_not_overwritten(tmp_path, capsys):
+    run = make_run(tmp_path / "run")
+    assert main([str(run), "--out", str(run / "config.json")]) == 2
+    assert "not an HTML file" in capsys.readouterr().err
+    assert json.loads((run / "config.json").read_text())
