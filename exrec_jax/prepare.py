@@ -41,7 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _prepare(arguments: argparse.Namespace) -> None:
     from exrec_jax.data.preparation import prepare_corpus
 
-    options = vars(arguments) | {"columns": ",".join(getattr(arguments, "columns", []))}
+    options = vars(arguments)
+    options["columns"] = ",".join(options.get("columns", []))
     info = prepare_corpus(**options).info
     counts, (low, high) = info["counts"], info["rating_scale"]
     print(

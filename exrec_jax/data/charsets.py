@@ -61,7 +61,7 @@ def decode(file: File, encoding: str | None = None) -> Iterator[str]:
             # The sample is widened in case the first byte that is not ASCII came at the block's very end.
             block = held + block + file.stream.read(_BLOCK_BYTES)
             encoding = _legacy_encoding(file.name, block) if only_ascii else "utf-8"
-            errors = _STRAY_BYTES if encoding in ("utf-8", "cp1252") else "strict"
+            errors = _STRAY_BYTES if encoding in ("utf-8", "cp1252") else "replace"
             log.warning(
                 "%s is not plain UTF-8; reading it as %s. If its letters come out wrong, save it as UTF-8.",
                 file.name,
@@ -111,6 +111,9 @@ def _legacy_encoding(name: str, sample: bytes) -> str:
     in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{3,}|(?:[\x81-\x83][\x40-\xff]){3,}", sample)))
     if in_runs < 0.3 * len(re.findall(rb"[\x80-\xff]", sample)):
         return min(_WESTERN, key=lambda code: len(_UNLIKELY_IN_WESTERN_TEXT.findall(sample.decode(code, "replace"))))
+    # Shift JIS is also valid as Korean, but only Japanese comes out full of kana.
+    if len(re.findall("[ぁ-ヺ]", sample.decode("cp932", "replace"))) > 0.15 * in_runs:
+        return "cp932"
 
     import charset_normalizer
 

@@ -4,9 +4,9 @@ import html
 import re
 import unicodedata
 
-_BLOCK_TAG = re.compile(r"<\s*/?\s*(?:br|p|div|li|ul|ol|tr|h\d)\b[^<>]*>", re.IGNORECASE)
+_BLOCK_TAG = re.compile(r"<\s*+/?\s*+(?:br|p|div|li|ul|ol|tr|h\d)\b[^<>]*>", re.IGNORECASE)
 _SCRIPT = re.compile(r"<(script|style)\b[^<>]*>[^<]*</\1>", re.IGNORECASE)
-_MARKUP = re.compile(r"</?[a-zA-Z][a-zA-Z\d]*(?:\s+[\w-]+\s*=[^<>]*)?\s*/?>|\[\[(?:VIDEOID|ASIN):[^\s\]]*|\]\]")
+_MARKUP = re.compile(r"</?[a-zA-Z][a-zA-Z\d]*(?:\s++[\w-]+\s*+=[^<>]*+)?\s*+/?>|\[\[(?:VIDEOID|ASIN):[^\s\]]*|\]\]")
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z]\w{1,10});")
 _LINK = re.compile(r"(?:https?://|www\.)\S+")
 _PLAIN = str.maketrans(

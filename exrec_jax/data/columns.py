@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection, Mapping
 
+from exrec_jax.data.limits import RefusedError
 from exrec_jax.data.tables import bare, column_key
 from exrec_jax.errors import InputError, did_you_mean
 
@@ -101,11 +102,11 @@ def assign_roles(table: str, names: Collection[str], chosen: Mapping[str, str], 
         )
     for role, best in options.items():
         if len(best) > 1:
-            raise InputError(
+            raise RefusedError(
                 f"{table}: the {role} could be {' or '.join(map(repr, best))}. "
                 f"Choose one, as in --columns {shlex.quote(f'{role}={best[0]}')}."
             )
         roles[role] = best[0]
     if timed and "time" not in roles:
-        raise InputError(f"--split time needs dates, and {table} has only {listing}. Use --columns time=NAME.")
+        raise RefusedError(f"--split time needs dates, and {table} has only {listing}. Use --columns time=NAME.")
     return roles

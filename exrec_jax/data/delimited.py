@@ -43,7 +43,7 @@ def _find_layout(lines: list[str], delimiters: Iterable[str], expect: Collection
         width = len(rows[position])
         agreeing = sum(len(row) == width for row in rows) if width > 1 and position < 10 else 0
         # With no expected name to go by, commas in a one-column file's prose must not pass for a table.
-        if not matches and position > 0 and agreeing < 0.6 * sum(map(bool, rows[position:])):
+        if not matches and position > 0 and agreeing < max(2, 0.6 * sum(map(bool, rows[position:]))):
             agreeing = 0
         layouts.append(((matches, -position if matches else 0, agreeing), (delimiter, position, rows[position])))
     return max(layouts, key=lambda layout: layout[0])[1]
@@ -62,7 +62,7 @@ class _RowParser:
             number, line = entry
             if quoting and '"' in line:
                 yield number, self._parse_quoted(number, line)
-            elif line.startswith("#") and self._width > 1 and self._delimiter not in line:
+            elif line.startswith(("#", "```")) and self._width > 1 and self._delimiter not in line:
                 continue
             else:
                 yield number, line.split(self._delimiter)

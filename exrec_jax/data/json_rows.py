@@ -29,8 +29,10 @@ class _AsTyped(float):
 
 _DECODER = json.JSONDecoder(parse_float=_AsTyped, strict=False)
 _STRING_OR_BRACKET = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|[\[\]{}()]""", re.DOTALL)
-_COMMENT_LINES = r"(?:\s*+(?:#|//)[^\n]*+)*+\s*+"
-_GAP = re.compile(r"(?:[\s,\x1e\x1a]++|(?:#|//)[^\n]*+\n)*+")
+_WRAPPER_CHARACTERS = 100_000
+_COMMENTS = ("#", "//", "```")
+_COMMENT_LINES = r"(?:\s*+(?:#|//|```)[^\n]*+)*+\s*+"
+_GAP = re.compile(r"(?:[\s,\x1e\x1a]++|(?:#|//)[^\n]*+\n|```\w*+)*+")
 _OBJECT_LINE = re.compile(r"""^[ \t\x1e]*\{\s*u?["'].*\}[, \t]*$""", re.MULTILINE)
 _LIST_OF_OBJECTS = re.compile(r'"\s*:\s*(?=\[\s*\{)')
 
@@ -45,7 +47,7 @@ def looks_like_json(head: str) -> bool:
 
 def read_json(name: str, head: str, blocks: Iterator[str], expect: Collection[str]) -> Iterator[Row]:
     """Reads the text that starts with `head` and goes on in `blocks`."""
-    lines = [line for line in head.split("\n", 200)[:200] if line.strip() and not line.startswith(("#", "//"))][:20]
+    lines = [line for line in head.split("\n", 200)[:200] if line.strip() and not line.startswith(_COMMENTS)][:20]
     is_array = bool(lines) and lines[0].lstrip().startswith("[")
     opens_document = bool(lines) and re.search(r"[\[{]\s*$", lines[0]) is not None
     one_a_line = sum(bool(_OBJECT_LINE.match(line)) for line in lines) >= len(lines) / 2
@@ -71,7 +73,7 @@ def _as_record(value: Any) -> dict[str, Any] | Broken:
 def _read_lines(name: str, lines: Iterator[str]) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         line = line.strip().removesuffix(",")
-        if not line or line.startswith(("#", "//")):
+        if not line or line.startswith(_COMMENTS):
             continue
         _check_nesting(name, number, line)
         try:
@@ -119,18 +121,29 @@ class _Document:
                 value = self._value()
             except RefusedError:
                 # An object too large to be a record may still wrap a list of them.
-                inner = _LIST_OF_OBJECTS.search(self._text, self._at)
+                inner = _LIST_OF_OBJECTS.search(self._text, self._at, self._at + _WRAPPER_CHARACTERS)
                 if inner is None or len(self._text) - self._at <= MAX_RECORD_CHARACTERS:
                     raise
+                before = self._text[self._at : inner.end()]
                 self._advance(inner.end())
                 yield from self._array()
-                if _LIST_OF_OBJECTS.search(self._text, self._at):
-                    raise RefusedError(f"{self._name} holds several lists. Save the one to be read by itself.") from None
+                self._check_wrapper(before, line)
                 return
             if (records := self._unwrap(value)) is None:
                 yield line, _as_record(value)
             else:
                 yield from enumerate(map(_as_record, records), 1)
+
+    def _check_wrapper(self, before: str, line: int) -> None:
+        """What was read as the list of records must have been all that was large in the document."""
+        after = self._text[self._at :]
+        self._advance(len(self._text))
+        if len(after) > _WRAPPER_CHARACTERS or self._peek():
+            raise too_long(self._name, line)
+        self._text, self._at = f"{before}[]{after}", 0
+        self._value()
+        if self._peek():
+            raise too_long(self._name, line)
 
     def _unwrap(self, value: Any) -> list[Any] | None:
         """Finds the records in `{"reviews": [...]}` and in pandas' layouts; None if `value` is itself a record."""

@@ -37,10 +37,11 @@ MEASURES = words(
     shorter small smaller spicy thick thin tight tiny"""
 )
 NO_OPINION = words(
-    """able actual alone available certain complete due early entire few first following former free full general
-    hard honest last late latest least less like likely little live main many more most much multiple natural new next
-    normal old only open original other overall own particular past personal possible previous ready real regular right
-    same second several serious similar single special such sure top total true typical usual various very whole worth"""
+    """able actual alone available certain complete due early entire few first following former free full general hard
+    honest last late latest least less like likely little live main many more most much multiple natural new next
+    normal old only open original other overall own particular past personal possible previous ready real regular
+    right same second several serious similar single special such sure top total true typical usual various very whole
+    worth"""
 )
 
 

@@ -8,7 +8,7 @@ MAX_WRAPPERS = 4
 
 
 class RefusedError(InputError):
-    """Input that is damaged, unsafe or past a limit, and so is never skipped as merely not being a table."""
+    """Input that is damaged, unsafe, ambiguous or past a limit, and so is never skipped as merely not being a table."""
 
 
 def too_long(name: str, line: int) -> RefusedError:

@@ -181,6 +181,8 @@ def _advice(reviews: Reviews, selector: Selector, settings: _Settings) -> str:
                 fallback = f"With `exrec prepare {' '.join(flags)}`, {len(chosen):,} rows would be kept."
                 if len(chosen) > len(reviews.user) / 10:
                     return fallback
+    if not fallback and settings.split == "time":
+        return "Even --min-reviews 1 --min-feature-count 1 leaves too few. Add reviews, or use --split random."
     return fallback or (
         "Even --min-reviews 1 --min-feature-count 1 leaves too few: a held-out row needs other reviews by its user and "
         "of its item, and a user's repeated words count once. Add reviews"

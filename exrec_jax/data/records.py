@@ -17,7 +17,6 @@ from exrec_jax.errors import InputError
 __all__ = ["as_label", "parse_rating", "read_lines", "read_records", "read_tables"]
 
 
-
 def read_records(path: PathLike, expect: Collection[str] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yields (line number, row) from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, compressed or not.
 

@@ -91,7 +91,7 @@ def refuse_if_faulty(tally: Tally) -> None:
     if others > max(5, 0.2 * tally.read) or faults > 0.9 * tally.read:
         raise InputError(
             f"Too many rows are unusable.\n{tally.describe()}\nLook at those lines. If a wrong column was read, name "
-            "the right one with --columns; if the ratings are on another scale, give it with --rating-scale."
+            "the right one with --columns. --rating-scale sets the scale, and --resplit ignores a split column."
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from exrec_jax.data.files import File, damaged, seekable
-from exrec_jax.data.limits import MAX_RECORD_CHARACTERS, too_long
+from exrec_jax.data.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, too_deep, too_long
 from exrec_jax.data.tables import HEADER_SEARCH_ROWS, Row, Table, column_key, find_header, is_blank, records_under
 from exrec_jax.errors import InputError
 
@@ -45,8 +45,10 @@ def read_parquet(file: File) -> Iterator[Row]:
 
     with seekable(file.stream) as stream:
         try:
-            number = 0
-            for batch in pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False).iter_batches(batch_size=256):
+            number, parquet = 0, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            if any(1 + _depth(field.type) > MAX_NESTING for field in parquet.schema_arrow):
+                raise too_deep(file.name, 1)
+            for batch in parquet.iter_batches(batch_size=256):
                 for record in batch.rename_columns(list(map(column_key, batch.column_names))).to_pylist():
                     number += 1
                     check_size(file.name, number, record.values())
@@ -58,6 +60,10 @@ def read_parquet(file: File) -> Iterator[Row]:
 def check_size(name: str, number: int, cells: Collection[Any]) -> None:
     if sum(len(cell) for cell in cells if isinstance(cell, str)) > MAX_RECORD_CHARACTERS:
         raise too_long(name, number)
+
+
+def _depth(kind: Any) -> int:
+    return max((1 + _depth(kind.field(index).type) for index in range(kind.num_fields)), default=0)
 
 
 def _sheet_rows(name: str, sheet: Any) -> Iterator[tuple[int, list[Any]]]:

@@ -64,7 +64,9 @@ class Sources:
             for file in files:
                 if is_index(file) or (file.inside and _NOT_TABLES.search(file.name)):
                     continue
-                split = parse_split(re.split(r"[/\\]", file.name)[-1].partition(".")[0])
+                # A lone train.csv is only a file with that name.
+                stem = re.split(r"[/\\]", file.name)[-1].partition(".")[0]
+                split = parse_split(stem) if file.inside or len(self.names) > 1 else None
                 try:
                     if is_pickle(file):
                         tables = iter([Table(file.name, read_pickle(file), file.inside)])
@@ -79,13 +81,13 @@ class Sources:
                             found = True
                             yield reviews
                 except InputError as error:
-                    if not file.inside or isinstance(error, RefusedError) or "--columns" in str(error):
+                    if not file.inside or isinstance(error, RefusedError):
                         raise
                     passed_over.append(str(error))
         if not found:
             raise InputError("\n".join(passed_over[:10]) or f"{source} holds no reviews. Give a file that does.")
         for reason in passed_over:
-            log.info("Passed over: %s", reason.partition(" Its columns")[0])
+            log.warning("Passed over: %s", reason.partition(" Its columns")[0])
 
     def _with_roles(self, table: Table, split: str | None) -> ReviewTable:
         head = list(itertools.islice(table.rows, _ROWS_FOR_COLUMNS))

@@ -26,13 +26,13 @@ def staged_folder(path: PathLike, marker: str) -> Iterator[epath.Path]:
         local = pathlib.Path(target).resolve()
         if not remote:
             local.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if remote else local.parent) as scratch:
+        by_copy = remote or _cannot_be_renamed(local)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if by_copy else local.parent) as scratch:
             new = pathlib.Path(scratch, "new")
             new.mkdir()
             yield epath.Path(new)
             _flush(new)
-            # A mount point cannot be renamed, and renaming the working directory would strand the user's shell.
-            if remote or os.path.ismount(local) or local == pathlib.Path.cwd():
+            if by_copy:
                 _copy_in(new, target, marker)
             else:
                 _swap(new, local, pathlib.Path(scratch, "old"))
@@ -40,6 +40,12 @@ def staged_folder(path: PathLike, marker: str) -> Iterator[epath.Path]:
         raise InputError(
             f"{target} could not be written: {error}. Free some space, or give --out another folder."
         ) from error
+
+
+def _cannot_be_renamed(folder: pathlib.Path) -> bool:
+    """The working directory counts, since renaming it would strand the user's shell."""
+    fixed = os.path.ismount(folder) or folder == pathlib.Path.cwd() or not os.access(folder.parent, os.W_OK)
+    return fixed and folder.exists()
 
 
 def _flush(folder: pathlib.Path) -> None:

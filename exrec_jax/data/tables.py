@@ -84,7 +84,10 @@ def records_under(
         elif all(map(is_blank, cells)) or (width > 1 and list(cells) == list(header)):
             continue
         elif len(cells) > width and not all(map(is_blank, cells[width:])):
-            yield line, Broken(f"it has {len(cells)} cells under a header of {width}; quote cells that hold a delimiter")
+            yield (
+                line,
+                Broken(f"it has {len(cells)} cells under a header of {width}; quote cells that hold a delimiter"),
+            )
         else:
             record = dict(zip(keys, [*cells, *[""] * (width - len(cells))], strict=False))
             record.pop("", None)

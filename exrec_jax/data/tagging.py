@@ -27,15 +27,15 @@ _CLOSED = {
     "H": "has have had 've 'd 'll do does did can ca could will wo would should may might must",
     "X": "not n't never no hardly barely neither nor cannot dont doesnt didnt cant wont isnt arent wasnt",
     "D": "a an the this these those my your his her its our their some any each every another all both",
-    "P": "i you he she it we they me him us them there myself im ive",
+    "P": "i you he she it we they me him us them there mine myself im ive",
     "W": "which that who whose what",
     "S": "because although though while whereas if when since unless until whether where how why",
     "&": "and or & plus",
     "!": "but yet",
     "T": "to",
     ",": ",",
-    "R": "very so too pretty quite really super just also always still even rather kinda somewhat well only itself however"
-    " overall",
+    "R": """very so too pretty quite really super just also always still even rather kinda somewhat well only itself
+        however overall""",
     "O": """thing things stuff one ones something anything everything nothing everyone anyone someone somebody everybody
         way ways lot lots bit kind sort time times day days week weeks month months year years hour hours minute minutes
         night today reason fact idea part point luck job choice deal news people person guy guys friend friends
@@ -44,8 +44,8 @@ _CLOSED = {
         addition shame pain nightmare surprise self money""",
 }
 # "Great laptop" says no more than the rating does. A feature is a part or a quality of the thing, and not its name.
-_WHOLE_THINGS = """product item purchase unit device gadget machine computer laptop notebook netbook pc phone tablet
-    restaurant hotel establishment company brand film movie book experience investment"""
+_WHOLE_THINGS = """product item purchase buy unit device gadget machine computer laptop notebook netbook pc phone
+    tablet restaurant hotel establishment company brand film movie book experience investment"""
 _LETTERS = {word: letter for letter, text in _CLOSED.items() for word in text.split()}
 _LETTERS |= {word + plural: "O" for word in _WHOLE_THINGS.split() for plural in ("", "s")}
 _PENN = {"NN": "N", "JJ": "A", "RB": "R", "VB": "V", "IN": "I", "RP": "I", "DT": "D", "CD": "C", "MD": "H", "PR": "P"}
@@ -55,6 +55,12 @@ _ADJECTIVES_IN_ING = words(
     frustrating inspiring irritating lacking pleasing relaxing satisfying stunning thrilling welcoming"""
 )
 _DEGREES = words("way little bit tad as that more most")
+_CHANGEABLE = _DEGREES | SENSING | PERFORMING | words("'s its light")
+_ALSO_PRONOUNS = words("this these those all both")
+_SUBJECTS = words("i we you he she it they")
+_MODALS = words("will would can could should n't")
+# Brill's lexicon has these from names and loans.
+_FOREIGN = words("le la les des de du un une et est el los las y es muy der das und ist ein il di e da het een")
 _SUFFIXES = (
     (("ly",), "RB"),
     (("ing",), "VBG"),
@@ -86,43 +92,48 @@ def _letter(word: str) -> str:
 
 def tag(tokens: list[str]) -> str:
     """Returns a letter for each token: the word's likeliest part of speech, corrected by its neighbours."""
-    tags = [".", *map(_letter, tokens), "."]
+    padded, tags = ["", *tokens, ""], [".", *map(_letter, tokens), "."]
     for at, word in enumerate(tokens, 1):
-        before, letter, after = tags[at - 1 : at + 2]
-        previous = tokens[at - 2] if at > 1 else ""
-        if word == "'s":
-            tags[at] = "B" if before in "PWR" else "'"
-        elif word in _DEGREES and (after in "JM" or tokens[at : at + 1] == ["too"]) and before in "BRXD":
-            tags[at] = "R"
-        elif letter == "N" and word not in penn_tags() and before in "BR" and after in ".,&!I" and "B" in tags[:at]:
-            tags[at] = "A"  # A rare or misspelt adjective: "the crust was doughy".
-        elif letter == "L":
-            if word == "like" and not (previous in ("i", "we") or before in "RX" and _has_subject(tags, at)):
-                tags[at] = "I"
-            elif before in "DJA":
-                tags[at] = "O"
-        elif letter in "VG" or word in SENSING or word in PERFORMING:
-            modified = before in "D'" and previous not in ("this", "these", "those", "all", "both") or before in "JMA"
-            if word in SENSING and not modified and after in "RJXM" and before != "I":
-                tags[at] = "B"
-            elif word in PERFORMING and not modified and after not in "BN":
-                tags[at] = "V"
-            elif (modified and (letter != "G" or after not in "NO")) or (
-                after == "B" and before in "N.," and letter != "N"
-            ):
-                tags[at] = "N" if letter != "G" or after not in "DP" else "G"
-        elif word == "its" and after in "RDX":
-            tags[at] = "P"
-        elif letter == "N":
-            if previous in ("i", "we", "they", "he", "she", "it", "you") and after != "B":
-                tags[at] = "V"
-            elif before == "T" and after in "DP" or previous in ("will", "would", "can", "could", "n't", "should"):
-                tags[at] = "V"
-        elif letter in "AE" and before in "DJ" and after == "B":
-            tags[at] = "N"
-        elif letter == "J" and word == "light" and before in "DN" and after not in "N&,":
-            tags[at] = "N"
+        if tags[at] in "NVGLAE" or word in _CHANGEABLE:
+            tags[at] = _in_context(padded, tags, at)
     return "".join(tags[1:-1])
+
+
+def _in_context(tokens: list[str], tags: list[str], at: int) -> str:
+    previous, word, following = tokens[at - 1 : at + 2]
+    before, letter, after = tags[at - 1 : at + 2]
+    if word == "'s":
+        return "B" if before in "PWR" else "'"
+    if word == "its":
+        return "P" if after in "RDX" else letter
+    if word == "light":
+        return "N" if before in "DN" and after not in "N&," else letter
+    if word in _DEGREES and (after in "JM" or following == "too") and before in "BRXD":
+        return "R"
+    if letter == "L":
+        if word == "like" and not (previous in ("i", "we") or (before in "RX" and _has_subject(tags, at))):
+            return "I"
+        return "O" if before in "DJA" else letter
+    if letter in "VG" or word in SENSING or word in PERFORMING:
+        modified = before in "JMA" or (before in "D'" and previous not in _ALSO_PRONOUNS)
+        return _verb_in_context(word, before, letter, after, modified)
+    if letter == "N":
+        if before in "BR" and after in ".,&!I" and "B" in tags[:at] and word not in penn_tags():
+            return "A"  # A rare or misspelt adjective: "the crust was doughy".
+        if (previous in _SUBJECTS and after != "B") or previous in _MODALS or (before == "T" and after in "DP"):
+            return "V"
+    return "N" if letter in "AE" and before in "DJ" and after == "B" else letter
+
+
+def _verb_in_context(word: str, before: str, letter: str, after: str, modified: bool) -> str:
+    """Tells `they sound warm` from `a warm sound`."""
+    if not modified and word in SENSING and after in "RJXM" and before != "I":
+        return "B"
+    if not modified and word in PERFORMING and after not in "BN":
+        return "V"
+    if letter == "G" and after in "NODP":
+        return letter
+    return "N" if modified or (after == "B" and before in "N.,") else letter
 
 
 def _has_subject(tags: list[str], at: int) -> bool:
@@ -138,6 +149,3 @@ def is_english(tokens: list[str]) -> bool:
     spelt = [token for token in tokens if token.isalpha()]
     foreign = sum(token not in known or token in _FOREIGN for token in spelt)
     return foreign <= max(1, len(spelt) // 3)
-
-
-_FOREIGN = words("le la les des de du un une et est el los las y es muy der das und ist ein il di e da het een")

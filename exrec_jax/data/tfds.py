@@ -1,5 +1,6 @@
 """TensorFlow Datasets without TensorFlow: `tfds:` sources and the export, both as ArrayRecord files."""
 
+import os
 import pathlib
 import re
 from collections.abc import Iterator
@@ -56,7 +57,7 @@ def _builder(spec: str) -> Any:
     tfds, folder = _library(), as_path(spec)
     try:
         if not folder.is_dir():
-            return tfds.core.read_only_builder.builder_from_files(spec)
+            return tfds.core.read_only_builder.builder_from_files(spec, data_dir=os.environ.get("TFDS_DATA_DIR"))
         # A version's own folder, or the name, config or data folder above it.
         found = next(filter(None, (sorted(folder.glob("*/" * depth + _INFO)) for depth in range(4))), [])
         if len(found) == 1:
@@ -92,14 +93,16 @@ def _plain(example: dict[str, Any]) -> dict[str, Any]:
             record.update(_plain(value))
             continue
         if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+            value = value.item()
+        if isinstance(value, float) and float(np.float32(value)) == value:
             # tf.Example holds 32-bit floats, and 3.7 must not come back as 3.700000047.
-            value = float(str(np.float32(value))) if value.dtype.kind == "f" else value.item()
+            value = float(str(np.float32(value)))
         record[key] = value.decode("utf-8", "replace") if isinstance(value, bytes) else value
     return record
 
 
 def export_tfds(corpus: Corpus, out: PathLike) -> None:
-    """Writes a folder that `tfds.builder_from_directory` opens. Rows keep their order, where a builder would shuffle."""
+    """Writes a folder that `tfds.builder_from_directory` opens. Rows keep their order; a builder would shuffle."""
     target = as_path(out)
     if target.exists() and not (target.is_dir() and all(_EXPORTED.fullmatch(entry.name) for entry in target.iterdir())):
         raise InputError(f"{target} exists and is not an earlier export, so it is left alone. Give --out a new folder.")

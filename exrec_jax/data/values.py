@@ -14,6 +14,7 @@ _RATING = re.compile(
     rf"\s*(?:(?:/|out\s+of|of|von|sur|de|su|van)\s*(?P<top>{_NUMBER}))?"
     r"[\s-]*(?:stars?|sterne?n?|étoiles?|estrellas?|stelle|points?|[★⭐*]\ufe0f?)?\.?"
 )
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
@@ -40,7 +41,7 @@ def parse_rating_and_top(value: Any) -> tuple[float | None, float | None]:
 
 @functools.lru_cache(maxsize=1024)
 def _parse_rating_text(text: str) -> tuple[float | None, float | None]:
-    text = as_label(text).lower().replace("−", "-").lstrip("'")
+    text = " ".join(as_label(text).lower().translate(_NARROW).lstrip("'").split())
     if stars := re.fullmatch("([★⭐]+)(½?)☆*", text.replace("\ufe0f", "")):
         return len(stars[1]) + 0.5 * len(stars[2]), None
     match = _RATING.fullmatch(text)

@@ -15,8 +15,10 @@ _BATCH_ROWS = 500
 _BATCH_CHARACTERS = 1_000_000
 # Workers take about as long to start as the extractor takes over this many batches.
 _BATCHES_WITHOUT_WORKERS = 8
+# Workers leave after this long without work, and so do not outlive a parent that was killed.
+_IDLE_SECONDS = 300
 # Two people may well write the same short review, but hardly the same long one.
-_WORDS_IN_A_COPY = 12
+_WORDS_IN_A_COPY = 20
 
 
 class Task(NamedTuple):
@@ -48,7 +50,7 @@ def extract_all(tasks: Iterable[Task], whole_sentences: bool) -> Generator[Extra
         for number, batch in enumerate(_batches(tasks)):
             needs_work = any(task.given is None for task in batch)
             if pool is None and cores > 1 and needs_work and number >= _BATCHES_WITHOUT_WORKERS:
-                pool = loky.ProcessPoolExecutor(cores, initializer=_leave_interrupts_to_parent)
+                pool = loky.ProcessPoolExecutor(cores, timeout=_IDLE_SECONDS, initializer=_leave_interrupts_to_parent)
             if pool is None:
                 yield _extract_batch(batch, whole_sentences)
                 continue
@@ -99,6 +101,8 @@ def _clauses(task: Task, whole_sentences: bool) -> list[Clause]:
 def _fingerprint(text: str) -> int:
     """A hash that ignores case, spacing and punctuation."""
     spelt = re.findall(r"\w+", text.lower())
-    if len(spelt) < _WORDS_IN_A_COPY and (text.isascii() or len(text) < 40):
+    # Chinese, Japanese and Thai have no spaces, and take about two characters for a word.
+    unspaced = 0 if text.isascii() else len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", text))
+    if len(spelt) + unspaced // 2 < _WORDS_IN_A_COPY:
         return 0
     return int.from_bytes(hashlib.blake2b("".join(spelt).encode(), digest_size=8).digest(), signed=True)
