@@ -1,0 +1,1 @@
+"""The shipped configs. `--config` takes any of them by its bare name."""

@@ -1,0 +1,1 @@
+"""Settings: what they are, and how files and flags become them."""

@@ -1,0 +1,164 @@
+"""From a config file and `--set` flags to a checked `Config`."""
+
+import ast
+import dataclasses
+import json
+import os
+import pathlib
+import runpy
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pydantic
+
+from exrec_jax.config import schema
+from exrec_jax.config.schema import Config
+from exrec_jax.errors import InputError, did_you_mean
+from exrec_jax.models.registry import model_config_class
+
+_SECTIONS: dict[str, type] = {
+    "data": schema.DataConfig,
+    "persona": schema.PersonaConfig,
+    "train": schema.TrainConfig,
+    "decode": schema.DecodeConfig,
+    "grounding": schema.GroundingConfig,
+    "eval": schema.EvalConfig,
+    "sharding": schema.ShardingConfig,
+}
+_MAX_EXTENDS = 16
+
+
+class Typed(str):
+    """A value as typed after `--set`. The key's type decides whether it is text, so "none" can be either."""
+
+
+def shipped() -> dict[str, pathlib.Path]:
+    package = pathlib.Path(__file__).resolve().parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def keys_of(config: Config) -> dict[str, Any]:
+    return flatten(to_json(config))
+
+
+def to_json(config: Config) -> dict[str, Any]:
+    return {key: value for key, value in dataclasses.asdict(config).items() if value is not None}
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set takes key=value, as in --set train.max_epochs=3, but got {pair!r}.")
+        settings[key.strip()] = Typed(value.strip())
+    return settings
+
+
+def _find(name: str, beside: pathlib.Path) -> pathlib.Path:
+    if (beside / name).is_file():
+        return beside / name
+    path, known = pathlib.Path(name), shipped()
+    if path.parent.as_posix() in (".", "configs") and path.name.removesuffix(".py") in known:
+        return known[path.name.removesuffix(".py")]
+    raise InputError(
+        f"There is no config file {name!r}, and no shipped config of that name.{did_you_mean(path.stem, known)} "
+        f"Shipped: {', '.join(known)}."
+    )
+
+
+def _read(path: pathlib.Path, depth: int = 0) -> dict[str, Any]:
+    try:
+        settings = runpy.run_path(str(path))["get_config"]()
+    except Exception as error:  # The file is the user's own program, and may raise anything.
+        raise InputError(
+            f"The config {path} failed ({type(error).__name__}: {error}). "
+            "A config is a Python file whose get_config() returns a dict."
+        ) from error
+    if not isinstance(settings, Mapping):
+        raise InputError(f"get_config() in {path} must return a dict, not {type(settings).__name__}.")
+    flat = flatten(settings)
+    if "extends" not in flat:
+        return flat
+    if depth == _MAX_EXTENDS:
+        raise InputError(f"The config {path} extends itself. Make 'extends' name another config.")
+    return _read(_find(str(flat.pop("extends")), path.parent), depth + 1) | flat
+
+
+def _readings(value: Any) -> list[Any]:
+    """Returns what a typed value may mean, in the order in which to try them."""
+    if not isinstance(value, Typed):
+        return [value]
+    readings: list[Any] = [None] if value.lower() in ("none", "null") else []
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            readings.append(parse(value))
+        except (ValueError, SyntaxError):
+            continue
+    return [*readings, str(value), [part.strip() for part in value.strip("[]()").split(",") if part.strip()]]
+
+
+def _checked(key: str, annotation: Any, value: Any) -> Any:
+    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)
+    problems = []
+    for reading in _readings(value):
+        try:
+            return adapter.validate_python(reading)
+        except pydantic.ValidationError as error:
+            problems.append(error.errors()[0]["msg"])
+    raise InputError(f"{key} cannot be {str(value)!r}: {problems[0][0].lower()}{problems[0][1:]}.")
+
+
+def build(settings: Mapping[str, Any]) -> Config:
+    """Checks nested or dotted settings and fills in the defaults."""
+    flat = flatten(settings)
+    name = flat.get("model.name")
+    model = model_config_class(str(name) if isinstance(name, str) else name)
+    sections = {"model": model, **_SECTIONS}
+    if not model.reads_history:
+        del sections["persona"]
+    types = {field.name: field.type for field in dataclasses.fields(Config) if field.name in ("name", "seed")}
+    for section, kind in sections.items():
+        types |= {f"{section}.{field.name}": field.type for field in dataclasses.fields(kind)}
+    values: dict[str, dict[str, Any]] = {section: {} for section in ("", *sections)}
+    for key, value in flat.items():
+        if key not in types:
+            same_ending = [known for known in types if known.rpartition(".")[2] == key.rpartition(".")[2]]
+            hint = f" Did you mean {same_ending[0]!r}?" if len(same_ending) == 1 else did_you_mean(key, types)
+            raise InputError(f"{key!r} is not a config key of the model {name!r}.{hint} docs/configs.md lists them.")
+        section, _, field = key.rpartition(".")
+        values[section][field] = _checked(key, types[key], value)
+    if not values["grounding"]:
+        del sections["grounding"]
+    return Config(**values[""], **{section: kind(**values[section]) for section, kind in sections.items()})
+
+
+def load_config(source: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> Config:
+    """`source` is a config file, the name of a shipped one, or the settings themselves."""
+    if isinstance(source, Mapping):
+        flat = flatten(source)
+        if "extends" in flat:
+            flat = _read(_find(str(flat.pop("extends")), pathlib.Path())) | flat
+    else:
+        path = _find(os.fspath(source), pathlib.Path())
+        flat = _read(path) | {"name": path.stem}
+    return build(flat | flatten(settings or {}))
+
+
+def changed(config: Config, settings: Mapping[str, Any]) -> Config:
+    return build(keys_of(config) | flatten(settings))
+
+
+def differences(first: Config, second: Config, except_for: tuple[str, ...]) -> list[str]:
+    """Describes each key that differs, leaving out those that start with one of `except_for`."""
+    before, after = keys_of(first), keys_of(second)
+    keys = [key for key in before | after if before.get(key) != after.get(key) and not key.startswith(except_for)]
+    return [f"{key} ({before.get(key)!r}, now {after.get(key)!r})" for key in keys]

@@ -1,0 +1,138 @@
+"""Every config key outside `model`, with its default. docs/configs.md describes them."""
+
+import dataclasses
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from exrec_jax.errors import InputError
+from exrec_jax.models.interface import Count, ModelConfig, Share, Weight
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Whole = Annotated[int, Field(ge=0, lt=2**31)]
+Optimizer = Literal["sgd", "adamw"]
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig:
+    path: str | None = None
+    split_index: Count | None = None
+    max_words: Annotated[int, Field(gt=1, le=200)] = 15
+    max_tokens: Annotated[int, Field(gt=1, le=400)] = 24
+    vocabulary_size: Count = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class PersonaConfig:
+    query: Literal["history", "oracle"] = "history"
+    encoder: str = "auto"
+    sentences: Annotated[int, Field(gt=0, le=50)] = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    batch_size: Count = 128
+    max_epochs: Count = 100
+    max_steps: Count | None = None
+    optimizer: Optimizer = "sgd"
+    learning_rate: Positive = 1.0
+    weight_decay: Weight = 0.0
+    clip_norm: Positive | None = 1.0
+    warmup_steps: Whole = 0
+    decay: Literal["none", "linear"] = "none"
+    table_optimizer: Optimizer | None = None
+    table_learning_rate: Positive | None = None
+    table_weight_decay: Weight = 0.0
+    id_dropout: Share = 0.01
+    plateau_factor: Annotated[float, Field(gt=0, le=1)] = 0.8
+    plateau_limit: Count = 10
+    plateau_reference: Literal["best", "previous"] = "best"
+    plateau_threshold: Share = 0.0
+    accumulation_steps: Count = 1
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    checkpoint_every_steps: Count = 1000
+    log_every_steps: Count = 50
+    tensorboard: bool = True
+    profile: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodeConfig:
+    sampler: Literal["greedy", "beam", "sample", "diffusion"] = "greedy"
+    block_repeats: bool = False
+    beam_size: Annotated[int, Field(gt=0, le=64)] = 4
+    samples: Annotated[int, Field(gt=0, le=64)] = 1
+    temperature: Positive = 0.8
+    top_k: Count = 40
+    diffusion_steps: Count = 50
+    diffusion_update: Literal["ddpm", "ddim"] = "ddpm"
+    diffusion_estimate: Literal["expected", "nearest"] = "nearest"
+    diffusion_temperature: Positive = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class GroundingConfig:
+    quote: bool = True
+    plans: Annotated[int, Field(gt=0, le=32)] = 4
+    specificity: Weight = 1.0
+    fluency: Weight = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class EvalConfig:
+    keywords: Literal["auto", "given", "none"] = "auto"
+    rating: Literal["predicted", "given"] = "predicted"
+    protocol: Literal["peter", "standard"] = "peter"
+    extras: tuple[Literal["meteor", "relevance", "polarity", "subjectivity", "grammar"], ...] = ()
+    batch_size: Count = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardingConfig:
+    mode: Literal["data", "fsdp"] = "data"
+    multihost: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    model: ModelConfig
+    name: str = "run"
+    seed: Whole = 0
+    data: DataConfig = DataConfig()
+    persona: PersonaConfig | None = None
+    train: TrainConfig = TrainConfig()
+    decode: DecodeConfig = DecodeConfig()
+    grounding: GroundingConfig | None = None
+    eval: EvalConfig = EvalConfig()
+    sharding: ShardingConfig = ShardingConfig()
+
+    def __post_init__(self) -> None:
+        if self.decode.sampler == "diffusion" and not getattr(self.model, "diffusion", False):
+            raise InputError(
+                "decode.sampler='diffusion' needs a model trained with noise, such as small_diffusion. "
+                "For this one choose greedy, beam or sample."
+            )
+        if self.eval.keywords == "given" and self.model.keywords == "none":
+            raise InputError("eval.keywords='given' needs a model that was trained with them: set model.keywords.")
+        if self.eval.rating == "given" and not self.model.reads_rating:
+            raise InputError(f"eval.rating='given' has no use: this {self.model.name} model is not told a rating.")
+        if self.grounding and (self.model.keywords == "none" or not self.model.reads_rating):
+            raise InputError(
+                "grounding needs a model that is told a feature and a rating. Start from the config small_grounded."
+            )
+
+    @property
+    def oracle(self) -> bool:
+        return self.persona is not None and self.persona.query == "oracle"
+
+    @property
+    def given_keywords(self) -> tuple[str, ...]:
+        """The columns of a held-out row that scoring passes as keywords."""
+        always_had_them = self.model.keyword_dropout == 0 and self.grounding is None
+        given = self.eval.keywords == "given" or (self.eval.keywords == "auto" and always_had_them)
+        return self.model.keyword_columns if given else ()
+
+    @property
+    def sees(self) -> list[str]:
+        """What the model is given of a held-out row itself."""
+        return ["rating"] * (self.eval.rating == "given") + list(self.given_keywords) + ["reference"] * self.oracle

@@ -1,0 +1,60 @@
+"""Decoding by the reverse diffusion chain, from pure noise to words (Diffusion-EXR, section 3.2.1)."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from exrec_jax.data.tokenizers import PAD
+from exrec_jax.decoding.search import IMPOSSIBLE, Candidates, Rules
+
+Denoise = Callable[[Float[Array, "B L D"], Int[Array, " B"]], Float[Array, "B L V"]]
+
+
+def own_evidence(x_t: Float[Array, "B L D"], gamma: Array, vectors: Float[Array, "V D"]) -> Float[Array, "B L V"]:
+    """log N(x_t; sqrt(gamma) e_w, (1 - gamma) I) for each word w, up to a constant."""
+    return (jnp.sqrt(gamma) * x_t @ vectors.T - gamma / 2 * (vectors**2).sum(-1)) / (1 - gamma)
+
+
+def step_back(x_t: Array, x0: Array, gamma: Array, earlier: Array, noise: Array, eta: float) -> Array:
+    """Draws X at the time of signal `earlier` (Song et al., 2021, Eq. 12): eta = 1 is DDPM and eta = 0 is DDIM."""
+    variance = eta**2 * (1 - earlier) / (1 - gamma) * (1 - gamma / earlier)
+    direction = (x_t - jnp.sqrt(gamma) * x0) / jnp.sqrt(1 - gamma)
+    kept = jnp.sqrt(jnp.maximum(1 - earlier - variance, 0))
+    return jnp.sqrt(earlier) * x0 + kept * direction + jnp.sqrt(variance) * noise
+
+
+def reverse_chain(
+    denoise: Denoise,
+    vectors: Float[Array, "V D"],
+    gammas: Float[Array, " T"],
+    keys: PRNGKeyArray,
+    rules: Rules,
+    *,
+    steps: int,
+    eta: float,
+    nearest: bool,
+    temperature: float,
+) -> Candidates:
+    last = len(gammas) - 1
+    times = np.linspace(last, 0, min(steps, last) + 1).round().astype(np.int32)
+    barred = rules.barred(len(vectors), jnp.arange(rules.max_tokens))
+
+    def noise(t: Array) -> Float[Array, "B L D"]:
+        shape = (rules.max_tokens, vectors.shape[1])
+        return jax.vmap(lambda key: jax.random.normal(jax.random.fold_in(key, t), shape))(keys)
+
+    def advance(x_t: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        t, earlier = pair
+        # The model predicts a word from the words before it, so the word's own noisy vector is weighed in here.
+        logits = denoise(x_t, jnp.full(len(keys), t)) / temperature + own_evidence(x_t, gammas[t], vectors)
+        logits = jnp.where(barred, IMPOSSIBLE, logits)
+        words = logits.argmax(-1)
+        x0 = vectors[words] if nearest else jax.nn.softmax(logits) @ vectors
+        return step_back(x_t, x0, gammas[t], gammas[earlier], noise(earlier), eta), words
+
+    tokens = jax.lax.scan(advance, noise(jnp.asarray(last)), (times[:-1], times[1:]))[1][-1]
+    ends = tokens == rules.eos
+    return Candidates(jnp.where(jnp.cumsum(ends, 1) - ends > 0, PAD, tokens)[:, None], jnp.zeros((len(keys), 1)))

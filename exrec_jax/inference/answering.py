@@ -1,0 +1,69 @@
+"""From requests to explanations: conditions, candidates, a choice among them, and evidence."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from exrec_jax.data.history import UNKNOWN
+from exrec_jax.inference.conditions import ConditionBuilder
+from exrec_jax.inference.evidence import find_evidence, is_quote
+from exrec_jax.inference.requests import Explanation, Request
+from exrec_jax.inference.writer import Writer
+from exrec_jax.runs.trained import Trained
+
+
+class Answer(NamedTuple):
+    explanation: Explanation
+    predicted_rating: float | None
+
+
+class Chooser(Protocol):
+    def choose(
+        self, requests: Sequence[Request], references: pa.ChunkedArray | None
+    ) -> tuple[list[str], np.ndarray | None]:
+        """Returns a text and a predicted rating for each request."""
+
+    def rate(self, user: str, items: Sequence[str]) -> np.ndarray: ...
+
+
+class Likeliest:
+    """Takes the candidate that the model itself finds likeliest, word for word."""
+
+    def __init__(self, builder: ConditionBuilder, writer: Writer) -> None:
+        self._builder, self._writer = builder, writer
+
+    def choose(
+        self, requests: Sequence[Request], references: pa.ChunkedArray | None
+    ) -> tuple[list[str], np.ndarray | None]:
+        drafts, ratings = self._writer.write(self._builder.build(requests, references=references))
+        return [max(row, key=lambda draft: draft.score).text for row in drafts], ratings
+
+    def rate(self, user: str, items: Sequence[str]) -> np.ndarray:
+        return self._writer.rate(self._builder.build(Request(user, item) for item in items))
+
+
+class Answerer:
+    def __init__(self, trained: Trained, builder: ConditionBuilder, bulk: bool) -> None:
+        self._config, self._history = trained.config, trained.assets.history
+        self.chooser: Chooser = Likeliest(builder, Writer(trained, bulk))
+
+    def answer(self, requests: Sequence[Request], references: pa.ChunkedArray | None = None) -> list[Answer]:
+        texts, ratings = self.chooser.choose(requests, references)
+        predictions = [None] * len(requests) if ratings is None else ratings.tolist()
+        return list(map(self._finish, requests, texts, predictions))
+
+    def _finish(self, request: Request, text: str, predicted: float | None) -> Answer:
+        history = self._history
+        user, item = history.users.number(request.user), history.items.number(request.item)
+        sentences = history.values("text", history.items.rows(item))
+        asked = request.rating is not None and self._config.model.reads_rating
+        explanation = Explanation(
+            text=text,
+            rating=request.rating if asked else predicted,
+            evidence=find_evidence(text, sentences, history),
+            cold_start=UNKNOWN in (user, item),
+            quote=is_quote(text, sentences, self._config.data.max_words),
+        )
+        return Answer(explanation, predicted)

@@ -1,0 +1,47 @@
+"""A model's mean loss terms on held-out rows."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from exrec_jax import sharding
+from exrec_jax.data.batches import Condition, Conditions, Target, Targets, budget_for, deal
+from exrec_jax.models.interface import Terms
+from exrec_jax.models.network import Network, Weights
+
+
+def weighted(means: Mapping[str, Any], weights: Mapping[str, float]) -> Any:
+    return sum(weight * means[name] for name, weight in weights.items())
+
+
+def mean_terms(batches: list[Terms]) -> dict[str, float]:
+    """Fetches the terms of several batches from the devices, and divides their sums by their counts."""
+    sums = jax.tree.map(lambda *parts: np.sum(parts, dtype=np.float64), *jax.device_get(batches))
+    return {name: float(term.total / max(term.count, 1)) for name, term in sums.items()}
+
+
+def _terms(network: Network, weights: Weights, condition: Condition, target: Target, number: jax.Array) -> Terms:
+    call, condition = network.bind(weights, condition)
+    # The noise is the same at every validation, since the result drives the learning rate.
+    return call("loss", condition, target, jax.random.key(number), False)
+
+
+class LossMeter:
+    def __init__(self, network: Network, mesh: Any, batch_size: int) -> None:
+        self._mesh, self._batch_size = mesh, -(-batch_size // mesh.size) * mesh.size
+        self._terms = jax.jit(functools.partial(_terms, network), out_shardings=sharding.replicated(mesh))
+
+    def __call__(self, weights: Weights, conditions: Conditions, targets: Targets) -> dict[str, float]:
+        """Returns each term's mean. "inference_text" is the text's loss as generation meets it."""
+        mesh = self._mesh
+        batches = deal((targets.lengths(), conditions.history_lengths()), self._batch_size, np.random.default_rng(0))
+        budget, terms = budget_for(batches, mesh.size, conditions, targets), []
+        for number, rows in enumerate(sharding.own_rows(batches, mesh)):
+            batch = sharding.put_batch((conditions.take(rows, budget), targets.take(rows)), mesh)
+            terms.append(self._terms(weights, *batch, np.uint32(number)))
+            sharding.keep_pace(terms[-1], mesh)
+        means = mean_terms(terms)
+        return {"inference_text": means["text"], **means}

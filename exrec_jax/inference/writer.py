@@ -1,0 +1,105 @@
+"""Runs a model and a sampler over conditions, in compiled batches of a few fixed sizes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from exrec_jax import sharding
+from exrec_jax.config.schema import DecodeConfig
+from exrec_jax.data.batches import Budget, Condition, Conditions, budget_for, in_order
+from exrec_jax.decoding import search
+from exrec_jax.decoding.reverse_chain import reverse_chain
+from exrec_jax.models.network import Network, Weights
+from exrec_jax.runs.trained import Trained
+from exrec_jax.text import cut
+
+# A request is padded to the next of these sizes, so that a server compiles each once, when it warms up.
+BATCH_SIZES = (1, 8, 32)
+
+
+class Draft(NamedTuple):
+    """A candidate text, its tokens' mean log-probability, and whether it ended before the length limit."""
+
+    text: str
+    score: float
+    ended: bool
+
+
+def generate(
+    network: Network, decode: DecodeConfig, never: tuple[int, ...], weights: Weights, condition: Condition
+) -> tuple[search.Candidates, jax.Array | None]:
+    """Returns candidates for each row and, if the model predicts them, ratings."""
+    call, condition = network.bind(weights, condition)
+    facts, rows = network.facts, len(condition.user)
+    rules = search.Rules(facts.bos, facts.eos, facts.max_tokens, never, decode.block_repeats)
+    memory, carry = call("start", condition)
+    step, keys = functools.partial(call, "step"), jax.vmap(jax.random.key)(condition.seed)
+    if decode.sampler == "greedy":
+        candidates = search.greedy(step, memory, carry, rows, rules)
+    elif decode.sampler == "beam":
+        candidates = search.beam(step, memory, carry, rows, rules, decode.beam_size)
+    elif decode.sampler == "sample":
+        candidates = search.sample(step, memory, carry, keys, rules, decode.samples, decode.temperature, decode.top_k)
+    else:
+        candidates = reverse_chain(
+            functools.partial(call, "denoise", memory),
+            call("word_vectors"),
+            call("signal"),
+            keys,
+            rules,
+            steps=decode.diffusion_steps,
+            eta=1.0 if decode.diffusion_update == "ddpm" else 0.0,
+            nearest=decode.diffusion_estimate == "nearest",
+            temperature=decode.diffusion_temperature,
+        )
+    return candidates, call("rate", condition) if network.config.predicts_rating else None
+
+
+def _rate(network: Network, weights: Weights, condition: Condition) -> jax.Array:
+    call, condition = network.bind(weights, condition)
+    return call("rate", condition)
+
+
+class Writer:
+    """With `bulk`, batches have the config's evaluation size and skip padding, which suits a whole split."""
+
+    def __init__(self, trained: Trained, bulk: bool) -> None:
+        self._trained, self._bulk = trained, bulk
+        compile_ = functools.partial(jax.jit, out_shardings=sharding.replicated(trained.mesh))
+        never = trained.assets.tokenizer.never_generated
+        self._generate = compile_(functools.partial(generate, trained.network, trained.config.decode, never))
+        self._rate = compile_(functools.partial(_rate, trained.network))
+
+    def _map(self, function: Callable[..., Any], conditions: Conditions) -> Any:
+        mesh, count = self._trained.mesh, len(conditions)
+        if self._bulk:
+            batches = in_order(count, -(-self._trained.config.eval.batch_size // mesh.size) * mesh.size)
+            budget = budget_for(batches, mesh.size, conditions, None)
+        else:
+            batches, budget = in_order(count, next((n for n in BATCH_SIZES if n >= count), BATCH_SIZES[-1])), Budget()
+        outputs = []
+        for rows in tqdm(batches, desc="writing", delay=2, leave=False, disable=None if self._bulk else True):
+            condition = sharding.put_batch(conditions.take(sharding.own_rows(rows, mesh), budget), mesh)
+            outputs.append(jax.device_get(function(self._trained.weights, condition)))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
+
+    def write(self, conditions: Conditions) -> tuple[list[list[Draft]], np.ndarray | None]:
+        (tokens, scores), ratings = self._map(self._generate, conditions)
+        tokenizer, limit = self._trained.assets.tokenizer, self._trained.config.data.max_words
+
+        def draft(candidate: list[int], score: float) -> Draft:
+            text = tokenizer.decode(candidate)
+            return Draft(cut(text, limit), score, tokenizer.eos in candidate and len(text.split()) <= limit)
+
+        drafts = [list(map(draft, row.tolist(), values.tolist())) for row, values in zip(tokens, scores, strict=True)]
+        return drafts, None if ratings is None else self._in_range(ratings)
+
+    def rate(self, conditions: Conditions) -> np.ndarray:
+        return self._in_range(self._map(self._rate, conditions))
+
+    def _in_range(self, ratings: np.ndarray) -> np.ndarray:
+        return ratings.astype(np.float64).clip(*self._trained.assets.history.rating_range)

@@ -1,0 +1,58 @@
+"""GPT-2 with a key-value cache and a prefix of arbitrary vectors."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from exrec_jax.data.batches import Budget
+from exrec_jax.layers.output import Words
+from exrec_jax.layers.packing import Layout
+from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal
+
+
+def gpt2_architecture(
+    layers: int, width: int, heads: int, feed_forward: int, dropout: float, dtype: str, epsilon: float = 1e-5
+) -> Architecture:
+    return Architecture(layers, width, heads, feed_forward, dropout, "gelu_tanh", True, epsilon, dtype=dtype)
+
+
+class GPT2(nn.Module):
+    """A masked place in the prefix takes no position, so a row reads the same however its prefix is padded."""
+
+    shape: Architecture
+    vocabulary: int
+    max_positions: int
+
+    def setup(self) -> None:
+        self.words = Words(self.vocabulary, self.shape.width, use_bias=False, limit=0.1)
+        self.positions = self.param("positions", nn.initializers.normal(0.02), (self.max_positions, self.shape.width))
+        self.stack = Transformer(self.shape)
+
+    def _placed(self, x: Float[Array, "B L D"], mask: Bool[Array, "B L"]) -> Float[Array, "B L D"]:
+        return x + jnp.take(self.positions, jnp.cumsum(mask, 1) - 1, axis=0, mode="clip")
+
+    def __call__(
+        self,
+        prefix: Float[Array, "B P D"],
+        prefix_mask: Bool[Array, "B P"],
+        tokens: Int[Array, "B L"],
+        budget: Budget,
+        seed: Array | None = None,
+    ) -> Float[Array, "B L D"]:
+        """Returns the last layer's state at each of `tokens`; `self.words` turns it into logits or a loss."""
+        rows, length = prefix_mask.shape
+        mask = jnp.concatenate([prefix_mask, tokens >= 0], 1)
+        capacity = None if budget.words is None else budget.words + length * rows // budget.groups
+        layout = Layout.of(mask, budget.groups, capacity, seed)
+        x = self._placed(jnp.concatenate([prefix, self.words.embed(tokens)], 1), mask)
+        return layout.unpack(self.stack(layout.pack(x), layout, causal(mask.shape[1]))[0])[:, length:]
+
+    def start(self, prefix: Float[Array, "B P D"], mask: Bool[Array, "B P"], room: int) -> Cache:
+        layout = Layout.of(mask)
+        layers = self.stack(layout.pack(self._placed(prefix, mask)), layout, causal(mask.shape[1]))[1]
+        return Cache.after(layers, mask, room)
+
+    def step(self, cache: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:
+        x = self.words.embed(token) + jnp.take(self.positions, cache.mask.sum(1), axis=0, mode="clip")
+        hidden, cache = self.stack.step(x, cache)
+        return self.words.logits(hidden), cache

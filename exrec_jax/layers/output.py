@@ -1,0 +1,102 @@
+"""The word embedding and output layer, with a cross-entropy that never holds all of a batch's logits."""
+
+import functools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from exrec_jax.data.batches import Budget
+from exrec_jax.layers.packing import Layout
+
+
+def symmetric_uniform(limit: float) -> Any:
+    return lambda key, shape, dtype=jnp.float32: jax.random.uniform(key, shape, dtype, -limit, limit)
+
+
+def _logits(hidden: Float[Array, "... D"], weights: Float[Array, "V D"], bias: Float[Array, " V"]) -> Array:
+    return jnp.einsum("...d,vd->...v", hidden, weights.astype(hidden.dtype), preferred_element_type=jnp.float32) + bias
+
+
+def _chunked(hidden: Array, words: Array, vocabulary: int) -> tuple[Array, Array]:
+    # Small enough to stay near a CPU's cache; large enough to fill an accelerator.
+    logits_at_once = 2**23 if jax.default_backend() == "cpu" else 2**26
+    chunks = -(-len(words) * vocabulary // logits_at_once)
+    extra = -len(words) % chunks
+    hidden, words = jnp.pad(hidden, ((0, extra), (0, 0))), jnp.pad(words, (0, extra), constant_values=-1)
+    return hidden.reshape(chunks, -1, hidden.shape[-1]), words.reshape(chunks, -1)
+
+
+def _loss_and_slope(logits: Float[Array, "N V"], words: Int[Array, " N"]) -> tuple[Array, Array]:
+    """Returns the summed loss and its gradient with respect to the logits."""
+    real = words >= 0
+    top = logits.max(-1, keepdims=True)
+    odds = jnp.exp(logits - top)
+    total = odds.sum(-1, keepdims=True)
+    chosen = jnp.take_along_axis(logits, jnp.maximum(words, 0)[:, None], 1)
+    slope = odds * (real[:, None] / total) - (words[:, None] == jnp.arange(logits.shape[-1]))
+    return jnp.where(real, (jnp.log(total) + top - chosen)[:, 0], 0).sum(), slope
+
+
+@jax.custom_vjp
+def summed_cross_entropy(
+    hidden: Float[Array, "N D"], weights: Float[Array, "V D"], bias: Float[Array, " V"], words: Int[Array, " N"]
+) -> Float[Array, ""]:
+    """Sums -log softmax(W h + b)[word] over the words that are not padding, a chunk of rows at a time."""
+    chunks = _chunked(hidden, words, len(weights))
+    return jax.lax.map(lambda chunk: _loss_and_slope(_logits(chunk[0], weights, bias), chunk[1])[0], chunks).sum()
+
+
+def _forward(hidden: Array, weights: Array, bias: Array, words: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+    """Takes the gradients while a chunk's logits are at hand, so that they are neither kept nor computed twice."""
+
+    def visit(sums: tuple[Array, Array], chunk: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        loss, slope = _loss_and_slope(_logits(chunk[0], weights, bias), chunk[1])
+        for_bias, slope = slope.sum(0), slope.astype(hidden.dtype)
+        for_weights = jnp.einsum("nd,nv->dv", chunk[0], slope, preferred_element_type=jnp.float32)
+        return (sums[0] + for_weights, sums[1] + for_bias), (loss, slope @ weights.astype(hidden.dtype))
+
+    zeros = (jnp.zeros_like(weights.T), jnp.zeros_like(bias))
+    (for_weights, for_bias), (losses, for_hidden) = jax.lax.scan(visit, zeros, _chunked(hidden, words, len(weights)))
+    return losses.sum(), (for_hidden.reshape(-1, hidden.shape[-1])[: len(hidden)], for_weights.T, for_bias)
+
+
+summed_cross_entropy.defvjp(_forward, lambda slopes, scale: (*((s * scale).astype(s.dtype) for s in slopes), None))
+
+
+def bag_of_words_loss(logits: Float[Array, "B V"], words: Int[Array, "B L"]) -> Float[Array, ""]:
+    """Sums -log p(word) over each row's own words, under one distribution for the row."""
+    chosen = jnp.take_along_axis(jax.nn.log_softmax(logits), jnp.maximum(words, 0), 1)
+    return -jnp.where(words >= 0, chosen, 0).sum()
+
+
+class Words(nn.Module):
+    """Word vectors in, word scores out. `output_width` gives the output a matrix of its own; None ties the two."""
+
+    size: int
+    width: int
+    output_width: int | None = None
+    use_bias: bool = True
+    limit: float = 0.1
+
+    def setup(self) -> None:
+        matrix = functools.partial(self.param, init_fn=symmetric_uniform(self.limit))
+        self.embedding = matrix("embedding", shape=(self.size, self.width))
+        tied = self.output_width is None
+        self.output = self.embedding if tied else matrix("output", shape=(self.size, self.output_width))
+        self.bias = self.param("bias", nn.initializers.zeros, (self.size,)) if self.use_bias else jnp.zeros(self.size)
+
+    def embed(self, tokens: Int[Array, "..."]) -> Float[Array, "... D"]:
+        return jnp.take(self.embedding, tokens, axis=0, mode="clip")
+
+    def logits(self, hidden: Float[Array, "... D"]) -> Float[Array, "... V"]:
+        return _logits(hidden, self.output, self.bias)
+
+    def loss(self, hidden: Float[Array, "B L D"], words: Int[Array, "B L"], budget: Budget) -> Float[Array, ""]:
+        """Sums the cross-entropy of the real words. Each device works through its own rows."""
+        layout = Layout.of(words >= 0, budget.groups, budget.words)
+        hidden = layout.pack(hidden).reshape(budget.groups, -1, hidden.shape[-1])
+        words = (layout.pack(words + 1) - 1).reshape(budget.groups, -1)
+        return jax.vmap(summed_cross_entropy, (0, None, None, 0))(hidden, self.output, self.bias, words).sum()

@@ -1,0 +1,69 @@
+"""Att2Seq (Dong et al., 2017), without attention, as in this field's tables: user and item start an LSTM."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from exrec_jax.data.batches import Condition, Target
+from exrec_jax.layers.dropout import Dropout, dropout_seed
+from exrec_jax.layers.output import Words
+from exrec_jax.layers.recurrent import unroll
+from exrec_jax.models.interface import Count, Facts, Model, ModelConfig, Share, Stage, Table, Terms, per_word
+
+
+@dataclasses.dataclass(frozen=True)
+class Att2SeqConfig(ModelConfig):
+    id_width: Count = 64
+    width: Count = 512
+    layers: Count = 2
+    dropout: Share = 0.2
+    tie_embeddings: bool = False
+
+    @property
+    def predicts_rating(self) -> bool:
+        return False
+
+    def build(self, facts: Facts, dtype: str) -> Model:
+        return Att2Seq(self, facts, dtype)
+
+    def tables(self, facts: Facts) -> dict[str, Table]:
+        return {"user": Table("user", self.id_width), "item": Table("item", self.id_width)}
+
+    def stages(self) -> tuple[Stage, ...]:
+        return (Stage("text", weights={"text": 1}, watched={"text": 1}),)
+
+
+class Att2Seq(Model):
+    def setup(self) -> None:
+        config = self.config
+        self.words = Words(self.facts.vocabulary, config.width, None if config.tie_embeddings else config.width)
+        self.encoder = nn.Dense(config.layers * config.width)
+        self.cell = [nn.OptimizedLSTMCell(config.width, dtype=self.dtype) for _ in range(config.layers)]
+        self.drop_inputs, self.drop_outputs = Dropout(config.dropout), Dropout(config.dropout)
+
+    def start(self, condition: Condition) -> tuple[None, Any]:
+        encoded = jnp.tanh(self.encoder(jnp.concatenate([condition.vectors["user"], condition.vectors["item"]], -1)))
+        return None, [(jnp.zeros_like(hidden), hidden) for hidden in jnp.split(encoded, self.config.layers, -1)]
+
+    def advance(self, carry: Any, x: Float[Array, "B D"]) -> tuple[Any, Float[Array, "B D"]]:
+        after = []
+        for cell, state in zip(self.cell, carry, strict=True):
+            state, x = cell(state, x)
+            after.append(state)
+        return after, x
+
+    def step(self, memory: None, carry: Any, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
+        carry, hidden = self.advance(carry, self.words.embed(token))
+        return self.words.logits(hidden), carry
+
+    def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
+        seed = dropout_seed(key, train)
+        x = self.drop_inputs(self.words.embed(self.shifted(target)), seed)
+        hidden = self.drop_outputs(unroll(self, Att2Seq.advance, self.start(condition)[1], x), seed)
+        return {"text": per_word(self.words.loss(hidden, target.words, condition.budget), target.words)}
+
+
+CONFIG = Att2SeqConfig

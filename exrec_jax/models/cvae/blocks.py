@@ -1,0 +1,87 @@
+"""Spectrally normalised transformation blocks, and the three networks that are stacks of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+class Gaussian(NamedTuple):
+    mean: Float[Array, "B Z"]
+    log_deviation: Float[Array, "B Z"]
+
+    def at(self, noise: Float[Array, "B Z"]) -> Float[Array, "B Z"]:
+        return self.mean + jnp.exp(self.log_deviation) * noise
+
+
+def _unit(x: Array) -> Array:
+    return x * jax.lax.rsqrt((x * x).sum() + 1e-24)
+
+
+class SpectralDense(nn.Module):
+    """f(x) = SN(W) GELU(x) + b. Training makes one power iteration for each call; at inference its vector is fixed."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
+        shape = (x.shape[-1], self.features)
+        # Variance 1 / (sqrt(m) + sqrt(n))^2 starts the largest singular value near 1.
+        kernel = self.param("kernel", nn.initializers.normal(1 / (shape[0] ** 0.5 + shape[1] ** 0.5)), shape)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        right = self.variable("state", "singular_vector", lambda: _unit(jnp.ones(self.features)))
+        fixed = jax.lax.stop_gradient(kernel)
+        if self.is_mutable_collection("state"):
+            right.value = _unit((fixed @ right.value) @ fixed)
+        # |W v| is the usual estimate u'Wv, and has its gradient u v'.
+        return nn.gelu(x) @ kernel / jnp.linalg.norm(kernel @ right.value) + bias
+
+
+class TransformationBlock(nn.Module):
+    """TB (Eqs. 4 and 5), with the inner width d2 equal to the output's."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
+        inner = x
+        for width in (self.features, self.features, x.shape[-1], x.shape[-1]):
+            inner = SpectralDense(width)(inner)
+        return SpectralDense(self.features)(nn.LayerNorm()(inner + x))
+
+
+class LatentEncoder(nn.Module):
+    """The recognition network (Eqs. 6 and 7) or the prior network (Eq. 8)."""
+
+    width: int
+    plain_widths: Sequence[int]
+    latent_widths: Sequence[int]
+
+    @nn.compact
+    def __call__(self, inputs: Float[Array, "B I"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
+        hidden, groups = nn.Dense(self.width)(inputs), []
+        for width in self.plain_widths:
+            hidden = TransformationBlock(width)(hidden)
+        for width in self.latent_widths:
+            mean, log_deviation, hidden = jnp.split(TransformationBlock(3 * width)(hidden), 3, -1)
+            # Spectral norm keeps the means within about a unit, so noise of deviation 1 would drown them at the start.
+            groups.append(Gaussian(mean, log_deviation - 2))
+        return hidden, groups
+
+
+class Reconstruction(nn.Module):
+    """The encoder's mirror: adds each latent group, the last first (Eq. 15), then widens to a token (Eq. 16)."""
+
+    width: int
+    plain_widths: Sequence[int]
+    latent_widths: Sequence[int]
+
+    @nn.compact
+    def __call__(self, signal: Float[Array, "B H"], latents: Sequence[Array]) -> Float[Array, "B D"]:
+        hidden, waiting = signal, list(latents)
+        for width in reversed((self.width, *self.plain_widths, *self.latent_widths[:-1])):
+            hidden = TransformationBlock(width)(hidden + waiting.pop() if waiting else hidden)
+        return hidden

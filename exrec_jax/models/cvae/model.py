@@ -1,0 +1,213 @@
+"""The CVAE's settings and its objective (Eq. 17)."""
+
+import dataclasses
+from typing import Annotated, ClassVar, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import Field
+
+from exrec_jax.data.batches import Condition, Target
+from exrec_jax.layers.dropout import Dropout, dropout_seed
+from exrec_jax.layers.gpt2 import GPT2, gpt2_architecture
+from exrec_jax.layers.output import bag_of_words_loss
+from exrec_jax.layers.packing import Layout
+from exrec_jax.layers.rating import RatingEmbedding, RatingHead
+from exrec_jax.layers.transformer import Architecture, Cache, Transformer, sinusoids
+from exrec_jax.models.cvae import losses
+from exrec_jax.models.cvae.blocks import Gaussian, LatentEncoder, Reconstruction
+from exrec_jax.models.interface import (
+    Count,
+    Facts,
+    Model,
+    ModelConfig,
+    Share,
+    Stage,
+    Table,
+    Terms,
+    Weight,
+    per_row,
+    per_word,
+    require_even_heads,
+)
+from exrec_jax.models.prefixed_gpt2 import PrefixedGPT2, lower_layers
+
+
+@dataclasses.dataclass(frozen=True)
+class CvaeConfig(ModelConfig):
+    width: Count = 768
+    heads: Count = 12
+    layers: Count = 2
+    encoder_layers: Count = 2
+    feed_forward: Count = 3072
+    dropout: Share = 0.1
+    plain_widths: tuple[Count, ...] = (384, 192, 96)
+    latent_widths: Annotated[tuple[Count, ...], Field(min_length=1)] = (48, 24, 12)
+    pretrained: str | None = None
+    frozen_layers: Annotated[int, Field(ge=0)] = 0
+    disentanglement: Literal["fdis", "total_correlation", "none"] = "fdis"
+    regulariser: Literal["css", "simcse", "contrastive", "none"] = "css"
+    alpha: Weight = 0.5
+    beta: Weight = 1.0
+    gamma: Weight = 0.8
+    epsilon: Annotated[float, Field(gt=0, le=1)] = 0.1
+    disentanglement_weight: Weight = 0.05
+    free_nats: Weight = 0.5
+    rating_weight: Weight = 1.0
+    sample_prior: bool = False
+
+    reads_keywords: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_even_heads(self.width, self.heads)
+
+    @property
+    def reads_rating(self) -> bool:
+        return True
+
+    @property
+    def pretrained_gpt2(self) -> str | None:
+        return self.pretrained
+
+    def build(self, facts: Facts, dtype: str) -> Model:
+        return Cvae(self, facts, dtype)
+
+    def tables(self, facts: Facts) -> dict[str, Table]:
+        return {"user": Table("user", self.width, 0.02), "item": Table("item", self.width, 0.02)}
+
+    def stages(self) -> tuple[Stage, ...]:
+        weights = {"text": 1.0, "rating": self.rating_weight, "kl": self.alpha}
+        if self.disentanglement != "none":
+            weights[self.disentanglement] = self.disentanglement_weight
+        if self.regulariser == "css":
+            weights |= dict.fromkeys(("prior_words", "recognition_words", "word_kl"), self.beta * self.gamma)
+        elif self.regulariser != "none":
+            weights[self.regulariser] = self.beta
+        return (Stage("joint", weights, {"inference_text": 1, "rating": 1}, lower_layers(self.frozen_layers)),)
+
+
+class Cvae(PrefixedGPT2):
+    def setup(self) -> None:
+        config, facts = self.config, self.facts
+        sizes = (config.width, config.heads, config.feed_forward, config.dropout)
+        if facts.pretrained:
+            self.decoder = facts.pretrained.module(config.dropout, self.dtype)
+        else:
+            positions = 2 + facts.keyword_tokens + facts.max_tokens
+            self.decoder = GPT2(gpt2_architecture(config.layers, *sizes, self.dtype), facts.vocabulary, positions)
+        self.text_input = nn.Dense(config.width)
+        self.text_encoder = Transformer(Architecture(config.encoder_layers, *sizes, "gelu", dtype=self.dtype))
+        stacks = (config.plain_widths, config.latent_widths)
+        self.recognition = LatentEncoder(config.width, *stacks)
+        self.prior = LatentEncoder(config.width, *stacks)
+        self.reconstruction = Reconstruction(self.decoder.shape.width, *stacks)
+        self.rating_embedding = RatingEmbedding(config.width)
+        self.rating_head = RatingHead(config.width, activation=nn.tanh)
+        self.dropout = [Dropout(config.dropout) for _ in range(2)]
+        if config.regulariser == "css":
+            self.bag = [
+                nn.Sequential([nn.Dense(min(config.width, 128)), nn.gelu, nn.Dense(self.decoder.vocabulary)])
+                for _ in range(2)
+            ]
+        if config.disentanglement == "fdis":
+            self.statistic = self.variable("state", "statistic", jnp.zeros, sum(config.latent_widths))
+
+    def pair(self, condition: Condition) -> Float[Array, "B D"]:
+        return jnp.concatenate([condition.vectors["user"], condition.vectors["item"]], -1) * self.config.width**0.5
+
+    def rate(self, condition: Condition) -> Float[Array, " B"]:
+        return self.around_mean(self.rating_head(self.pair(condition)))
+
+    def inputs(self, condition: Condition, rating: Float[Array, " B"]) -> Float[Array, "B D"]:
+        """y = [user, item, rating]."""
+        return jnp.concatenate([self.pair(condition), self.rating_embedding(self.on_unit_scale(rating))], -1)
+
+    def recognise(self, y: Array, condition: Condition, target: Target, seed: Array | None) -> tuple[Array, list]:
+        """q(z | x, y), from the first output of a Transformer that reads the text in both directions."""
+        tokens, budget = self.shifted(target), condition.budget
+        layout = Layout.of(tokens >= 0, budget.groups, budget.words, seed)
+        x = self.text_input(layout.pack(self.decoder.words.embed(tokens))) * self.config.width**0.5
+        x += sinusoids(layout.places() % tokens.shape[1], self.config.width)
+        summary = layout.unpack(self.text_encoder(x, layout)[0])[:, 0]
+        return self.recognition(jnp.concatenate([summary, y], -1))
+
+    def first_token(self, condition: Condition, sample: bool) -> Float[Array, "B 1 D"]:
+        """The decoder's first token at inference, through the prior alone."""
+        signal, groups = self.prior(self.inputs(condition, self.asked_or(condition, self.rate(condition))))
+        z = _joined(groups).mean
+        if sample:
+            noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), z.shape[1:]))(condition.seed)
+            z = _joined(groups).at(noise)
+        return self.reconstruction(signal, self.grouped(z))[:, None]
+
+    def grouped(self, z: Float[Array, "B Z"]) -> list[Array]:
+        widths = self.config.latent_widths
+        return jnp.split(z, [sum(widths[:count]) for count in range(1, len(widths))], -1)
+
+    def start(self, condition: Condition) -> tuple[None, Cache]:
+        return self.start_from(self.first_token(condition, self.config.sample_prior), condition)
+
+    def latents(self, condition: Condition, target: Target) -> tuple[Array, Array, list[Array]]:
+        """Returns the condition signal, the recognition state and each group's posterior mean, for `analyze`."""
+        y = self.inputs(condition, target.rating)
+        state, groups = self.recognise(y, condition, target, None)
+        return self.prior(y)[0], state, [group.mean for group in groups]
+
+    def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
+        seed, y = dropout_seed(key, train), self.inputs(condition, target.rating)
+        signal, priors = self.prior(self.dropout[0](y, seed))
+        state, posteriors = self.recognise(self.dropout[0](y, seed), condition, target, seed)
+        q = _joined(posteriors)
+        z = q.at(jax.random.normal(jax.random.fold_in(key, 1), q.mean.shape))
+        token = self.reconstruction(signal, self.grouped(z))[:, None]
+        terms = {
+            "text": self.text_term(token, condition, target, seed),
+            "rating": self.rating_term(self.rate(condition), target),
+            **self.divergences(posteriors, priors, z, target),
+            **self.regularisers(y, signal, state, target, seed),
+        }
+        if not train:
+            terms["inference_text"] = self.text_term(self.first_token(condition, False), condition, target, None)
+        return terms
+
+    def divergences(self, posteriors: list[Gaussian], priors: list[Gaussian], z: Array, target: Target) -> Terms:
+        """Each group's KL is logged in nats for a row. Those in the loss are divided by the words, as the text is."""
+        config, q = self.config, _joined(posteriors)
+        kls = [losses.gaussian_kl(*pair) for pair in zip(posteriors, priors, strict=True)]
+        terms = {f"kl_{number}": per_row(kl, target) for number, kl in enumerate(kls, 1)}
+        # Below `free_nats` for the batch's mean a group is not pressed further, so that none collapses.
+        floored = jnp.stack([jnp.maximum(term.total, config.free_nats * term.count) for term in terms.values()])
+        terms["kl"] = per_word(floored.sum(), target.words)
+        if config.disentanglement == "fdis":
+            batch_mean = target.weight @ z / jnp.maximum(target.weight.sum(), 1)
+            statistic = self.statistic.value
+            if self.is_mutable_collection("state"):
+                statistic = self.statistic.value = (1 - config.epsilon) * statistic + config.epsilon * batch_mean
+            terms["fdis"] = per_word(target.weight @ losses.statistic_kl(statistic, q, _joined(priors)), target.words)
+        elif config.disentanglement == "total_correlation":
+            total = target.weight @ losses.total_correlation(z, q, target.weight > 0)
+            terms["total_correlation"] = per_word(total, target.words)
+        return terms
+
+    def regularisers(self, y: Array, signal: Array, state: Array, target: Target, seed: Array | None) -> Terms:
+        """CSS (Eqs. 13 and 14), or one of the contrastive losses that the paper compares it with."""
+        kind = self.config.regulariser
+        if kind == "none":
+            return {}
+        if kind != "css":
+            other = self.prior(self.dropout[1](y, seed))[0] if kind == "simcse" else state
+            return {kind: per_row(losses.contrastive(signal, other, target.weight > 0), target)}
+        words, from_prior, from_text = self.unordered(target), self.bag[0](signal), self.bag[1](state)
+        return {
+            "prior_words": per_word(bag_of_words_loss(from_prior, words), words),
+            "recognition_words": per_word(bag_of_words_loss(from_text, words), words),
+            # The recognition network is the teacher here, and must not be pulled towards the prior.
+            "word_kl": per_row(losses.categorical_kl(jax.lax.stop_gradient(from_text), from_prior), target),
+        }
+
+
+def _joined(groups: list[Gaussian]) -> Gaussian:
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts, -1), *groups)

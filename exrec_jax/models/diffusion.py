@@ -1,0 +1,93 @@
+"""Diffusion-EXR (Li et al., 2023): PETER's decoder, with noised words and an encoder over persona and profile."""
+
+import dataclasses
+from typing import Annotated, Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from pydantic import Field
+
+from exrec_jax.data.batches import Condition
+from exrec_jax.layers.noise import Schedule, add_noise, gammas
+from exrec_jax.layers.packing import Layout
+from exrec_jax.layers.transformer import Memory, Transformer, sinusoids
+from exrec_jax.models.interface import Count, Facts, Model
+from exrec_jax.models.peter import Peter, PeterConfig
+
+
+@dataclasses.dataclass(frozen=True)
+class DiffusionConfig(PeterConfig):
+    encoder_layers: Count = 2
+    diffusion: bool = True
+    time_steps: Count = 100
+    schedule: Schedule = "linear"
+    clean_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+    reads_history: ClassVar[bool] = True
+
+    def build(self, facts: Facts, dtype: str) -> Model:
+        return Diffusion(self, facts, dtype)
+
+
+def _unit_variance(x: Float[Array, "... D"]) -> Float[Array, "... D"]:
+    """With free lengths, training would outgrow the noise and the schedule would mean nothing."""
+    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-12)
+
+
+class Diffusion(Peter):
+    def setup(self) -> None:
+        super().setup()
+        width = self.config.width
+        self.encoder = Transformer(self.architecture(self.config.encoder_layers, cross_attention=False))
+        # Marks for the user's words and the item's, and a place that is there even when both histories are empty.
+        self.marks = self.param("marks", nn.initializers.normal(1.0), (3, width))
+        if self.config.diffusion:
+            self.time = self.param("time", nn.initializers.zeros, (width, width))
+
+    def embed(self, tokens: Int[Array, "..."]) -> Float[Array, "... D"]:
+        return _unit_variance(self.words.embed(tokens))
+
+    def remember(self, condition: Condition, seed: Array | None = None) -> Memory:
+        """Self-attention over the sentences of both histories (Eqs. 3 to 5)."""
+        rows, sentences, length = condition.history.shape
+        budget = condition.budget
+        tokens = jnp.pad(condition.history.reshape(rows, -1), ((0, 0), (1, 0)), constant_values=self.facts.bos)
+        capacity = None if budget.history is None else budget.history + rows // budget.groups
+        layout = Layout.of(tokens >= 0, budget.groups, capacity, seed)
+        place = (layout.places() % tokens.shape[1]).astype(jnp.int32) - 1
+        mark = jax.nn.one_hot(jnp.where(place < 0, 2, place // (sentences // 2 * length)), 3) @ self.marks
+        x = self.embed(layout.pack(tokens)) + sinusoids(jnp.arange(length), self.config.width)[place % length] + mark
+        return self.decoder.remember(self.encoder(x, layout)[0], layout)
+
+    def signal(self) -> Float[Array, " T"]:
+        """Returns gamma(t) for every time step."""
+        return jnp.asarray(gammas(self.config.schedule, self.config.time_steps))
+
+    def at_time(self, start: Float[Array, "B 1 D"], x_t: Float[Array, "B L D"], t: Int[Array, " B"]) -> Array:
+        """Puts the start token before the words and adds the time's code, which is zero at t = 0."""
+        code = sinusoids(t, self.config.width) - sinusoids(jnp.zeros(()), self.config.width)
+        return jnp.concatenate([start, x_t + (code @ self.time)[:, None]], 1)
+
+    def corrupt(self, x: Float[Array, "B L D"], key: PRNGKeyArray) -> Float[Array, "B L D"] | None:
+        if not self.config.diffusion:
+            return None
+        time_key, clean_key, noise_key = jax.random.split(key, 3)
+        t = jax.random.randint(time_key, (len(x),), 1, self.config.time_steps + 1)
+        t = jnp.where(jax.random.bernoulli(clean_key, self.config.clean_share, t.shape), 0, t)
+        return self.at_time(x[:, :1], add_noise(x[:, 1:], self.signal()[t], noise_key), t)
+
+    def word_vectors(self) -> Float[Array, "V D"]:
+        return _unit_variance(self.words.embedding)
+
+    def denoise(self, memory: Any, x_t: Float[Array, "B L D"], t: Int[Array, " B"]) -> Float[Array, "B L V"]:
+        """Returns each word's logits given the noisy vectors of the words before it."""
+        encoded, prefix, mask = memory
+        start = self.embed(jnp.full((len(x_t), 1), self.facts.bos))
+        x = jnp.concatenate([prefix, self.at_time(start, x_t[:, :-1], t)], 1)
+        layout = Layout.of(jnp.pad(mask, ((0, 0), (0, x_t.shape[1])), constant_values=True))
+        return self.words.logits(self.read(x, layout, encoded)[0][:, prefix.shape[1] :])
+
+
+CONFIG = DiffusionConfig

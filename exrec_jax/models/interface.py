@@ -1,0 +1,182 @@
+"""What the trainer and the samplers ask of a model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from pydantic import Field
+
+from exrec_jax.data.batches import Condition, Target
+from exrec_jax.data.tokenizers import PAD
+from exrec_jax.errors import InputError
+from exrec_jax.layers.pretrained_gpt2 import PretrainedShape
+
+Count = Annotated[int, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Term(NamedTuple):
+    """One part of a loss. Sums and counts add up over batches and devices, where means would not."""
+
+    total: Array
+    count: Array  # type: ignore[assignment]
+
+
+Terms = dict[str, Term]
+
+
+@dataclasses.dataclass(frozen=True)
+class Facts:
+    """What a model needs to know of its training data."""
+
+    users: int
+    items: int
+    vocabulary: int
+    bos: int
+    eos: int
+    max_tokens: int
+    keyword_tokens: int
+    lowest_rating: float
+    highest_rating: float
+    mean_rating: float
+    pretrained: PretrainedShape | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Vectors for users or items. The trainer keeps them outside the module and updates only the rows of a batch."""
+
+    of: Literal["user", "item"]
+    width: int
+    limit: float = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """A period of training. Parameters are named by path, such as "params/decoder/positions" and "tables/user"."""
+
+    name: str
+    weights: Mapping[str, float]  # The loss is this weighted sum of the terms' means.
+    watched: Mapping[str, float]  # This one, on validation rows, drives the rate and picks the best weights.
+    frozen: tuple[str, ...] = ()  # Starts of the paths that stay as they are.
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    """The `model` section of a config. A subclass declares its inputs and builds its module."""
+
+    name: str = ""
+    keywords: Literal["none", "feature", "feature_opinion"] = "none"
+    keyword_dropout: Share = 0.0
+
+    reads_history: ClassVar[bool] = False
+    reads_keywords: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.keywords != "none" and not self.reads_keywords:
+            raise InputError(f"The model {self.name!r} takes no keywords; leave model.keywords at 'none'.")
+
+    @property
+    def keyword_columns(self) -> tuple[str, ...]:
+        return () if self.keywords == "none" else tuple(self.keywords.split("_"))
+
+    @property
+    def reads_rating(self) -> bool:
+        return False
+
+    @property
+    def predicts_rating(self) -> bool:
+        return True
+
+    @property
+    def pretrained_gpt2(self) -> str | None:
+        """The checkpoint that supplies the tokenizer and the parameters under "decoder"."""
+        return None
+
+    def build(self, facts: Facts, dtype: str) -> "Model":
+        raise NotImplementedError
+
+    def tables(self, facts: Facts) -> dict[str, Table]:
+        raise NotImplementedError
+
+    def stages(self) -> tuple[Stage, ...]:
+        raise NotImplementedError
+
+
+class Model(nn.Module):
+    """A pure Flax module. State other than parameters lies in the collection "state"."""
+
+    config: Any
+    facts: Facts
+    dtype: str
+
+    def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
+        """Returns named terms, "text" among them.
+
+        If "text" uses what generation lacks (noise, a posterior, the true rating), then with `train` off the terms
+        also hold "inference_text": the same loss as generation would meet it.
+        """
+        raise NotImplementedError
+
+    def start(self, condition: Condition) -> tuple[Any, Any]:
+        """Returns what stays fixed during decoding, and the first carry. Arrays are scalars or start with the batch."""
+        raise NotImplementedError
+
+    def step(self, memory: Any, carry: Any, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
+        """Reads one token, at first the start token, and returns the next one's logits."""
+        raise NotImplementedError
+
+    def rate(self, condition: Condition) -> Float[Array, " B"]:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def shifted(self, target: Target) -> Int[Array, "B L"]:
+        """Returns the token that precedes each of the target's words, with padding in the same places."""
+        tokens = jnp.pad(target.words[:, :-1], ((0, 0), (1, 0)), constant_values=self.facts.bos)
+        return jnp.where(target.words == PAD, PAD, tokens)
+
+    @nn.nowrap
+    def unordered(self, target: Target) -> Int[Array, "B L"]:
+        """Returns the target's words without the end token."""
+        return jnp.where(target.words == self.facts.eos, PAD, target.words)
+
+    @nn.nowrap
+    def asked_or(self, condition: Condition, predicted: Float[Array, " B"]) -> Float[Array, " B"]:
+        """Returns the rating to explain: the one that the condition gives, or else the model's own."""
+        return jnp.where(condition.has_rating, condition.rating, predicted)
+
+    @nn.nowrap
+    def on_unit_scale(self, rating: Float[Array, " B"]) -> Float[Array, " B"]:
+        span = self.facts.highest_rating - self.facts.lowest_rating
+        return jnp.clip((rating - self.facts.lowest_rating) / (span or 1), 0, 1)
+
+    @nn.nowrap
+    def around_mean(self, deviation: Float[Array, " B"]) -> Float[Array, " B"]:
+        """Turns a head's output into a rating, so that it starts at the mean and trains alike on any scale."""
+        return self.facts.mean_rating + self._star() * deviation.astype(jnp.float32)
+
+    @nn.nowrap
+    def rating_term(self, predicted: Float[Array, " B"], target: Target) -> Term:
+        """The squared error, measured as on a scale from 1 to 5."""
+        return per_row(((predicted - target.rating) / self._star()) ** 2, target)
+
+    @nn.nowrap
+    def _star(self) -> float:
+        return (self.facts.highest_rating - self.facts.lowest_rating) / 4 or 1.0
+
+
+def per_row(values: Float[Array, " B"], target: Target) -> Term:
+    return Term((values * target.weight).sum(), target.weight.sum())
+
+
+def per_word(total: Float[Array, ""], words: Int[Array, "B L"]) -> Term:
+    return Term(total, (words != PAD).sum().astype(jnp.float32))
+
+
+def require_even_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads}); change one of them.")

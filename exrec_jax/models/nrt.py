@@ -1,0 +1,68 @@
+"""NRT (Li et al., 2017): an MLP rates, and user, item and that rating start a GRU."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from exrec_jax.data.batches import Condition, Target
+from exrec_jax.layers.dropout import Dropout, dropout_seed
+from exrec_jax.layers.output import Words
+from exrec_jax.layers.rating import RatingHead
+from exrec_jax.layers.recurrent import unroll
+from exrec_jax.models.interface import Count, Facts, Model, ModelConfig, Share, Stage, Table, Terms, Weight, per_word
+
+
+@dataclasses.dataclass(frozen=True)
+class NrtConfig(ModelConfig):
+    embedding_width: Count = 300
+    width: Count = 400
+    rating_layers: Count = 4
+    dropout: Share = 0.0
+    rating_weight: Weight = 1.0
+
+    def build(self, facts: Facts, dtype: str) -> Model:
+        return Nrt(self, facts, dtype)
+
+    def tables(self, facts: Facts) -> dict[str, Table]:
+        return {"user": Table("user", self.embedding_width), "item": Table("item", self.embedding_width)}
+
+    def stages(self) -> tuple[Stage, ...]:
+        return (Stage("joint", {"text": 1, "rating": self.rating_weight}, watched={"text": 1, "rating": 1}),)
+
+
+def _pair(condition: Condition) -> Float[Array, "B D"]:
+    return jnp.concatenate([condition.vectors["user"], condition.vectors["item"]], -1)
+
+
+class Nrt(Model):
+    def setup(self) -> None:
+        config = self.config
+        self.words = Words(self.facts.vocabulary, config.embedding_width, config.width)
+        self.rating_head = RatingHead(config.width, config.rating_layers)
+        self.encoder = nn.Dense(config.width)
+        self.cell = nn.GRUCell(config.width, dtype=self.dtype)
+        self.dropout = [Dropout(config.dropout) for _ in range(2)]
+
+    def rate(self, condition: Condition) -> Float[Array, " B"]:
+        return self.around_mean(self.rating_head(_pair(condition)))
+
+    def start(self, condition: Condition) -> tuple[None, Float[Array, "B H"]]:
+        stars = jax.nn.one_hot(jnp.round(4 * self.on_unit_scale(self.rate(condition))).astype(jnp.int32), 5)
+        return None, jnp.tanh(self.encoder(jnp.concatenate([_pair(condition), stars], -1)))
+
+    def step(self, memory: None, carry: Array, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Array]:
+        carry, hidden = self.cell(carry, self.words.embed(token))
+        return self.words.logits(hidden), carry
+
+    def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
+        seed = dropout_seed(key, train)
+        x = self.dropout[0](self.words.embed(self.shifted(target)), seed)
+        hidden = unroll(self, lambda model, carry, word: model.cell(carry, word), self.start(condition)[1], x)
+        text = self.words.loss(self.dropout[1](hidden, seed), target.words, condition.budget)
+        return {"rating": self.rating_term(self.rate(condition), target), "text": per_word(text, target.words)}
+
+
+CONFIG = NrtConfig

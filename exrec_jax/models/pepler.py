@@ -1,0 +1,77 @@
+"""PEPLER (Li, Zhang and Chen, 2023): a user vector and an item vector prompt a pretrained GPT-2."""
+
+import dataclasses
+from typing import Annotated, Literal
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import Field
+
+from exrec_jax.data.batches import Condition, Target
+from exrec_jax.layers.dropout import dropout_seed
+from exrec_jax.layers.rating import RatingHead
+from exrec_jax.layers.transformer import Cache
+from exrec_jax.models.interface import Facts, Model, ModelConfig, Share, Stage, Table, Terms, Weight
+from exrec_jax.models.prefixed_gpt2 import PrefixedGPT2, lower_layers
+
+
+@dataclasses.dataclass(frozen=True)
+class PeplerConfig(ModelConfig):
+    pretrained: str = "gpt2"
+    frozen_layers: Annotated[int, Field(ge=0)] = 0
+    dropout: Share = 0.1
+    rating: Literal["none", "mf", "mlp"] = "none"
+    rating_weight: Weight = 0.01
+
+    @property
+    def predicts_rating(self) -> bool:
+        return self.rating != "none"
+
+    @property
+    def pretrained_gpt2(self) -> str:
+        return self.pretrained
+
+    def build(self, facts: Facts, dtype: str) -> Model:
+        return Pepler(self, facts, dtype)
+
+    def tables(self, facts: Facts) -> dict[str, Table]:
+        assert facts.pretrained is not None
+        return {"user": Table("user", facts.pretrained.width), "item": Table("item", facts.pretrained.width)}
+
+    def stages(self) -> tuple[Stage, ...]:
+        weights = {"text": 1.0, "rating": self.rating_weight} if self.predicts_rating else {"text": 1.0}
+        watched = dict.fromkeys(weights, 1.0)
+        return (
+            Stage("prompts", weights, watched, frozen=("params/decoder/",)),
+            Stage("everything", weights, watched, frozen=lower_layers(self.frozen_layers)),
+        )
+
+
+def _prompt(condition: Condition) -> Float[Array, "B 2 D"]:
+    return jnp.stack([condition.vectors["user"], condition.vectors["item"]], 1)
+
+
+class Pepler(PrefixedGPT2):
+    def setup(self) -> None:
+        assert self.facts.pretrained is not None
+        self.decoder = self.facts.pretrained.module(self.config.dropout, self.dtype)
+        if self.config.rating == "mlp":
+            self.rating_head = RatingHead(400, layers=3)
+
+    def rate(self, condition: Condition) -> Float[Array, " B"]:
+        prompt = _prompt(condition)
+        if self.config.rating == "mf":
+            return self.around_mean((prompt[:, 0] * prompt[:, 1]).sum(-1))
+        return self.around_mean(self.rating_head(prompt.reshape(len(prompt), -1)))
+
+    def start(self, condition: Condition) -> tuple[None, Cache]:
+        return self.start_from(_prompt(condition), condition)
+
+    def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
+        terms = {"text": self.text_term(_prompt(condition), condition, target, dropout_seed(key, train))}
+        if self.config.predicts_rating:
+            terms["rating"] = self.rating_term(self.rate(condition), target)
+        return terms
+
+
+CONFIG = PeplerConfig

@@ -1,0 +1,23 @@
+"""Names the models: each module or package here that defines `CONFIG` is the model of that name."""
+
+import functools
+import importlib
+import pkgutil
+
+from exrec_jax import models
+from exrec_jax.errors import InputError, did_you_mean
+from exrec_jax.models.interface import ModelConfig
+
+
+@functools.cache
+def registered() -> dict[str, type[ModelConfig]]:
+    names = [found.name for found in pkgutil.iter_modules(models.__path__)]
+    modules = {name: importlib.import_module(f"{models.__name__}.{name}") for name in names}
+    return {name: module.CONFIG for name, module in modules.items() if hasattr(module, "CONFIG")}
+
+
+def model_config_class(name: object) -> type[ModelConfig]:
+    if not isinstance(name, str) or name not in registered():
+        hint = did_you_mean(str(name), registered())
+        raise InputError(f"model.name is {name!r}, which is none of: {', '.join(registered())}.{hint}")
+    return registered()[name]

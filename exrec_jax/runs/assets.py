@@ -1,0 +1,89 @@
+"""What a model takes from its training split besides weights: tokenizer, IDs, history and sentence vectors."""
+
+import dataclasses
+import json
+import os
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from etils import epath
+
+from exrec_jax.config.schema import Config
+from exrec_jax.data.history import History, strings
+from exrec_jax.data.persona import Embedder, LexicalEmbedder, embed_history
+from exrec_jax.data.tokenizers import Tokenizer, WordTokenizer, load_tokenizer
+from exrec_jax.errors import InputError
+from exrec_jax.layers import pretrained_gpt2
+from exrec_jax.models.interface import Facts
+from exrec_jax.models.sentence_bert import cached_embedder
+from exrec_jax.runs.folder import read_json
+
+LEXICAL = "lexical"
+
+
+def make_embedder(name: str, history: History) -> Embedder:
+    return LexicalEmbedder(history) if name == LEXICAL else cached_embedder(name)
+
+
+@dataclasses.dataclass(frozen=True)
+class Assets:
+    """A user's or item's number is its place of first appearance in `history`, so that table is the ID map too."""
+
+    facts: Facts
+    tokenizer: Tokenizer
+    history: History
+    vectors: np.ndarray | None
+
+    @classmethod
+    def fit(cls, config: Config, train: pa.Table) -> "Assets":
+        history, pretrained = History(train), config.model.pretrained_gpt2
+        tokenizer: Tokenizer
+        if pretrained:
+            tokenizer = pretrained_gpt2.load_tokenizer(pretrained)
+        else:
+            tokenizer = WordTokenizer.fit(strings(history.table["text"]), config.data.vocabulary_size)
+        facts = Facts(
+            users=history.users.count,
+            items=history.items.count,
+            vocabulary=tokenizer.size,
+            bos=tokenizer.bos,
+            eos=tokenizer.eos,
+            max_tokens=config.data.max_tokens if pretrained else config.data.max_words,
+            keyword_tokens=len(config.model.keyword_columns) * tokenizer.tokens_per_keyword,
+            lowest_rating=history.rating_range[0],
+            highest_rating=history.rating_range[1],
+            mean_rating=float(history.ratings.mean()),
+            pretrained=pretrained_gpt2.load_shape(pretrained) if pretrained else None,
+        )
+        vectors = embed_history(history, make_embedder(config.persona.encoder, history)) if config.persona else None
+        return cls(facts, tokenizer, history, vectors)
+
+    def save(self, folder: epath.Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.tokenizer.save(folder)
+        with (folder / "history.parquet").open("wb") as file:
+            pq.write_table(self.history.table, file)
+        if self.vectors is not None:
+            with (folder / "sentence_vectors.npy").open("wb") as file:
+                np.save(file, self.vectors, allow_pickle=False)
+        (folder / "facts.json").write_text(json.dumps(dataclasses.asdict(self.facts), indent=2), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: epath.Path, config: Config) -> "Assets":
+        facts = read_json(folder / "facts.json")
+        try:
+            facts["pretrained"] = facts["pretrained"] and pretrained_gpt2.PretrainedShape(**facts["pretrained"])
+            with (folder / "history.parquet").open("rb") as file:
+                history = History(pq.read_table(file))
+            vectors = _read_vectors(folder / "sentence_vectors.npy") if config.persona else None
+            return cls(Facts(**facts), load_tokenizer(folder), history, vectors)
+        except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
+            raise InputError(f"{folder} is incomplete or damaged ({error}). Copy the whole run folder again.") from error
+
+
+def _read_vectors(path: epath.Path) -> np.ndarray:
+    if "://" not in os.fspath(path):
+        return np.load(os.fspath(path), allow_pickle=False)
+    with path.open("rb") as file:
+        return np.load(file, allow_pickle=False)

@@ -1,0 +1,110 @@
+"""Orbax, behind one class: folders of arrays, each named by its step and written whole or not at all."""
+
+import json
+from collections.abc import Container
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import orbax.checkpoint as ocp
+from etils import epath
+
+from exrec_jax import sharding
+from exrec_jax.errors import TrainingError
+
+
+class DamagedError(Exception):
+    """A stored step cannot be read, or does not hold what was written."""
+
+
+@jax.jit
+def _checksum(tree: Any) -> jax.Array:
+    """Adds up every value's bits, modulo 2^32. Unlike a sum of floats, this is the same under any sharding."""
+    return sum(jax.lax.bitcast_convert_type(leaf, jnp.uint32).sum() for leaf in jax.tree.leaves(tree)).astype("uint32")  # type: ignore[union-attr]
+
+
+def _by_path(tree: Any) -> dict[str, Any]:
+    """Names arrays by plain paths, so that a stored step does not depend on the classes that held them."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+
+
+class Shelf:
+    def __init__(self, folder: epath.Path) -> None:
+        self._folder = folder
+        self._checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
+
+    def _entries(self) -> list[epath.Path]:
+        return list(self._folder.iterdir()) if self._folder.exists() else []
+
+    def steps(self) -> list[int]:
+        """Returns the steps that were written to the end, the newest first."""
+        named = [entry for entry in self._entries() if entry.name.isdecimal()]
+        # In a bucket a folder has its name from the start, and Orbax marks it when it is complete.
+        whole = [e for e in named if "://" not in str(e) or (e / "commit_success.txt").exists()]
+        return sorted((int(entry.name) for entry in whole), reverse=True)
+
+    def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
+        """Copies the arrays to the host and returns; the files are written meanwhile."""
+        self.wait()
+        notes = {**notes, "checksum": int(_checksum(arrays))}
+        parts = ocp.args.Composite(arrays=ocp.args.StandardSave(_by_path(arrays)), notes=ocp.args.JsonSave(notes))
+        try:
+            self._checkpointer.save(self._folder / str(step), args=parts, force=True)
+        except (OSError, ValueError) as error:
+            raise self._failure(error) from error
+
+    def wait(self) -> None:
+        try:
+            self._checkpointer.wait_until_finished()
+        except Exception as error:  # Orbax hands on whatever its writing thread met.
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> TrainingError:
+        return TrainingError(
+            f"Could not write to {self._folder}: {str(error)[:300]}\nEarlier checkpoints are intact. "
+            "If the disk is full, free some space; then run the same command again to resume."
+        )
+
+    def notes(self, step: int) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self._folder / str(step) / "notes" / "metadata").read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise DamagedError(f"{self._folder / str(step)}: {error}") from error
+
+    def restore(self, step: int, target: Any) -> Any:
+        """`target` gives shapes and shardings, which need not be those of the devices that saved the step."""
+        wanted, path = _by_path(target), self._folder / str(step)
+        try:
+            parts = self._checkpointer.restore(path, args=ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted)))
+        except Exception as error:  # Orbax and TensorStore raise many types for a broken file.
+            raise DamagedError(f"{path}: {str(error)[:200]}") from error
+        arrays = jax.tree.unflatten(jax.tree.structure(target), [parts["arrays"][name] for name in wanted])
+        if int(_checksum(arrays)) != self.notes(step).get("checksum"):
+            raise DamagedError(f"{path}: its values are not those that were written")
+        return arrays
+
+    def set_aside(self, step: int) -> None:
+        """Keeps a damaged step for inspection, under a name that is no step."""
+        sharding.wait_for_hosts()
+        if sharding.is_lead():
+            aside = self._folder / f"damaged-{step}"
+            aside.rmtree(missing_ok=True)
+            (self._folder / str(step)).rename(aside)
+        sharding.wait_for_hosts()
+
+    def keep_only(self, steps: Container[int]) -> None:
+        """Deletes the other steps, and whatever a killed process left half written."""
+        self.wait()
+        if sharding.is_lead():
+            for entry in self._entries():
+                if entry.name.isdecimal() and int(entry.name) not in steps:
+                    if "://" in str(entry):
+                        (entry / "commit_success.txt").unlink(missing_ok=True)
+                        entry.rmtree()
+                    else:  # Renamed first, so that a kill cannot leave half a step under a step's name.
+                        entry.rename(entry.with_name(f"{entry.name}-old.orbax-checkpoint-tmp"))
+            for entry in self._entries():
+                if ".orbax-checkpoint-tmp" in entry.name:
+                    entry.rmtree()
+        sharding.wait_for_hosts()

@@ -1,0 +1,62 @@
+"""The training log: metrics.jsonl, and the same numbers for TensorBoard."""
+
+import json
+import os
+import shutil
+import tempfile
+from typing import Any
+
+from etils import epath
+
+from exrec_jax import sharding
+from exrec_jax.runs.folder import write_whole
+
+_NOT_CURVES = ("step", "stage", "epoch", "split")
+
+
+class TrainingLog:
+    """Starts from the first `keep` lines: those that the checkpoint being resumed knew of."""
+
+    def __init__(self, folder: epath.Path, keep: int, tensorboard: bool) -> None:
+        self._path, self._events = folder / "metrics.jsonl", folder / "tensorboard"
+        self._remote = "://" in os.fspath(folder)
+        stored = self._path.read_text(encoding="utf-8") if keep and self._path.exists() else ""
+        self._lines = [line for line in stored.splitlines(keepends=True)[:keep] if line.endswith("\n")]
+        self._writer: Any = None
+        if not sharding.is_lead():
+            return
+        write_whole(self._path, "".join(self._lines))
+        if tensorboard:
+            from tensorboardX import SummaryWriter
+
+            # Objects in a bucket cannot be appended to, so events are written here and copied at checkpoints.
+            self._staging = tempfile.mkdtemp(prefix="exrec-events-") if self._remote else os.fspath(self._events)
+            self._writer = SummaryWriter(self._staging, flush_secs=30)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def add(self, record: dict[str, Any]) -> None:
+        self._lines.append(json.dumps(record) + "\n")
+        if sharding.is_lead() and not self._remote:
+            with open(self._path, "a", encoding="utf-8") as file:
+                file.write(self._lines[-1])
+        if self._writer is not None:
+            for name in record.keys() - _NOT_CURVES:
+                self._writer.add_scalar(f"{record['split']}/{name}", record[name], record["step"])
+
+    def flush(self) -> None:
+        if not (self._remote and sharding.is_lead()):
+            return
+        write_whole(self._path, "".join(self._lines))
+        if self._writer is not None:
+            self._writer.flush()
+            for file in epath.Path(self._staging).iterdir():
+                (self._events / file.name).write_bytes(file.read_bytes())
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+        self.flush()
+        if self._writer is not None and self._remote:
+            shutil.rmtree(self._staging)

@@ -1,0 +1,37 @@
+"""Trains a model, scores its best checkpoint on the test split, and prints the scores. The same command resumes."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+from exrec_jax import cli, machine
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    machine.keep_freed_memory()
+    from exrec_jax import sharding
+    from exrec_jax.config.loading import parse_settings
+    from exrec_jax.reporting.terminal import format_examples
+    from exrec_jax.runs.results import format_scores
+    from exrec_jax.training import job
+
+    config, run = job.plan(arguments.config, arguments.data, arguments.workdir, parse_settings(arguments.settings))
+    result = job.train(config, run)
+    if sharding.is_lead():
+        examples = format_examples(run.evaluations / "test", result["rows"], run.manifest()["synthetic"])
+        print(format_scores(result), examples, sep="\n\n")
+        logging.getLogger("exrec_jax").info("The run is in %s", run.path)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.make_parser("train", __doc__, "exrec train --config small_diffusion --data reviews.csv")
+    parser.add_argument("--config", required=True, help="a config file, or a shipped config's name")
+    parser.add_argument("--data", metavar="PATH", help="a corpus, or anything that `exrec prepare` reads")
+    parser.add_argument("--workdir", metavar="RUN", help="the run's folder (default: runs/CONFIG)")
+    cli.add_set_flag(parser)
+    return cli.run(parser, _train, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,138 @@
+"""The training state and the one compiled step that advances it."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import traverse_util
+
+from exrec_jax import sharding
+from exrec_jax.config.schema import Config
+from exrec_jax.data.batches import Condition, Target
+from exrec_jax.inference.losses import weighted
+from exrec_jax.layers import pretrained_gpt2
+from exrec_jax.models.interface import Stage, Terms
+from exrec_jax.models.network import Network, Weights
+from exrec_jax.training.optimizer import make_optimizer, merge_repeats, rate_shape, update_rows, with_rate
+
+
+class TrainState(NamedTuple):
+    step: jax.Array
+    seed: jax.Array
+    weights: Weights
+    optimizer: Any
+    table_optimizers: dict[str, Any]
+
+
+class Stepper:
+    """Trains one stage. Frozen parameters get no gradient and no optimiser state."""
+
+    def __init__(self, config: Config, network: Network, stage: Stage, steps_per_epoch: int, mesh: Any) -> None:
+        self._config, self._network, self._stage, self._mesh = config, network, stage, mesh
+        train = config.train
+        self.rate_shape = rate_shape(train, steps_per_epoch)
+        self._optimizer = make_optimizer(train.optimizer, train.weight_decay, self.rate_shape)
+        table_kind = train.table_optimizer or train.optimizer
+        self._table_optimizer = make_optimizer(table_kind, train.table_weight_decay, self.rate_shape)
+        shapes = jax.eval_shape(self._begin, network.shapes, 0, 0)
+        self._shardings = sharding.state_shardings(shapes, mesh, config.sharding.mode == "fsdp")
+        self.abstract_state: TrainState = sharding.with_shardings(shapes, self._shardings)
+        self.step = jax.jit(self._step, out_shardings=(self._shardings, sharding.replicated(mesh)), donate_argnums=0)
+
+    def first_weights(self) -> Weights:
+        """Creates the weights already sharded, so that no device has to hold them all."""
+        name, shardings = self._config.model.pretrained_gpt2, self._shardings.weights
+
+        def create(seed: jax.Array, decoder: Any) -> Weights:
+            weights = self._network.create(jax.random.key(seed))
+            return weights._replace(params={**weights.params, "decoder": decoder}) if name else weights
+
+        decoder = sharding.put(pretrained_gpt2.load_params(name), shardings.params["decoder"]) if name else None
+        return jax.jit(create, out_shardings=shardings)(np.uint32(self._config.seed), decoder)
+
+    def begin(self, weights: Weights, step: int) -> TrainState:
+        begin = jax.jit(self._begin, out_shardings=self._shardings, donate_argnums=0)
+        return self.with_scale(begin(weights, step, self._config.seed), 1.0)
+
+    def with_scale(self, state: TrainState, scale: float) -> TrainState:
+        """Sets both optimisers' rates to the config's, times `scale`."""
+        train = self._config.train
+
+        def rated(optimizer: Any, rate: float) -> Any:
+            return with_rate(optimizer, sharding.put(np.float32(rate * scale), sharding.replicated(self._mesh)))
+
+        for_tables = train.table_learning_rate or train.learning_rate
+        tables = {name: rated(optimizer, for_tables) for name, optimizer in state.table_optimizers.items()}
+        return state._replace(optimizer=rated(state.optimizer, train.learning_rate), table_optimizers=tables)
+
+    def _trainable(self, kind: str, arrays: dict[str, Any]) -> dict[str, Any]:
+        flat = traverse_util.flatten_dict(arrays, sep="/")
+        return {path: value for path, value in flat.items() if not f"{kind}/{path}".startswith(self._stage.frozen)}
+
+    def _begin(self, weights: Weights, step: Any, seed: Any) -> TrainState:
+        tables = {name: self._table_optimizer.init(x) for name, x in self._trainable("tables", weights.tables).items()}
+        optimizer = self._optimizer.init(self._trainable("params", weights.params))
+        return TrainState(jnp.asarray(step, jnp.int32), jnp.asarray(seed, jnp.int32), weights, optimizer, tables)
+
+    def _gradients(self, state: TrainState, condition: Condition, target: Target) -> tuple[Any, Any, Any, Terms]:
+        """Returns gradients for the parameters and for each row's ID vectors, the model's new state, and the terms."""
+        network, weights = self._network, state.weights
+        every = traverse_util.flatten_dict(weights.params, sep="/")
+        trainable = self._trainable("params", weights.params)
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(state.seed), state.step + 2**20), len(target.weight))
+        batch = (condition._replace(vectors=network.look_up(weights.tables, condition)), target, keys)
+
+        def run(params: Any, vectors: Any, model_state: Any, part: Any) -> tuple[Terms, Any]:
+            variables = {"params": traverse_util.unflatten_dict(every | params, sep="/"), "state": model_state}
+            arguments = (part[0]._replace(vectors=vectors), *part[1:], True)
+            terms, changed = network.module.apply(variables, *arguments, method="loss", mutable="state")
+            return terms, changed.get("state", {})  # type: ignore[return-value]
+
+        def part_gradients(counts: Any, model_state: Any, part: Any) -> tuple[Any, tuple[Any, Terms]]:
+            def objective(params: Any, vectors: Any) -> tuple[jax.Array, tuple[Any, Terms]]:
+                terms, after = run(params, vectors, model_state, part)
+                totals = counts or {name: term.count for name, term in terms.items()}
+                means = {name: term.total / jnp.maximum(totals[name], 1) for name, term in terms.items()}
+                return weighted(means, self._stage.weights), (after, terms)
+
+            return jax.grad(objective, (0, 1), has_aux=True)(trainable, part[0].vectors)
+
+        if len(keys) == 1:
+            gradients, rest = part_gradients(None, weights.state, jax.tree.map(lambda x: x[0], batch))
+            return *gradients, *rest
+        # Each part is divided by the whole batch's counts. They need no parameters, so the compiler drops this pass.
+        counted = jax.vmap(lambda part: run(trainable, part[0].vectors, weights.state, part)[0])(batch)
+        counts = {name: term.count.sum() for name, term in counted.items()}
+
+        def accumulate(carry: tuple[Any, Any], part: Any) -> tuple[tuple[Any, Any], tuple[Any, Terms]]:
+            (for_params, for_vectors), (after, terms) = part_gradients(counts, carry[1], part)
+            return (jax.tree.map(jnp.add, carry[0], for_params), after), (for_vectors, terms)
+
+        zeros = jax.tree.map(jnp.zeros_like, trainable)
+        (for_params, after), (for_vectors, terms) = jax.lax.scan(accumulate, (zeros, weights.state), batch)
+        return for_params, for_vectors, after, jax.tree.map(functools.partial(jnp.sum, axis=0), terms)
+
+    def _step(self, state: TrainState, condition: Condition, target: Target) -> tuple[TrainState, tuple[Terms, Any]]:
+        """Takes [accumulation_steps, rows, ...] arrays. Returns the new state, the loss terms and the gradient norm."""
+        weights, clip = state.weights, self._config.train.clip_norm
+        for_params, for_vectors, model_state, terms = self._gradients(state, condition, target)
+        ids, for_rows = {}, {}
+        for name in state.table_optimizers:
+            absent = len(weights.tables[name])
+            asked = jnp.where(target.weight > 0, getattr(condition, self._network.tables[name].of), absent).reshape(-1)
+            ids[name], for_rows[name] = merge_repeats(asked, for_vectors[name].reshape(len(asked), -1), absent)
+        norm = optax.tree.norm((for_params, for_rows))
+        if clip is not None:
+            for_params, for_rows = optax.tree.scale(clip / jnp.maximum(norm, clip), (for_params, for_rows))
+        trainable = self._trainable("params", weights.params)
+        updates, optimizer = self._optimizer.update(for_params, state.optimizer, trainable)
+        params = traverse_util.flatten_dict(weights.params, sep="/") | optax.apply_updates(trainable, updates)
+        tables, table_optimizers = dict(weights.tables), {}
+        for name, before in state.table_optimizers.items():
+            stepped = update_rows(self._table_optimizer, tables[name], before, ids[name], for_rows[name])
+            tables[name], table_optimizers[name] = stepped
+        weights = Weights(traverse_util.unflatten_dict(params, sep="/"), tables, model_state)
+        return TrainState(state.step + 1, state.seed, weights, optimizer, table_optimizers), (terms, norm)
