@@ -10,6 +10,7 @@ _DIGITS = {
     **dict.fromkeys(("usr", "fmr", "fcr", "div", "support", "coherence", "copied", "repetition"), 3),
     **dict.fromkeys(("relevance", "polarity", "subjectivity", "grammar", "rmse", "mae"), 3),
     "text_ppl": 1,
+    "word_ppl": 1,
 }
 METRICS = tuple(_DIGITS)
 # What tables show unless asked otherwise. The optional metrics are here because whoever has them asked for them.
@@ -17,7 +18,7 @@ MAIN_METRICS = (
     *("bleu1", "bleu4", "rouge1_f", "rouge2_f", "lift", "meteor", "usr", "fmr", "support", "coherence"),
     *("relevance", "polarity", "subjectivity", "grammar", "rmse", "text_ppl"),
 )
-LOWER_IS_BETTER = frozenset(("div", "repetition", "grammar", "rmse", "mae", "text_ppl"))
+LOWER_IS_BETTER = frozenset(("div", "repetition", "grammar", "rmse", "mae", "text_ppl", "word_ppl"))
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -193,6 +193,8 @@ def _notes(models: Sequence[System], metrics: Sequence[str]) -> list[str]:
         if any(metric.startswith(name) for metric in metrics)
     )
     notes = list(signatures)
+    if models[0].evaluations[0].synthetic:
+        notes.append("The reviews are the built-in synthetic sample.")
     for system in models:
         for name in metrics:
             count = sum(name in system.scores(evaluation) for evaluation in system.evaluations)

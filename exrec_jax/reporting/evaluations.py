@@ -23,6 +23,7 @@ class Evaluation:
     folder: epath.Path
     result: dict[str, Any]
     config: dict[str, Any]
+    synthetic: bool
 
     @property
     def suffix(self) -> str:
@@ -69,7 +70,8 @@ def open_evaluation(path: str | os.PathLike[str]) -> Evaluation:
     run, folder = (given.parent.parent, given) if is_evaluation else (given, given / "eval" / "test")
     if not (run / "manifest.json").exists():
         raise InputError(f"{path} is not a run: it has no manifest.json. Give a folder that `exrec train` wrote.")
-    status = _read_object(run / "manifest.json").get("status")
+    manifest = _read_object(run / "manifest.json")
+    status = manifest.get("status")
     if not (folder / SCORES_FILE).exists():
         cure = (
             f"Run `exrec evaluate {run}`" if status == "complete" else "Repeat its `exrec train` command to finish it"
@@ -82,7 +84,7 @@ def open_evaluation(path: str | os.PathLike[str]) -> Evaluation:
         raise InputError(
             f"{folder / SCORES_FILE} lacks {', '.join(sorted(missing))}. Score again with `exrec evaluate {run}`."
         )
-    return Evaluation(run, folder, result, _read_object(run / "config.json"))
+    return Evaluation(run, folder, result, _read_object(run / "config.json"), bool(manifest.get("synthetic")))
 
 
 def _read_object(path: epath.Path) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from etils import epath
 
+from exrec_jax.config.loading import keys_of, load_config, parse_settings
 from exrec_jax.errors import InputError
-from exrec_jax.reporting.published import data_set_of
 
 _SETTING = re.compile(r"([\w.]+)=(.*)", re.DOTALL)
-_FLAGS_FOR_KEYS = {"seed": "--seeds", "data.split_index": "--splits", "data.path": "--data", "workdir": "--out"}
+_FLAGS_FOR_KEYS = {"seed": "--seeds", "data.split_index": "--splits", "data.path": "--data"}
 
 
 @dataclasses.dataclass
@@ -82,10 +82,7 @@ def plan_jobs(
         key = setting.partition("=")[0]
         if key in _FLAGS_FOR_KEYS:
             raise InputError(f"{key} cannot be set here. Use {_FLAGS_FOR_KEYS[key]}.")
-    if data is None and len({data_set_of(entry.config) for entry in entries} - {None}) > 1:
-        raise InputError(
-            "These configs are for different data sets, which cannot share a table. Run one set at a time."
-        )
+    _check_configs(entries, data, settings)
     indices: list[int | None] = [*dict.fromkeys(splits)] or [None]
     rows = []
     for entry in entries:
@@ -97,3 +94,15 @@ def plan_jobs(
             jobs.append(Job(entry.name, entry.config, data, out / name, own))
         rows.append(jobs)
     return [job for jobs in itertools.zip_longest(*rows) for job in jobs if job is not None]
+
+
+def _check_configs(entries: Sequence[Entry], data: str | None, settings: Sequence[str]) -> None:
+    """Finds now what would otherwise stop the sweep, or its table, after hours of training."""
+    configs = [keys_of(load_config(entry.config, parse_settings([*settings, *entry.settings]))) for entry in entries]
+    for key in ["data.max_words", "eval.protocol"] + ["data.path"] * (data is None):
+        for entry, config in zip(entries, configs, strict=True):
+            if config[key] != configs[0][key]:
+                raise InputError(
+                    f"{entries[0].name} and {entry.name} differ in {key} ({configs[0][key]} and {config[key]}), so they "
+                    f"cannot share a table. Give all one value with {_FLAGS_FOR_KEYS.get(key, '--set')}, or run them apart."
+                )

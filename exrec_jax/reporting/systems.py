@@ -12,8 +12,14 @@ from exrec_jax.errors import InputError
 from exrec_jax.metrics.floors import FLOORS, floor_rows
 from exrec_jax.reporting.evaluations import Evaluation, open_evaluation
 
-# These say which repetition a run is or where its files lay, not what was trained. Hashes vouch for the data.
-_INCIDENTAL_KEYS = frozenset(("seed", "workdir", "data.path", "data.split_index"))
+# These say which repetition a run is, where its files lay or what it logged, not what was trained. Hashes vouch for
+# the data.
+_INCIDENTAL_KEYS = frozenset(
+    (
+        *("seed", "best_step", "data.path", "data.split_index", "eval.extras"),
+        *("train.checkpoint_every_steps", "train.log_every_steps", "train.tensorboard", "train.profile"),
+    )
+)
 _REPETITION = re.compile(r"(?:[-_. ]*(?:seed|split)[-_=]?\d+|[-_. ]+s?\d+)$", re.IGNORECASE)
 
 
@@ -99,7 +105,9 @@ def check_comparable(systems: Sequence[System]) -> None:
 def _recipe(evaluation: Evaluation) -> str:
     settings = [_flatten(evaluation.config), _flatten(evaluation.result.get("settings", {}))]
     kept = [{key: value for key, value in part.items() if key not in _INCIDENTAL_KEYS} for part in settings]
-    return json.dumps([kept, sorted(evaluation.result["sees"]), _conditions(evaluation)], sort_keys=True)
+    return json.dumps(
+        [kept, bool(evaluation.suffix), evaluation.result["sees"], _conditions(evaluation)], sort_keys=True
+    )
 
 
 def _conditions(evaluation: Evaluation) -> tuple[Any, ...]:

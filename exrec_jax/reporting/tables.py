@@ -1,5 +1,6 @@
 """A comparison laid out as tables of plain text, ready for Markdown, LaTeX or HTML."""
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
@@ -50,11 +51,17 @@ def _results(comparison: Comparison) -> Table:
         sentences.append("Mean ± standard deviation over seeds and splits.")
     if lower := [name for name in metrics if name in LOWER_IS_BETTER]:
         sentences.append(f"Lower is better for {', '.join(lower)}.")
-    if "text_ppl" in metrics and (others := sorted({line.vocabulary for line in lines} - {WORDS})):
-        sentences.append(f"† Over another vocabulary ({'; '.join(others)}), so not comparable with the column.")
+    usual = _usual_vocabulary(comparison)
+    if "text_ppl" in metrics and (others := sorted({line.vocabulary for line in lines} - {usual})):
+        sentences.append(f"† Over another vocabulary ({'; '.join(others)}), so not comparable with the unmarked.")
 
     def cells(line: Line) -> list[str]:
-        return [line.name, sees_label(line.sees), "" if line.is_floor else str(line.runs), *_figures(line, metrics)]
+        return [
+            line.name,
+            sees_label(line.sees),
+            "" if line.is_floor else str(line.runs),
+            *_figures(line, metrics, usual),
+        ]
 
     return Table(["run", "sees", "runs", *metrics], _by_sees(lines, cells), 2, " ".join(sentences + comparison.notes))
 
@@ -107,12 +114,18 @@ def _by_sees(lines: Sequence[Line], cells: Callable[[Line], list[str]]) -> list[
     return [list(map(cells, group)) for _, group in itertools.groupby(lines, lambda line: (line.is_floor, line.sees))]
 
 
-def _figures(line: Line, metrics: Sequence[str]) -> list[str]:
+def _usual_vocabulary(comparison: Comparison) -> str:
+    """The one that most models' `text_ppl` is over; in a tie, that of the unigram floor."""
+    counts = collections.Counter(line.vocabulary for line in comparison.lines if not line.is_floor)
+    return max(counts, key=lambda vocabulary: (counts[vocabulary], vocabulary == WORDS))
+
+
+def _figures(line: Line, metrics: Sequence[str], vocabulary: str = WORDS) -> list[str]:
     def figure(name: str) -> str:
         if name not in line.means:
             return NO_VALUE
         spread = f" ± {format_value(name, line.deviations[name])}" if name in line.deviations else ""
-        mark = "†" if name == "text_ppl" and line.vocabulary != WORDS else ""
+        mark = "†" if name == "text_ppl" and line.vocabulary != vocabulary else ""
         return format_value(name, line.means[name]) + spread + mark
 
     return list(map(figure, metrics))

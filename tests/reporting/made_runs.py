@@ -30,6 +30,7 @@ def prediction_rows(corpus, *, skill=0.5, seed=0, max_words=15):
 def make_run(run, *, skill=0.5, seed=0, split_index=1, corpus=None, rows=None, evaluation="test", **options):
     corpus = corpus or hotel_corpus(split_index=split_index)
     options = {"sees": [], "protocol": "peter", "max_words": 15, "model_scores": {"text_ppl": 5.0 + seed}} | options
+    options["settings"] = {"best_step": 10 * seed, **options.get("settings", {})}
     rows = rows or prediction_rows(corpus, skill=skill, seed=seed, max_words=options["max_words"])
     write_results(epath.Path(run) / "eval" / evaluation, rows, corpus, "test", **options)
     config = {"name": "made", "seed": seed, "model": {"skill": skill}, "data": {"split_index": split_index}}

@@ -10,10 +10,11 @@ from exrec_jax.reporting.sweep import parse_entries, plan_jobs
 from exrec_jax.reproduce import main
 from tests.reporting.made_runs import make_run
 
+# Exits with the status that train.max_steps gives, or notes that it ran.
 STAND_IN = """
 import pathlib, sys
 for status in (1, 2):
-    if f"exit={status}" in sys.argv:
+    if f"train.max_steps={status}" in sys.argv:
         print("the trainer's own message", file=sys.stderr)
         sys.exit(status)
 print("the trainer's own scores")
@@ -27,12 +28,12 @@ def stand_in_trainer(monkeypatch):
 
 
 def test_a_config_can_have_its_own_name_settings_and_seeds():
-    entries = parse_entries(["configs/a.py", "a", "name=A+", "model.keywords=feature", "seeds=7"])
-    jobs = plan_jobs(entries, epath.Path("out"), data="d", seeds=[0, 1], splits=[3], settings=["k=v"])
-    assert [job.workdir.name for job in jobs] == ["a-seed0-split3", "A+-seed7-split3", "a-seed1-split3"]
+    entries = parse_entries(["configs/small_nrt.py", "small_peter", "name=A+", "model.keywords=feature", "seeds=7"])
+    jobs = plan_jobs(entries, epath.Path("out"), data="d", seeds=[0, 1], splits=[3], settings=["train.max_steps=9"])
+    assert [job.workdir.name for job in jobs] == ["small_nrt-seed0-split3", "A+-seed7-split3", "small_nrt-seed1-split3"]
     assert " ".join(jobs[1].arguments) == (
-        "--config a --data d --workdir out/A+-seed7-split3 "
-        "--set k=v --set model.keywords=feature --set seed=7 --set data.split_index=3"
+        "--config small_peter --data d --workdir out/A+-seed7-split3 "
+        "--set train.max_steps=9 --set model.keywords=feature --set seed=7 --set data.split_index=3"
     )
 
 
@@ -48,14 +49,15 @@ def test_a_sweep_ends_in_its_table_with_the_published_figures(tmp_path, capfd):
 
 
 def test_one_failed_run_does_not_stop_the_others(tmp_path, capsys):
-    assert main(["--config", "broken", "exit=1", "sound", "--out", str(tmp_path)]) == 1
+    assert main(["--config", "small_nrt", "train.max_steps=1", "small_peter", "--out", str(tmp_path)]) == 1
     out, err = capsys.readouterr()
-    assert "1 of 2 runs failed" in err and "broken-seed0" in err and not out
-    assert (tmp_path / "sound-seed0.started").exists()
+    assert "1 of 2 runs failed" in err and "small_nrt-seed0" in err and not out
+    assert (tmp_path / "small_peter-seed0.started").exists()
 
 
 def test_bad_input_stops_the_sweep_with_the_trainers_message(tmp_path, capsys):
-    assert main(["--config", "broken", "exit=2", "--seeds", *"01234", "--jobs", "2", "--out", str(tmp_path)]) == 2
+    flags = ["--config", "small_nrt", "train.max_steps=2", "--seeds", *"01234", "--jobs", "2"]
+    assert main([*flags, "--out", str(tmp_path)]) == 2
     err = capsys.readouterr().err
     assert "the trainer's own message" in err and "[5/5]" not in err
 
@@ -68,9 +70,11 @@ def test_bad_input_stops_the_sweep_with_the_trainers_message(tmp_path, capsys):
         ("a seeds=x", "whole numbers"),
         ("a name=../b", "without slashes"),
         ("a --set seed=3", "Use --seeds"),
-        ("tripadvisor_cvae yelp_cvae", "different data sets"),
-        ("a --against b", "No row is called 'b'"),
-        ("a --metrics blue", "Unknown metric"),
+        ("tripadvisor_cvae yelp_cvae", "differ in data.path"),
+        ("small_nrt small_peter eval.protocol=standard", "differ in eval.protocol"),
+        ("small_nrt small_peter train.max_step=3", "Did you mean 'train.max_steps'"),
+        ("small_nrt --against b", "No row is called 'b'"),
+        ("small_nrt --metrics blue", "Unknown metric"),
         ("a --jobs 0", "1 or more"),
     ],
 )
