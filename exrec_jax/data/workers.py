@@ -3,8 +3,11 @@
 import collections
 import hashlib
 import itertools
+import os
 import re
 import signal
+import threading
+import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -15,8 +18,6 @@ _BATCH_ROWS = 500
 _BATCH_CHARACTERS = 1_000_000
 # Workers take about as long to start as the extractor takes over this many batches.
 _BATCHES_WITHOUT_WORKERS = 8
-# Workers leave after this long without work, and so do not outlive a parent that was killed.
-_IDLE_SECONDS = 300
 # Two people may well write the same short review, but hardly the same long one.
 _WORDS_IN_A_COPY = 20
 
@@ -50,7 +51,7 @@ def extract_all(tasks: Iterable[Task], whole_sentences: bool) -> Generator[Extra
         for number, batch in enumerate(_batches(tasks)):
             needs_work = any(task.given is None for task in batch)
             if pool is None and cores > 1 and needs_work and number >= _BATCHES_WITHOUT_WORKERS:
-                pool = loky.ProcessPoolExecutor(cores, timeout=_IDLE_SECONDS, initializer=_leave_interrupts_to_parent)
+                pool = loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),))
             if pool is None:
                 yield _extract_batch(batch, whole_sentences)
                 continue
@@ -66,8 +67,17 @@ def extract_all(tasks: Iterable[Task], whole_sentences: bool) -> Generator[Extra
             pool.shutdown()
 
 
-def _leave_interrupts_to_parent() -> None:
+def _follow(parent: int) -> None:
+    """Leaves Ctrl-C to the parent, and ends the worker if the parent is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _batches(tasks: Iterable[Task]) -> Generator[list[Task]]:
