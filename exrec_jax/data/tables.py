@@ -65,10 +65,17 @@ def find_header(rows: Sequence[Sequence[Any]], expect: Collection[str]) -> tuple
     return next((index for index, row in enumerate(filled) if len(row) >= usual), 0), 0
 
 
+def _is_total(cells: Sequence[Any]) -> bool:
+    """Whether this is a spreadsheet's line of sums: `Total`, then only numbers and gaps, and at least one gap."""
+    if str(cells[0]).strip().lower() not in ("total", "totals", "total:", "grand total"):
+        return False
+    return any(map(is_blank, cells)) and all(is_blank(c) or re.fullmatch(r"[-\d.,\s]+", str(c)) for c in cells[1:])
+
+
 def records_under(
     name: str, header: Sequence[Any], rows: Iterable[tuple[int, Sequence[Any] | Broken]], expect: Collection[str]
 ) -> Iterator[Row]:
-    """Pairs cells with the header's names. Blank rows and repeats of the header are passed over."""
+    """Pairs cells with the header's names. Blank rows, totals and repeats of the header are passed over."""
     keys = ["" if is_blank(cell) else column_key(str(cell)) for cell in header]
     expected = {bare(name) for name in expect}
     for key, count in Counter(keys).items():
@@ -81,7 +88,7 @@ def records_under(
     for line, cells in rows:
         if isinstance(cells, Broken):
             yield line, cells
-        elif all(map(is_blank, cells)) or (width > 1 and list(cells) == list(header)):
+        elif all(map(is_blank, cells)) or (width > 1 and (list(cells) == list(header) or _is_total(cells))):
             continue
         elif len(cells) > width and not all(map(is_blank, cells[width:])):
             yield (

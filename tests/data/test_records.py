@@ -92,6 +92,7 @@ def test_any_bytes_give_rows_or_an_input_error(read, content):
         ('{"user": "u", "images": [{"a": 1}]}', NAMES, [(1, {"user": "u", "images": [{"a": 1}]})]),
         ('{"user": {"0": "u"}, "item": {"0": "i"}}', NAMES, [(1, {"user": "u", "item": "i"})]),
         ('```json\n[{"user": "u"}]\n```\n', NAMES, [(2, {"user": "u"})]),
+        ("user,item,n\nTotal,7,1\nTotal,,1\n", NAMES, [(2, {"user": "Total", "item": "7", "n": "1"})]),
         ("", NAMES, []),
     ],
 )
