@@ -92,20 +92,28 @@ def _lift(references: sparse.csr_array, outputs: sparse.csr_array) -> dict[str, 
         return {}
     # RandomState, unlike Generator, promises the same stream in every release of NumPy.
     order = np.random.RandomState(0).permutation(rows)
-    outputs, references = outputs[order], references[np.concatenate([order, order[:neighbours]])]
-    output_sizes, reference_sizes = outputs.sum(axis=1), references.sum(axis=1)
-    own = _ratio(200 * shared(references[:rows], outputs), output_sizes + reference_sizes[:rows])
-    # Sorted by word and then by row, the neighbours that share a word with an output are one stretch of the list.
-    depth = int(max(outputs.max(), references.max()))
-    (held, holders), (sought, seekers) = (
-        _occurrences(side, depth, rows + neighbours) for side in (references, outputs)
-    )
+    own = _ratio(200 * shared(references, outputs), outputs.sum(axis=1) + references.sum(axis=1))
+    as_output = _rouge1_with_neighbours(outputs, references, order, neighbours)
+    # A row also serves as other rows' wrong reference. That term has a mean of 0, but a bootstrap without it would
+    # see spread in the lift of a constant sentence.
+    as_reference = _rouge1_with_neighbours(references, outputs, order[::-1], neighbours)
+    return {"lift": mean_of(own - as_output - (as_reference - as_reference.mean()))}
+
+
+def _rouge1_with_neighbours(
+    first: sparse.csr_array, second: sparse.csr_array, order: np.ndarray, neighbours: int
+) -> np.ndarray:
+    """The mean ROUGE-1 F of each row of `first` with the rows of `second` that follow it, cyclically, in `order`."""
+    first, second = first[order], second[np.concatenate([order, order[:neighbours]])]
+    depth, height = int(max(first.max(), second.max())), second.shape[0]
+    (sought, seekers), (held, holders) = (_occurrences(side, depth, height) for side in (first, second))
+    # Sorted by word and then by row, the neighbours that share a word with a row are one stretch of the list.
     starts, stops = (np.searchsorted(held, sought + shift, side="right") for shift in (0, neighbours))
-    holder_sizes, others = reference_sizes[holders], np.zeros(rows)
+    sizes, holder_sizes, total = first.sum(axis=1), second.sum(axis=1)[holders], np.zeros(len(order))
     for size in np.unique(holder_sizes):
         so_far = np.append(0, np.cumsum(holder_sizes == size))
-        others += 200 * np.bincount(seekers, so_far[stops] - so_far[starts], rows) / (output_sizes + size)
-    return {"lift": mean_of((own - others / neighbours)[np.argsort(order)])}
+        total += 200 * np.bincount(seekers, so_far[stops] - so_far[starts], len(order)) / (sizes + size)
+    return total[np.argsort(order)] / neighbours
 
 
 def _occurrences(counts: sparse.csr_array, depth: int, height: int) -> tuple[np.ndarray, np.ndarray]:

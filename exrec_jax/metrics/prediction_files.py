@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import pathlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -38,6 +39,8 @@ def read_predictions(path: str) -> list[dict[str, Any]]:
     except InputError:
         if _TABLE_NAME.search(path):
             raise
+        if pathlib.Path(path).is_fifo():
+            raise InputError(f"{path} is a pipe that holds no table. Give a generated.txt as a file.") from None
         return _read_blocks(path, list(read_lines(path)))
     return _read_table(path, itertools.chain([first], records))
 

@@ -103,6 +103,7 @@ def _check_configs(entries: Sequence[Entry], data: str | None, settings: Sequenc
         for entry, config in zip(entries, configs, strict=True):
             if config[key] != configs[0][key]:
                 raise InputError(
-                    f"{entries[0].name} and {entry.name} differ in {key} ({configs[0][key]} and {config[key]}), so they "
-                    f"cannot share a table. Give all one value with {_FLAGS_FOR_KEYS.get(key, '--set')}, or run them apart."
+                    f"{entries[0].name} and {entry.name} differ in {key} ({configs[0][key]} and {config[key]}), "
+                    f"so they cannot share a table. Give all one value with {_FLAGS_FOR_KEYS.get(key, '--set')}, "
+                    "or run them apart."
                 )

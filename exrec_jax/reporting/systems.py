@@ -20,6 +20,7 @@ _INCIDENTAL_KEYS = frozenset(
         *("train.checkpoint_every_steps", "train.log_every_steps", "train.tensorboard", "train.profile"),
     )
 )
+_SEED_OR_SPLIT = re.compile(r"-(?:seed|split)\d+$")
 _REPETITION = re.compile(r"(?:[-_. ]*(?:seed|split)[-_=]?\d+|[-_. ]+s?\d+)$", re.IGNORECASE)
 
 
@@ -126,6 +127,8 @@ def _common_name(group: Sequence[Evaluation]) -> str:
     stems = [evaluation.run.name for evaluation in group]
     while len(set(stems)) > 1 and (shorter := [_REPETITION.sub("", stem) for stem in stems]) != stems:
         stems = shorter
+    if len(group) > 1:
+        stems = [_SEED_OR_SPLIT.sub("", stem) for stem in stems]
     names = {stem + evaluation.suffix for stem, evaluation in zip(stems, group, strict=True)}
     return names.pop() if len(names) == 1 and stems[0] else ", ".join(evaluation.name for evaluation in group)
 

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from exrec_jax.metrics.bootstrap import difference, resample
+from exrec_jax.metrics.overlap import overlap_tallies
 from exrec_jax.metrics.tally import mean_of
 
 
@@ -23,3 +24,15 @@ def test_equal_systems_do_not_differ_and_no_p_value_is_zero():
     same, baseline, better = resample([mean_of(values), mean_of(values), mean_of(values + 1)], seed=0)
     assert difference(same, baseline).p == 1
     assert 0 < difference(better, baseline).p < 0.002
+
+
+def test_the_resampled_spread_of_lift_is_that_of_fresh_test_sets():
+    random = np.random.default_rng(0)
+
+    def lift():
+        # Overlap varies much with a reference's length, but that says nothing of lift.
+        references = [" ".join(map(str, range(length))) for length in random.integers(1, 12, 300)]
+        return overlap_tallies(references, random.choice(["0 1 2", "0 1 2 3"], 300).tolist(), "peter")["lift"]
+
+    fresh = np.std([lift().value for _ in range(40)])
+    assert resample([lift()], seed=0)[0, 1:].std() == pytest.approx(fresh, rel=0.5)

@@ -79,6 +79,7 @@ def test_splits_share_a_row_and_weigh_equally(tmp_path, capsys):
     for seed, split in ((0, 1), (2, 1), (4, 2)):
         make_run(tmp_path / f"m-seed{seed}-split{split}", seed=seed, split_index=split)
     assert float(models(capsys, *tmp_path.iterdir())["m"]["text_ppl"]) == ((5 + 7) / 2 + 9) / 2
+    assert list(models(capsys, *tmp_path.glob("*-split1"))) == ["m"]
 
 
 def test_rows_are_named_so_that_none_is_ambiguous(runs, tmp_path, capsys):
