@@ -1,0 +1,25 @@
+"""Answers requests over HTTP, and serves a page on which to try a run. Prints its address once it is ready."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from exrec_jax import cli
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    from exrec_jax.serving.server import serve
+
+    serve(arguments.run, arguments.host, arguments.port)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.make_parser("serve", __doc__, "exrec serve runs/small_grounded --port 8000")
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, default=8000, metavar="N", help="0 picks a free one (default: 8000)")
+    return cli.run(parser, _serve, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,87 @@
+"""Starts the service: takes the port, loads and warms the run, then listens."""
+
+import contextlib
+import errno
+import ipaddress
+import logging
+import socket
+from collections.abc import Iterator
+
+import uvicorn
+from fastapi import FastAPI
+
+from exrec_jax.errors import InputError
+from exrec_jax.serving.app import make_app
+from exrec_jax.serving.messages import Info
+
+_log = logging.getLogger(__name__)
+
+
+def serve(run: str, host: str, port: int) -> None:
+    # Bound first, so that a taken port is reported at once; listening last, so that no client waits on the compiler.
+    with bind(host, port) as listener:
+        app = open_app(run)
+        with _address_errors(host, port):
+            listener.listen()
+        address, port = listener.getsockname()[:2]
+        if not ipaddress.ip_address(address).is_loopback:
+            _log.warning("Warning: there is no login. Whoever reaches %s can read user IDs and review text.", address)
+        print(f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}", flush=True)
+        _log.info("Ready. Press Ctrl+C to stop.")
+        make_server(app).run([listener])
+
+
+def open_app(run: str) -> FastAPI:
+    from exrec_jax.inference.explainer import load
+    from exrec_jax.runs.folder import RunFolder
+
+    explainer = load(run)
+    _log.info("Compiling the model for each batch size.")
+    explainer._warm_up()
+    config, manifest = explainer._config, RunFolder(run).manifest()
+    info = Info(
+        name=config.name,
+        model=config.model.name,
+        synthetic=bool(manifest.get("synthetic")),
+        users=len(explainer.users),
+        items=len(explainer.items),
+        rating_range=explainer._assets.history.rating_range,
+        predicts_rating=config.model.predicts_rating,
+        follows_rating=config.model.reads_rating,
+        follows_keywords=config.model.keywords != "none" or config.model.reads_history,
+    )
+    return make_app(explainer, info)
+
+
+def make_server(app: FastAPI) -> uvicorn.Server:
+    return uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, ws="none", server_header=False))
+
+
+@contextlib.contextmanager
+def bind(host: str, port: int) -> Iterator[socket.socket]:
+    if not 0 <= port <= 65535:
+        raise InputError(f"There is no port {port}. Give --port a number from 1 to 65535, or 0 for a free one.")
+    with _address_errors(host, port):
+        # asyncio turns off Nagle's delay only on a socket that names TCP as its protocol.
+        choices = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
+        family, kind, protocol, _, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
+    with socket.socket(family, kind, protocol) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with _address_errors(host, port):
+            listener.bind(address)
+        yield listener
+
+
+@contextlib.contextmanager
+def _address_errors(host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise InputError(
+                f"Port {port} is in use on {host}. Stop the program that holds it, or choose another with --port."
+            ) from error
+        raise InputError(
+            f"Cannot listen on {host!r}, port {port}: {error}. Give --host an address of this machine, such as "
+            "127.0.0.1, and --port a number from 1024 up."
+        ) from error

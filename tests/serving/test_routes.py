@@ -1,0 +1,123 @@
+import concurrent.futures
+import dataclasses
+import http.client
+import json
+
+import httpx
+import pytest
+
+from exrec_jax.inference.requests import Explanation
+from exrec_jax.serving import batching, reading
+from tests.serving.fakes import FakeExplainer, fake_app, serving
+
+PAIR = {"user": "u0", "item": "i1"}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return FakeExplainer()
+
+
+@pytest.fixture(scope="module")
+def client(model):
+    with serving(fake_app(model)) as address, httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+        yield client
+
+
+def test_explain_returns_the_fields_of_an_explanation(client):
+    answer = client.post("/v1/explain", json={**PAIR, "rating": 2, "keywords": ["pool"]}).json()
+    assert answer == dataclasses.asdict(Explanation("u0 i1 pool", 2.0, ["the pool was warm"], False, False))
+
+
+def test_whole_numbers_are_ids_and_the_content_type_does_not_matter(client):
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = client.post("/v1/explain", content='{"user": 7, "item": "Ünï"}', headers=headers).json()
+    assert (answer["text"], answer["cold_start"]) == ("7 Ünï", True)
+
+
+def test_recommend_returns_k_explained_items(client):
+    best = client.post("/v1/recommend", json={"user": "u1", "k": 2}).json()["recommendations"]
+    assert [(entry["item"], entry["text"]) for entry in best] == [("i0", "u1 i0"), ("i1", "u1 i1")]
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "reason"),
+    [
+        ("explain", b"", 400, "not JSON"),
+        ("explain", b"user=u0", 400, "not JSON"),
+        ("explain", b'{"user": "\xff", "item": "i"}', 400, "UTF-8"),
+        ("explain", b'{"user": "\\ud800", "item": "i"}', 400, "not JSON"),
+        pytest.param("explain", b"[" * 20_000, 400, "not JSON", id="nested"),
+        ("explain", [PAIR], 422, "one JSON object"),
+        ("explain", {"user": "u0"}, 422, "'item' is missing"),
+        ("explain", {**PAIR, "user": ""}, 422, "must be an ID"),
+        ("explain", {**PAIR, "user": True}, 422, "must be an ID"),
+        ("explain", {**PAIR, "item": 1.5}, 422, "must be an ID"),
+        ("explain", {**PAIR, "keyword": ["pool"]}, 422, "Did you mean 'keywords'"),
+        ("explain", {**PAIR, "keywords": [1]}, 422, "'keywords' must be a list"),
+        ("explain", {**PAIR, "keywords": ["a"] * 17}, 422, "at most 16"),
+        ("explain", {**PAIR, "rating": "4"}, 422, "must be a number"),
+        ("explain", {**PAIR, "rating": float("nan")}, 422, "must be a number"),
+        ("explain", {**PAIR, "rating": 10**400}, 422, "must be a number"),
+        ("explain", {**PAIR, "rating": 11}, 422, "off the scale"),
+        ("recommend", {"user": "u0", "k": 0}, 422, "from 1 to 100"),
+        ("recommend", {"user": "u0", "k": 101}, 422, "from 1 to 100"),
+        ("recommend", {"user": ""}, 422, "must be an ID"),
+    ],
+)
+def test_a_bad_request_gets_a_reason(client, route, body, status, reason):
+    response = client.post(f"/v1/{route}", content=body if isinstance(body, bytes) else json.dumps(body))
+    assert response.status_code == status
+    assert reason in response.json()["detail"]
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize(("extra", "status"), [(0, 200), (1, 413)])
+def test_the_body_size_is_limited(client, chunked, extra, status):
+    body = json.dumps(PAIR).ljust(reading.MAX_BODY_BYTES + extra).encode()
+    chunks = (body[start : start + 1000] for start in range(0, len(body), 1000))
+    assert client.post("/v1/explain", content=chunks if chunked else body).status_code == status
+
+
+@pytest.mark.parametrize(("length", "status"), [(10**12, 413), (10, 408)])
+def test_a_body_that_is_promised_and_never_sent_is_refused(client, monkeypatch, length, status):
+    monkeypatch.setattr(reading, "MAX_UPLOAD_SECONDS", 0.05)
+    connection = http.client.HTTPConnection(client.base_url.host, client.base_url.port, timeout=120)
+    connection.request("POST", "/v1/explain", headers={"Content-Length": str(length)})
+    assert connection.getresponse().status == status
+    connection.close()
+
+
+def test_a_fault_in_the_model_fails_one_request_and_shows_no_internals(client):
+    response = client.post("/v1/explain", json={**PAIR, "user": "crash"})
+    assert response.status_code == 500
+    assert "inner detail" not in response.json()["detail"]
+    assert client.post("/v1/explain", json=PAIR).status_code == 200
+
+
+def test_a_full_queue_turns_requests_away_while_health_checks_pass(client, model, monkeypatch):
+    monkeypatch.setattr(batching, "MAX_WAITING", 3)
+    model.open.clear()
+    model.entered.clear()
+    with concurrent.futures.ThreadPoolExecutor(5) as pool:
+        try:
+            calls = [pool.submit(client.post, "/v1/explain", json=PAIR)]
+            assert model.entered.wait(120)
+            calls += [pool.submit(client.post, "/v1/explain", json=PAIR) for _ in range(4)]
+            refused = next(concurrent.futures.as_completed(calls, 120)).result()
+            assert client.get("/healthz").json() == {"status": "ok"}
+        finally:
+            model.open.set()
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    assert sorted(call.result().status_code for call in calls) == [200] * 4 + [503]
+    assert model.batches[-2:] == [1, 3]
+
+
+def test_openapi_describes_the_public_routes_and_no_page_needs_a_cdn(client):
+    schema = client.get("/openapi.json").json()
+    assert set(schema["paths"]) == {"/v1/explain", "/v1/recommend", "/v1/info", "/healthz"}
+    body = schema["paths"]["/v1/explain"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    assert (list(body["properties"]), body["required"]) == (["user", "item", "rating", "keywords"], ["user", "item"])
+    fields = [field.name for field in dataclasses.fields(Explanation)]
+    assert list(schema["components"]["schemas"]["Explanation"]["properties"]) == fields
+    assert client.get("/docs").status_code == client.get("/redoc").status_code == 404
