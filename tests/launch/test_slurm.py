@@ -1,0 +1,52 @@
+import pytest
+
+RUN = ["run", "--venv", "my env"]
+
+
+@pytest.fixture
+def ready(stage):
+    stage.run("slurm.sh", "setup", "--venv", "my env")
+    return stage
+
+
+def test_each_gpu_gets_a_task_with_the_same_intact_flags(ready, awkward_flags):
+    assert ready.calls("python")[0][-1] == "jax[cuda12]"
+    ready.run("slurm.sh", *RUN, "--nodes", "2", "--gpus", "3", "--sbatch", "--comment=a b", "--", *awkward_flags)
+    assert {"--gres=gpu:3", "--comment=a b", "--requeue"} <= set(ready.calls("sbatch")[0])
+    assert ready.calls("exrec") == [["train", *awkward_flags, "--set", "sharding.multihost=true"]] * 6
+    assert not ready.calls("scontrol")
+
+
+@pytest.mark.parametrize(
+    ("status", "restarted", "cancelled", "requeued"),
+    [(143, 0, False, True), (143, 20, False, False), (143, 0, True, False), (1, 0, False, False)],
+)
+def test_a_job_requeues_itself_only_at_its_time_limit(ready, status, restarted, cancelled, requeued):
+    ready.script(statuses=str(status), **({"cancelled": ""} if cancelled else {}))
+    ready.env["SLURM_RESTART_COUNT"] = str(restarted)
+    ready.run("slurm.sh", *RUN, "--", "--config", "small_cvae", status=status)
+    assert ready.calls("scontrol") == [["requeue", "77"]] * requeued
+
+
+def test_a_dry_run_prints_commands_that_a_shell_reads_back(stage, awkward_flags):
+    printed = stage.dry_run("slurm.sh", *RUN, "--", *awkward_flags)
+    assert printed[0] == "sbatch"
+    assert printed[printed.index("train") + 1 : -2] == awkward_flags
+    assert "jax[cuda13]" in stage.dry_run("slurm.sh", "setup", "--cuda", "13")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ([], "Choose setup or run"),
+        (["run"], "with --config"),
+        (["run", "--config", "x"], "go after '--'"),
+        (["run", "--gpus", "0", "--", "--config", "x"], "from 1 up"),
+        (["run", "--sbatch", "gpu", "--", "--config", "x"], "one option in one word"),
+        (["run", "--", "--config", "x"], "slurm.sh setup"),
+        (["setup", "--python", "false"], "3.11 or newer"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_runs(stage, arguments, reason):
+    assert reason in stage.run("slurm.sh", *arguments, status=2)[1]
+    assert not (stage.folder / "calls").exists()
