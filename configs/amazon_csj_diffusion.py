@@ -4,4 +4,7 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'extends': 'tripadvisor_diffusion', 'data': {'path': 'data/amazon_csj'},}
+    return {
+        "extends": "tripadvisor_diffusion",
+        "data": {"path": "data/amazon_csj"},
+    }

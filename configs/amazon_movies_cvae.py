@@ -4,4 +4,7 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'extends': 'tripadvisor_cvae', 'data': {'path': 'data/amazon_movies'},}
+    return {
+        "extends": "tripadvisor_cvae",
+        "data": {"path": "data/amazon_movies"},
+    }

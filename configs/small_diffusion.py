@@ -4,4 +4,28 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'model': {'name': 'diffusion', 'width': 128, 'feed_forward': 256, 'heads': 4, 'dropout': 0.1, 'tie_embeddings': True, 'id_range': 0.01, 'rating_weight': 1.0, 'encoder_layers': 1}, 'train': {'batch_size': 64, 'max_epochs': 6, 'optimizer': 'adamw', 'learning_rate': 0.002, 'weight_decay': 0.1, 'warmup_steps': 100, 'decay': 'linear', 'plateau_factor': 1.0, 'plateau_limit': 3, 'table_learning_rate': 0.002},}
+    return {
+        "model": {
+            "name": "diffusion",
+            "width": 128,
+            "feed_forward": 256,
+            "heads": 4,
+            "dropout": 0.1,
+            "tie_embeddings": True,
+            "id_range": 0.01,
+            "rating_weight": 1.0,
+            "encoder_layers": 1,
+        },
+        "train": {
+            "batch_size": 64,
+            "max_epochs": 6,
+            "optimizer": "adamw",
+            "learning_rate": 0.002,
+            "weight_decay": 0.1,
+            "warmup_steps": 100,
+            "decay": "linear",
+            "plateau_factor": 1.0,
+            "plateau_limit": 3,
+            "table_learning_rate": 0.002,
+        },
+    }

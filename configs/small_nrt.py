@@ -4,4 +4,18 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'model': {'name': 'nrt', 'embedding_width': 64, 'width': 192, 'dropout': 0.3, 'rating_layers': 2}, 'train': {'batch_size': 64, 'max_epochs': 12, 'optimizer': 'adamw', 'learning_rate': 0.002, 'weight_decay': 0.1, 'warmup_steps': 100, 'decay': 'linear', 'plateau_factor': 1.0, 'plateau_limit': 3, 'table_learning_rate': 0.002},}
+    return {
+        "model": {"name": "nrt", "embedding_width": 64, "width": 192, "dropout": 0.3, "rating_layers": 2},
+        "train": {
+            "batch_size": 64,
+            "max_epochs": 12,
+            "optimizer": "adamw",
+            "learning_rate": 0.002,
+            "weight_decay": 0.1,
+            "warmup_steps": 100,
+            "decay": "linear",
+            "plateau_factor": 1.0,
+            "plateau_limit": 3,
+            "table_learning_rate": 0.002,
+        },
+    }

@@ -4,4 +4,14 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'model': {'name': 'att2seq'}, 'data': {'path': 'data/tripadvisor'}, 'train': {'optimizer': 'adamw', 'learning_rate': 0.0001, 'plateau_factor': 1.0, 'plateau_limit': 5, 'clip_norm': 5.0},}
+    return {
+        "model": {"name": "att2seq"},
+        "data": {"path": "data/tripadvisor"},
+        "train": {
+            "optimizer": "adamw",
+            "learning_rate": 0.0001,
+            "plateau_factor": 1.0,
+            "plateau_limit": 5,
+            "clip_norm": 5.0,
+        },
+    }

@@ -7,4 +7,16 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'model': {'name': 'cvae'}, 'data': {'path': 'data/tripadvisor'}, 'train': {'batch_size': 512, 'optimizer': 'adamw', 'learning_rate': 2e-05, 'weight_decay': 0.01, 'plateau_reference': 'previous', 'plateau_threshold': 0.02, 'plateau_limit': 20},}
+    return {
+        "model": {"name": "cvae"},
+        "data": {"path": "data/tripadvisor"},
+        "train": {
+            "batch_size": 512,
+            "optimizer": "adamw",
+            "learning_rate": 2e-05,
+            "weight_decay": 0.01,
+            "plateau_reference": "previous",
+            "plateau_threshold": 0.02,
+            "plateau_limit": 20,
+        },
+    }

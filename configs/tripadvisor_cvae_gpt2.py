@@ -7,4 +7,8 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'extends': 'tripadvisor_cvae', 'model': {'pretrained': 'gpt2'}, 'train': {'accumulation_steps': 8},}
+    return {
+        "extends": "tripadvisor_cvae",
+        "model": {"pretrained": "gpt2"},
+        "train": {"accumulation_steps": 8},
+    }

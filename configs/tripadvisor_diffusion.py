@@ -7,4 +7,7 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'model': {'name': 'diffusion'}, 'data': {'path': 'data/tripadvisor'},}
+    return {
+        "model": {"name": "diffusion"},
+        "data": {"path": "data/tripadvisor"},
+    }

@@ -4,4 +4,8 @@ from typing import Any
 
 
 def get_config() -> dict[str, Any]:
-    return {'model': {'name': 'peter'}, 'data': {'path': 'data/tripadvisor'}, 'train': {'plateau_factor': 0.25, 'plateau_limit': 5},}
+    return {
+        "model": {"name": "peter"},
+        "data": {"path": "data/tripadvisor"},
+        "train": {"plateau_factor": 0.25, "plateau_limit": 5},
+    }

@@ -22,11 +22,15 @@ def _explain(arguments: argparse.Namespace) -> None:
 
     if arguments.requests is None:
         answer = load(arguments.run).explain(*single)
-        print(json.dumps(dataclasses.asdict(answer), ensure_ascii=False) if arguments.json else format_explanation(answer))
+        print(
+            json.dumps(dataclasses.asdict(answer), ensure_ascii=False) if arguments.json else format_explanation(answer)
+        )
         return
     requests = read_requests(arguments.requests)
     for request, answer in zip(requests, load(arguments.run).explain_batch(requests), strict=True):
-        print(json.dumps({"user": request.user, "item": request.item, **dataclasses.asdict(answer)}, ensure_ascii=False))
+        print(
+            json.dumps({"user": request.user, "item": request.item, **dataclasses.asdict(answer)}, ensure_ascii=False)
+        )
 
 
 def main(argv: Sequence[str] | None = None) -> int:

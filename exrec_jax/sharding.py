@@ -31,7 +31,9 @@ def join_hosts(detect: bool) -> None:
     try:
         count, number = int(os.environ["EXREC_PROCESS_COUNT"]), int(os.environ["EXREC_PROCESS_ID"])
     except (KeyError, ValueError) as error:
-        raise InputError("EXREC_COORDINATOR needs whole numbers in EXREC_PROCESS_COUNT and EXREC_PROCESS_ID.") from error
+        raise InputError(
+            "EXREC_COORDINATOR needs whole numbers in EXREC_PROCESS_COUNT and EXREC_PROCESS_ID."
+        ) from error
     jax.config.update("jax_cpu_collectives_implementation", "gloo")
     jax.distributed.initialize(
         coordinator, count, number, cluster_detection_method="deactivate", coordinator_bind_address=coordinator

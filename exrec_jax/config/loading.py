@@ -141,7 +141,9 @@ def build(settings: Mapping[str, Any]) -> Config:
     return Config(**values[""], **{section: kind(**values[section]) for section, kind in sections.items()})
 
 
-def load_config(source: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> Config:
+def load_config(
+    source: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any] | None = None
+) -> Config:
     """`source` is a config file, the name of a shipped one, or the settings themselves."""
     if isinstance(source, Mapping):
         flat = flatten(source)

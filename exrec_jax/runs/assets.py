@@ -79,7 +79,9 @@ class Assets:
             vectors = _read_vectors(folder / "sentence_vectors.npy") if config.persona else None
             return cls(Facts(**facts), load_tokenizer(folder), history, vectors)
         except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
-            raise InputError(f"{folder} is incomplete or damaged ({error}). Copy the whole run folder again.") from error
+            raise InputError(
+                f"{folder} is incomplete or damaged ({error}). Copy the whole run folder again."
+            ) from error
 
 
 def _read_vectors(path: epath.Path) -> np.ndarray:

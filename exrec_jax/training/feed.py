@@ -17,7 +17,9 @@ from exrec_jax.errors import InputError
 class Feed:
     """`plain` holds the same rows without keywords, for a model that is trained with them dropped at random."""
 
-    def __init__(self, config: Config, conditions: Conditions, plain: Conditions | None, targets: Targets, mesh: Any) -> None:
+    def __init__(
+        self, config: Config, conditions: Conditions, plain: Conditions | None, targets: Targets, mesh: Any
+    ) -> None:
         self._config, self._mesh = config, mesh
         self._conditions, self._plain, self._targets = conditions, plain, targets
         self.steps_per_epoch = -(-len(conditions) // config.train.batch_size)

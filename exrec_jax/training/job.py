@@ -58,7 +58,9 @@ def plan(
     workdir: str | os.PathLike[str] | None,
     settings: Mapping[str, Any] | None,
 ) -> tuple[Config, RunFolder]:
-    config = loading.load_config(source, {**(settings or {}), **({} if data is None else {"data.path": os.fspath(data)})})
+    config = loading.load_config(
+        source, {**(settings or {}), **({} if data is None else {"data.path": os.fspath(data)})}
+    )
     return config, RunFolder(workdir or os.path.join("runs", config.name))
 
 

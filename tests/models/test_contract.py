@@ -1,0 +1,147 @@
+"""What every registered model must do. A new model is tested here by being registered."""
+
+import json
+import shutil
+import types
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import exrec_jax
+from exrec_jax import sharding
+from exrec_jax.config.loading import load_config
+from exrec_jax.data.batches import NO_ROW, Budget, budget_for
+from exrec_jax.data.corpus import Corpus, write_corpus
+from exrec_jax.inference.conditions import ConditionBuilder
+from exrec_jax.models.network import Network
+from exrec_jax.models.registry import registered
+from exrec_jax.runs.assets import Assets
+from exrec_jax.training.job import training_feed
+from exrec_jax.training.step import Stepper
+from tests import tiny
+
+
+@pytest.fixture(scope="module", params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in registered()])
+def settings(request, tiny_gpt2):
+    return tiny.settings(request.param, tiny_gpt2)
+
+
+@pytest.fixture(scope="module")
+def model(settings):
+    config = load_config(settings)
+    assets = Assets.fit(config, tiny.corpus().splits["train"])
+    network, builder, mesh = Network(config.model, assets.facts), ConditionBuilder(config, assets), sharding.make_mesh()
+    feed = training_feed(config, builder, assets, mesh)
+    steppers = [Stepper(config, network, stage, feed.steps_per_epoch, mesh) for stage in config.model.stages()]
+    batch = next(feed.batches(0, 0, 1))
+    weights, losses = steppers[0].first_weights(), []
+    first = jax.tree.map(np.array, weights)
+    for stepper in steppers:
+        state = stepper.begin(weights, 0)
+        for _ in range(120):
+            state, (terms, _) = stepper.step(state, *batch)
+            losses.append({name: float(term.total) / float(term.count) for name, term in terms.items()})
+        weights = state.weights
+    table = tiny.corpus().splits["validation"]
+    conditions, targets = builder.of_split(table, config.model.keyword_columns), builder.targets(table)
+
+    @jax.jit
+    def scores(condition, target):
+        """Each row's loss by cached steps, and the batch's by teacher forcing."""
+        call, condition = network.bind(weights, condition)
+        memory, carry = call("start", condition)
+
+        def advance(state, word):
+            logits, carry = call("step", memory, *state)
+            loss = -jnp.take_along_axis(jax.nn.log_softmax(logits), word[:, None], 1)[:, 0]
+            return (carry, jnp.maximum(word, 0)), jnp.where(word >= 0, loss, 0)
+
+        cached = jax.lax.scan(advance, (carry, jnp.full(len(target.words), assets.facts.bos)), target.words.T)[1]
+        terms = call("loss", condition, target, jax.random.key(0), False)
+        return cached.sum(0), terms.get("inference_text", terms["text"]).total
+
+    def score_rows(rows, packed=False):
+        rows = np.array(rows)
+        budget = budget_for(rows[None], 2, conditions, targets) if packed else Budget()
+        return scores(conditions.take(rows, budget), targets.take(rows))
+
+    return types.SimpleNamespace(first=first, trained=weights, losses=losses, score_rows=score_rows)
+
+
+def test_overfits_one_batch(model):
+    assert model.losses[-1]["text"] < 0.25 * model.losses[0]["text"]
+    if "rating" in model.losses[0]:
+        assert model.losses[-1]["rating"] < 0.25 * model.losses[0]["rating"]
+
+
+def test_every_parameter_gets_a_gradient(model):
+    # Without weight decay, only a gradient moves a parameter.
+    before = jax.tree.leaves_with_path(model.first)
+    pairs = zip(before, jax.tree.leaves(model.trained), strict=True)
+    assert [jax.tree_util.keystr(path) for (path, old), new in pairs if np.array_equal(old, new)] == []
+
+
+def test_cached_logits_equal_teacher_forced_ones(model):
+    cached, forced = model.score_rows(range(8))
+    assert float(cached.sum()) == pytest.approx(float(forced), rel=1e-4)
+
+
+def test_padding_and_batch_neighbours_change_nothing(model):
+    cached = model.score_rows(range(8))[0]
+    rows = [3, NO_ROW, 15, NO_ROW, NO_ROW, 5, 11, NO_ROW]
+    moved, forced = model.score_rows(rows, packed=True)
+    np.testing.assert_allclose(moved[np.array([0, 5])], cached[np.array([3, 5])], rtol=1e-4)
+    assert float(forced) == pytest.approx(float(moved.sum()), rel=1e-4)
+
+
+def predictions(run):
+    return [json.loads(line) for line in (run / "eval/test/predictions.jsonl").read_text().splitlines()]
+
+
+def outputs(run):
+    return [(row["explanation"], row["predicted_rating"], row["evidence"]) for row in predictions(run)]
+
+
+@pytest.fixture(scope="module")
+def run(settings, tiny_corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("contract") / "run"
+    exrec_jax.train_model(settings, data=tiny_corpus, workdir=folder)
+    return folder
+
+
+def test_resuming_on_junk_test_rows_equals_not_stopping(settings, run, tmp_path, monkeypatch):
+    """One more run serves two checks, since a failure of either would change a prediction."""
+    from exrec_jax.training.progress import Keeper
+
+    sees = json.loads((run / "eval/test/scores.json").read_text())["sees"]
+    junk = {"text": "zzz qqq the the", "feature": "zzz", "opinion": "qqq", "rating": 97.0}
+    junk = {column: value for column, value in junk.items() if column not in sees}
+    clean = tiny.corpus()
+    test = pa.Table.from_pylist([row | junk for row in clean.splits["test"].to_pylist()], clean.splits["test"].schema)
+    write_corpus(Corpus({**clean.splits, "test": test}, clean.info), tmp_path / "junk")
+    checkpoint, stop_at = Keeper.checkpoint, 8 * len(load_config(settings).model.stages()) - 4
+
+    def checkpoint_then_stop(keeper, state, progress):
+        checkpoint(keeper, state, progress)
+        if progress.step == stop_at:
+            keeper.tidy()
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Keeper, "checkpoint", checkpoint_then_stop)
+        exrec_jax.train_model(settings, data=tmp_path / "junk", workdir=tmp_path / "run")
+    exrec_jax.train_model(settings, data=tmp_path / "junk", workdir=tmp_path / "run")
+    assert json.loads((tmp_path / "run/manifest.json").read_text())["resumed_from_step"] == stop_at
+    assert outputs(tmp_path / "run") == outputs(run)
+
+
+def test_a_moved_run_explains_without_its_corpus(run, tmp_path):
+    moved = shutil.copytree(run, tmp_path / "a new place", ignore=shutil.ignore_patterns("corpus", "checkpoints"))
+    row = predictions(run)[0]
+    keywords = [row["feature"]] if json.loads((run / "eval/test/scores.json").read_text())["sees"] else None
+    answer = exrec_jax.load(moved).explain(row["user"], row["item"], keywords=keywords)
+    assert answer.text == row["explanation"]
+    assert answer.rating == pytest.approx(row["predicted_rating"], abs=1e-4)
