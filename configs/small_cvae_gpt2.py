@@ -1,0 +1,13 @@
+"""The disentangled CVAE with distilgpt2 as its decoder, sized for two CPU cores."""
+
+from typing import Any
+
+
+def get_config() -> dict[str, Any]:
+    return {
+        "extends": "small_cvae",
+        "model": {"pretrained": "distilgpt2", "frozen_layers": 3},
+        "data": {"max_tokens": 20},
+        "train": {"batch_size": 32, "max_epochs": 3, "learning_rate": 0.0004, "warmup_steps": 20},
+        "eval": {"batch_size": 64},
+    }

@@ -1,0 +1,12 @@
+"""The grounded model, sized and tuned for two CPU cores: the one to show to customers. docs/grounded.md explains it."""
+
+from typing import Any
+
+
+def get_config() -> dict[str, Any]:
+    return {
+        "extends": "small_peter",
+        "model": {"keywords": "feature", "keyword_dropout": 0.3, "rating_token": True},
+        "decode": {"sampler": "beam", "block_repeats": True},
+        "grounding": {"quote": True},
+    }
