@@ -29,10 +29,15 @@ def _terms(network: Network, weights: Weights, condition: Condition, target: Tar
     return call("loss", condition, target, jax.random.key(number), False)
 
 
+@functools.lru_cache(maxsize=8)
+def _compiled_terms(network: Network, mesh: Any) -> Any:
+    return jax.jit(functools.partial(_terms, network), out_shardings=sharding.replicated(mesh))
+
+
 class LossMeter:
     def __init__(self, network: Network, mesh: Any, batch_size: int) -> None:
         self._mesh, self._batch_size = mesh, -(-batch_size // mesh.size) * mesh.size
-        self._terms = jax.jit(functools.partial(_terms, network), out_shardings=sharding.replicated(mesh))
+        self._terms = _compiled_terms(network, mesh)
 
     def __call__(self, weights: Weights, conditions: Conditions, targets: Targets) -> dict[str, float]:
         """Returns each term's mean. "inference_text" is the text's loss as generation meets it."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from exrec_jax.config.schema import DecodeConfig
 from exrec_jax.data.batches import Budget, Condition, Conditions, budget_for, in_order
 from exrec_jax.decoding import search
 from exrec_jax.decoding.reverse_chain import reverse_chain
+from exrec_jax.grounding.choice import Draft
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.runs.trained import Trained
 from exrec_jax.text import cut
@@ -21,21 +22,18 @@ from exrec_jax.text import cut
 BATCH_SIZES = (1, 8, 32)
 
 
-class Draft(NamedTuple):
-    """A candidate text, its tokens' mean log-probability, and whether it ended before the length limit."""
-
-    text: str
-    score: float
-    ended: bool
-
-
 def generate(
-    network: Network, decode: DecodeConfig, never: tuple[int, ...], weights: Weights, condition: Condition
+    network: Network,
+    decode: DecodeConfig,
+    never: tuple[int, ...],
+    weights: Weights,
+    condition: Condition,
+    bonus: jax.Array | None = None,
 ) -> tuple[search.Candidates, jax.Array | None]:
     """Returns candidates for each row and, if the model predicts them, ratings."""
     call, condition = network.bind(weights, condition)
     facts, rows = network.facts, len(condition.user)
-    rules = search.Rules(facts.bos, facts.eos, facts.max_tokens, never, decode.block_repeats)
+    rules = search.Rules(facts.bos, facts.eos, facts.max_tokens, never, decode.block_repeats, bonus)
     memory, carry = call("start", condition)
     step, keys = functools.partial(call, "step"), jax.vmap(jax.random.key)(condition.seed)
     if decode.sampler == "greedy":
@@ -64,31 +62,42 @@ def _rate(network: Network, weights: Weights, condition: Condition) -> jax.Array
     return call("rate", condition)
 
 
+@functools.lru_cache(maxsize=16)
+def _compiled(function: Callable[..., Any], mesh: Any, *fixed: Any) -> Any:
+    """Shared between writers of one architecture, since tracing takes seconds."""
+    return jax.jit(functools.partial(function, *fixed), out_shardings=sharding.replicated(mesh))
+
+
 class Writer:
     """With `bulk`, batches have the config's evaluation size and skip padding, which suits a whole split."""
 
     def __init__(self, trained: Trained, bulk: bool) -> None:
         self._trained, self._bulk = trained, bulk
-        compile_ = functools.partial(jax.jit, out_shardings=sharding.replicated(trained.mesh))
         never = trained.assets.tokenizer.never_generated
-        self._generate = compile_(functools.partial(generate, trained.network, trained.config.decode, never))
-        self._rate = compile_(functools.partial(_rate, trained.network))
+        self._generate = _compiled(generate, trained.mesh, trained.network, trained.config.decode, never)
+        self._rate = _compiled(_rate, trained.mesh, trained.network)
 
-    def _map(self, function: Callable[..., Any], conditions: Conditions) -> Any:
+    def _map(self, function: Callable[..., Any], conditions: Conditions, *extras: np.ndarray) -> Any:
         mesh, count = self._trained.mesh, len(conditions)
         if self._bulk:
             batches = in_order(count, -(-self._trained.config.eval.batch_size // mesh.size) * mesh.size)
-            budget = budget_for(batches, mesh.size, conditions, None)
+            # A steered split comes in many calls, and a budget for each would compile each.
+            budget = Budget(mesh.size) if extras else budget_for(batches, mesh.size, conditions, None)
         else:
             batches, budget = in_order(count, next((n for n in BATCH_SIZES if n >= count), BATCH_SIZES[-1])), Budget()
         outputs = []
-        for rows in tqdm(batches, desc="writing", delay=2, leave=False, disable=None if self._bulk else True):
-            condition = sharding.put_batch(conditions.take(sharding.own_rows(rows, mesh), budget), mesh)
-            outputs.append(jax.device_get(function(self._trained.weights, condition)))
+        for rows in tqdm(
+            batches, desc="writing", delay=2, leave=False, disable=None if self._bulk and not extras else True
+        ):
+            own = sharding.own_rows(rows, mesh)
+            batch = sharding.put_batch((conditions.take(own, budget), *(extra[own] for extra in extras)), mesh)
+            outputs.append(jax.device_get(function(self._trained.weights, *batch)))
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
 
-    def write(self, conditions: Conditions) -> tuple[list[list[Draft]], np.ndarray | None]:
-        (tokens, scores), ratings = self._map(self._generate, conditions)
+    def write(
+        self, conditions: Conditions, bonus: np.ndarray | None = None
+    ) -> tuple[list[list[Draft]], np.ndarray | None]:
+        (tokens, scores), ratings = self._map(self._generate, conditions, *(() if bonus is None else (bonus,)))
         tokenizer, limit = self._trained.assets.tokenizer, self._trained.config.data.max_words
 
         def draft(candidate: list[int], score: float) -> Draft:

@@ -15,6 +15,8 @@ from exrec_jax.data.batches import Budget
 jax.tree_util.register_static(Budget)
 
 
+# Jitted, so that its many calls with one shape are traced once.
+@jax.jit
 def _gather(x: Array, index: Int[Array, "G N"]) -> Array:
     """Takes rows within each group; a negative index gives zeros."""
     taken = jax.vmap(lambda rows, where: rows.at[where].get(mode="promise_in_bounds"))(x, jnp.maximum(index, 0))

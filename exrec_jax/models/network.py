@@ -36,6 +36,7 @@ class Network:
     def tables(self) -> dict[str, Table]:
         return self.config.tables(self.facts)
 
+    @functools.partial(jax.jit, static_argnums=0)
     def create(self, key: PRNGKeyArray) -> Weights:
         """Returns random weights; pretrained ones are laid over them afterwards."""
         tables = {}
@@ -50,7 +51,7 @@ class Network:
         variables = self.module.init(key, condition, Target(whole((1, 2)), real, real), key, True, method="loss")
         return Weights(dict(variables["params"]), tables, dict(variables.get("state", {})))
 
-    @functools.cached_property
+    @property
     def shapes(self) -> Weights:
         return jax.eval_shape(self.create, jax.random.key(0))
 

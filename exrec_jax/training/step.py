@@ -1,6 +1,7 @@
 """The training state and the one compiled step that advances it."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,14 @@ from exrec_jax.layers import pretrained_gpt2
 from exrec_jax.models.interface import Stage, Terms
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.training.optimizer import make_optimizer, merge_repeats, rate_shape, update_rows, with_rate
+
+_READ_ON_HOST = ("max_steps", "learning_rate", "plateau_", "checkpoint_", "log_", "tensorboard", "profile")
+
+
+@functools.lru_cache(maxsize=8)
+def _programs_for(*recipe: Any) -> dict[str, Any]:
+    """Returns the place where steppers of one recipe share their jitted functions."""
+    return {}
 
 
 class TrainState(NamedTuple):
@@ -40,7 +49,13 @@ class Stepper:
         shapes = jax.eval_shape(self._begin, network.shapes, 0, 0)
         self._shardings = sharding.state_shardings(shapes, mesh, config.sharding.mode == "fsdp")
         self.abstract_state: TrainState = sharding.with_shardings(shapes, self._shardings)
-        self.step = jax.jit(self._step, out_shardings=(self._shardings, sharding.replicated(mesh)), donate_argnums=0)
+        # Tracing takes seconds, so a process that trains again, to resume or with another seed, reuses its programs.
+        compiled_in = {name: value for name, value in vars(train).items() if not name.startswith(_READ_ON_HOST)}
+        self._programs = _programs_for(network, repr((stage, steps_per_epoch, compiled_in)), config.sharding, mesh)
+        self.step = self._jit(self._step, (self._shardings, sharding.replicated(mesh)), donate_argnums=0)
+
+    def _jit(self, function: Callable[..., Any], shardings: Any, **options: Any) -> Any:
+        return self._programs.setdefault(function.__name__, jax.jit(function, out_shardings=shardings, **options))
 
     def first_weights(self) -> Weights:
         """Creates the weights already sharded, so that no device has to hold them all."""
@@ -51,10 +66,10 @@ class Stepper:
             return weights._replace(params={**weights.params, "decoder": decoder}) if name else weights
 
         decoder = sharding.put(pretrained_gpt2.load_params(name), shardings.params["decoder"]) if name else None
-        return jax.jit(create, out_shardings=shardings)(np.uint32(self._config.seed), decoder)
+        return self._jit(create, shardings)(np.uint32(self._config.seed), decoder)
 
     def begin(self, weights: Weights, step: int) -> TrainState:
-        begin = jax.jit(self._begin, out_shardings=self._shardings, donate_argnums=0)
+        begin = self._jit(self._begin, self._shardings, donate_argnums=0)
         return self.with_scale(begin(weights, step, self._config.seed), 1.0)
 
     def with_scale(self, state: TrainState, scale: float) -> TrainState:
