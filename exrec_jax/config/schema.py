@@ -75,6 +75,7 @@ class GroundingConfig:
     quote: bool = True
     plans: Annotated[int, Field(gt=0, le=32)] = 4
     specificity: Weight = 1.0
+    steering: Weight = 6.0
     fluency: Weight = 0.01
 
 
@@ -119,6 +120,11 @@ class Config:
         if self.grounding and (self.model.keywords == "none" or not self.model.reads_rating):
             raise InputError(
                 "grounding needs a model that is told a feature and a rating. Start from the config small_grounded."
+            )
+        if self.grounding and (self.decode.sampler == "diffusion" or self.oracle):
+            raise InputError(
+                "grounding drafts from left to right and from training sentences alone. "
+                "Set decode.sampler to beam, sample or greedy, and leave persona.query at 'history'."
             )
 
     @property

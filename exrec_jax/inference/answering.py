@@ -9,6 +9,7 @@ import pyarrow as pa
 from exrec_jax.data.history import UNKNOWN
 from exrec_jax.inference.conditions import ConditionBuilder
 from exrec_jax.inference.evidence import find_evidence, is_quote
+from exrec_jax.inference.grounded import Grounded
 from exrec_jax.inference.requests import Explanation, Request
 from exrec_jax.inference.writer import Writer
 from exrec_jax.runs.trained import Trained
@@ -47,7 +48,10 @@ class Likeliest:
 class Answerer:
     def __init__(self, trained: Trained, builder: ConditionBuilder, bulk: bool) -> None:
         self._config, self._history = trained.config, trained.assets.history
-        self.chooser: Chooser = Likeliest(builder, Writer(trained, bulk))
+        writer = Writer(trained, bulk)
+        self.chooser: Chooser = (
+            Grounded(trained, builder, writer) if trained.config.grounding else Likeliest(builder, writer)
+        )
 
     def answer(self, requests: Sequence[Request], references: pa.ChunkedArray | None = None) -> list[Answer]:
         texts, ratings = self.chooser.choose(requests, references)

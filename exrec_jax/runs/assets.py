@@ -1,4 +1,4 @@
-"""What a model takes from its training split besides weights: tokenizer, IDs, history and sentence vectors."""
+"""What a model takes from its training split besides weights: tokenizer, IDs, history, vectors and rating factors."""
 
 import dataclasses
 import json
@@ -14,6 +14,7 @@ from exrec_jax.data.history import History, strings
 from exrec_jax.data.persona import Embedder, LexicalEmbedder, embed_history
 from exrec_jax.data.tokenizers import Tokenizer, WordTokenizer, load_tokenizer
 from exrec_jax.errors import InputError
+from exrec_jax.grounding.ratings import Factors, fit_factors
 from exrec_jax.layers import pretrained_gpt2
 from exrec_jax.models.interface import Facts
 from exrec_jax.models.sentence_bert import cached_embedder
@@ -34,6 +35,7 @@ class Assets:
     tokenizer: Tokenizer
     history: History
     vectors: np.ndarray | None
+    factors: Factors | None = None
 
     @classmethod
     def fit(cls, config: Config, train: pa.Table) -> "Assets":
@@ -57,7 +59,7 @@ class Assets:
             pretrained=pretrained_gpt2.load_shape(pretrained) if pretrained else None,
         )
         vectors = embed_history(history, make_embedder(config.persona.encoder, history)) if config.persona else None
-        return cls(facts, tokenizer, history, vectors)
+        return cls(facts, tokenizer, history, vectors, fit_factors(history) if config.grounding else None)
 
     def save(self, folder: epath.Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -67,6 +69,9 @@ class Assets:
         if self.vectors is not None:
             with (folder / "sentence_vectors.npy").open("wb") as file:
                 np.save(file, self.vectors, allow_pickle=False)
+        for side, values in self.factors._asdict().items() if self.factors else ():
+            with (folder / f"factors_{side}.npy").open("wb") as file:
+                np.save(file, values, allow_pickle=False)
         (folder / "facts.json").write_text(json.dumps(dataclasses.asdict(self.facts), indent=2), encoding="utf-8")
 
     @classmethod
@@ -77,7 +82,9 @@ class Assets:
             with (folder / "history.parquet").open("rb") as file:
                 history = History(pq.read_table(file))
             vectors = _read_vectors(folder / "sentence_vectors.npy") if config.persona else None
-            return cls(Facts(**facts), load_tokenizer(folder), history, vectors)
+            paths = [folder / f"factors_{side}.npy" for side in Factors._fields]
+            factors = Factors(*map(_read_vectors, paths)) if paths[0].exists() else None
+            return cls(Facts(**facts), load_tokenizer(folder), history, vectors, factors)
         except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
             raise InputError(
                 f"{folder} is incomplete or damaged ({error}). Copy the whole run folder again."

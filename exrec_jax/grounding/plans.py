@@ -1,0 +1,68 @@
+"""What an explanation should be about, and what each word would be worth in it."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from exrec_jax.data.history import History
+from exrec_jax.grounding.expectation import Expectation
+from exrec_jax.metrics.features import FeatureSet
+from exrec_jax.metrics.sentiment import polarity, wanted_sign
+
+# For an item of which nothing is known, only the features that most items share are safe to name.
+_COMMON_FEATURES = 3
+
+
+class Said(NamedTuple):
+    """An item's training sentences, and the signs of polarity with which they name each feature."""
+
+    rows: np.ndarray
+    sentences: list[str]
+    views: dict[str, set[int]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """`sign` is the polarity that the rating calls for. `topics` are the features to draft sentences about."""
+
+    sign: int
+    said: Said
+    allowed: frozenset[str]
+    keywords: tuple[str, ...]
+    topics: list[str]
+    worth: np.ndarray
+
+
+class Planner:
+    def __init__(self, history: History, expectation: Expectation, topics: int, specificity: float) -> None:
+        self._history, self._expectation, self._topics, self._specificity = history, expectation, topics, specificity
+        self.features = FeatureSet(history.features)
+        pairs = history.table.group_by(["feature", "item"], use_threads=False).aggregate([])
+        spread = sorted(pairs["feature"].value_counts().to_pylist(), key=lambda row: (-row["counts"], row["values"]))
+        self._common = frozenset([row["values"] for row in spread if row["values"]][:_COMMON_FEATURES])
+        self._said = functools.lru_cache(1024)(self._read)
+
+    def _read(self, item: int) -> Said:
+        rows = self._history.items.rows(item)
+        sentences, views = self._history.values("text", rows), dict[str, set[int]]()
+        for sentence in sentences:
+            for feature in self.features.named_in(sentence):
+                views.setdefault(feature, set()).add(int(np.sign(polarity(sentence))))
+        return Said(rows, sentences, views)
+
+    def plan(self, user: int, item: int, rating: float, keywords: tuple[str, ...]) -> Plan:
+        expectation, said = self._expectation, self._said(item)
+        sign = wanted_sign(rating, self._history.rating_range)
+        worth = expectation.overall + (1 + self._specificity) * expectation.lean(user, item, rating)
+        offered = frozenset(said.views) or self._common
+
+        def promise(feature: str) -> tuple[bool, float, str]:
+            """A feature of which some reviewer took the wanted view comes before one that is merely likely."""
+            seconded = sign == 0 or sign in said.views.get(feature, ())
+            return seconded, expectation.overlap(feature.split(), worth), feature
+
+        topics = list(keywords) or sorted(offered, key=promise, reverse=True)
+        allowed = offered | self.features.named_in(" ".join(keywords))
+        return Plan(sign, said, allowed, keywords, topics[: self._topics], worth)
