@@ -1,6 +1,7 @@
 """A run's folder, its manifest and its stored config."""
 
 import importlib.metadata
+import importlib.util
 import json
 import os
 from typing import Any
@@ -10,7 +11,7 @@ from etils import epath
 from exrec_jax import __version__
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.errors import InputError
+from exrec_jax.errors import InputError, TrainingError
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -33,6 +34,13 @@ def write_whole(path: epath.Path, text: str) -> None:
     os.replace(draft, path)
 
 
+def write_failure(folder: epath.Path, error: Exception) -> TrainingError:
+    return TrainingError(
+        f"Could not write to {folder}: {str(error)[:300]}\nEarlier checkpoints are intact. "
+        "If the disk is full, free some space; then run the same command again to resume."
+    )
+
+
 def read_json(path: epath.Path) -> Any:
     try:
         return json.loads(path.read_bytes())
@@ -40,9 +48,20 @@ def read_json(path: epath.Path) -> Any:
         raise InputError(f"{path} is missing or damaged ({error}). Copy the whole run folder again.") from error
 
 
+def _set_up_buckets() -> None:
+    if not importlib.util.find_spec("gcsfs"):
+        raise InputError("A gs:// path needs gcsfs. Install it with `pip install gcsfs`.")
+    import fsspec
+
+    # gcsfs keeps a folder's listing for ever, which would hide what other hosts write there.
+    fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+
+
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         text = os.fspath(path)
+        if text.startswith("gs://"):
+            _set_up_buckets()
         # Orbax takes only absolute paths.
         self.path = epath.Path(text if "://" in text else os.path.abspath(os.path.expanduser(text)))
         self.assets = self.path / "assets"
