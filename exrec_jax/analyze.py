@@ -1,0 +1,41 @@
+"""Plots a CVAE's condition signal and the mutual information of its latent groups, for runs side by side."""
+
+import argparse
+import json
+import logging
+import sys
+from collections.abc import Sequence
+
+from exrec_jax import cli
+
+
+def _analyze(arguments: argparse.Namespace) -> None:
+    from etils import epath
+
+    from exrec_jax.inference.latents import measure_latents
+    from exrec_jax.reporting.latent_plots import draw_condition_signal, draw_mutual_information
+    from exrec_jax.runs.folder import RunFolder
+
+    runs = {given: RunFolder(given) for given in arguments.runs}
+    if len({run.path.name for run in runs.values()}) == len(runs):
+        runs = {run.path.name: run for run in runs.values()}
+    spaces = {name: measure_latents(run) for name, run in runs.items()}
+    numbers = json.dumps({name: space.numbers() for name, space in spaces.items()}, indent=2)
+    out = epath.Path(arguments.out or next(iter(runs.values())).path / "analysis")
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "condition_signal.png").write_bytes(draw_condition_signal(spaces))
+    (out / "mutual_information.png").write_bytes(draw_mutual_information(spaces))
+    (out / "analysis.json").write_text(numbers + "\n", encoding="utf-8")
+    print(numbers)
+    logging.getLogger("exrec_jax").info("The plots and these numbers are in %s", out)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = cli.make_parser("analyze", __doc__, "exrec analyze runs/cvae runs/cvae-without-css --out plots")
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a CVAE's run")
+    parser.add_argument("--out", metavar="FOLDER", help="where the files go (default: analysis/ in the first run)")
+    return cli.run(parser, _analyze, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
