@@ -1,6 +1,7 @@
 """Orbax, behind one class: folders of arrays, each named by its step and written whole or not at all."""
 
 import json
+import logging
 from collections.abc import Container
 from typing import Any
 
@@ -10,7 +11,10 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from exrec_jax import sharding
-from exrec_jax.errors import TrainingError
+from exrec_jax.runs.folder import write_failure
+
+# Each of Orbax's threads logs a failed write with its traceback. `Shelf` reports it once, with the cure.
+logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
 
 
 class DamagedError(Exception):
@@ -52,19 +56,13 @@ class Shelf:
         try:
             self._checkpointer.save(self._folder / str(step), args=parts, force=True)
         except (OSError, ValueError) as error:
-            raise self._failure(error) from error
+            raise write_failure(self._folder, error) from error
 
     def wait(self) -> None:
         try:
             self._checkpointer.wait_until_finished()
         except Exception as error:  # Orbax hands on whatever its writing thread met.
-            raise self._failure(error) from error
-
-    def _failure(self, error: Exception) -> TrainingError:
-        return TrainingError(
-            f"Could not write to {self._folder}: {str(error)[:300]}\nEarlier checkpoints are intact. "
-            "If the disk is full, free some space; then run the same command again to resume."
-        )
+            raise write_failure(self._folder, error) from error
 
     def notes(self, step: int) -> dict[str, Any]:
         try:
@@ -93,7 +91,7 @@ class Shelf:
             (self._folder / str(step)).rename(aside)
         sharding.wait_for_hosts()
 
-    def keep_only(self, steps: Container[int]) -> None:
+    def keep_only(self, steps: Container[int | None]) -> None:
         """Deletes the other steps, and whatever a killed process left half written."""
         self.wait()
         if sharding.is_lead():

@@ -1,5 +1,6 @@
 """The training log: metrics.jsonl, and the same numbers for TensorBoard."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -9,7 +10,7 @@ from typing import Any
 from etils import epath
 
 from exrec_jax import sharding
-from exrec_jax.runs.folder import write_whole
+from exrec_jax.runs.folder import write_failure, write_whole
 
 _NOT_CURVES = ("step", "stage", "epoch", "split")
 
@@ -27,36 +28,42 @@ class TrainingLog:
             return
         write_whole(self._path, "".join(self._lines))
         if tensorboard:
-            from tensorboardX import SummaryWriter
+            from exrec_jax.runs.events import EventFile
 
             # Objects in a bucket cannot be appended to, so events are written here and copied at checkpoints.
             self._staging = tempfile.mkdtemp(prefix="exrec-events-") if self._remote else os.fspath(self._events)
-            self._writer = SummaryWriter(self._staging, flush_secs=30)
+            self._writer = EventFile(self._staging, json.loads(self._lines[-1])["step"] + 1 if self._lines else 0)
 
     def __len__(self) -> int:
         return len(self._lines)
 
     def add(self, record: dict[str, Any]) -> None:
+        try:
+            self._add(record)
+        except OSError as error:
+            raise write_failure(self._path.parent, error) from error
+
+    def _add(self, record: dict[str, Any]) -> None:
         self._lines.append(json.dumps(record) + "\n")
         if sharding.is_lead() and not self._remote:
             with open(self._path, "a", encoding="utf-8") as file:
                 file.write(self._lines[-1])
         if self._writer is not None:
-            for name in record.keys() - _NOT_CURVES:
-                self._writer.add_scalar(f"{record['split']}/{name}", record[name], record["step"])
+            curves = {f"{record['split']}/{name}": value for name, value in record.items() if name not in _NOT_CURVES}
+            self._writer.add(record["step"], curves)
 
     def flush(self) -> None:
         if not (self._remote and sharding.is_lead()):
             return
         write_whole(self._path, "".join(self._lines))
         if self._writer is not None:
-            self._writer.flush()
             for file in epath.Path(self._staging).iterdir():
                 (self._events / file.name).write_bytes(file.read_bytes())
 
     def close(self) -> None:
         if self._writer is not None:
-            self._writer.close()
+            with contextlib.suppress(OSError):  # Only what `add` has already failed to write can be left.
+                self._writer.close()
         self.flush()
         if self._writer is not None and self._remote:
             shutil.rmtree(self._staging)

@@ -56,7 +56,7 @@ class Trainer:
             self._run.update_manifest(resumed_from_step=self._progress.step)
         self._log = TrainingLog(self._run.path, self._progress.log_lines, self._train.tensorboard)
         del resumed
-        with contextlib.closing(self._log), stop_requests() as stop:
+        with contextlib.closing(self._keeper), contextlib.closing(self._log), stop_requests() as stop:
             while True:
                 stepper = self._stepper(self._progress.stage)
                 state = self._train_stage(stepper, state, stop)
@@ -127,7 +127,8 @@ class Trainer:
             raise TrainingError(
                 f"The {split} loss became NaN or infinite by step {progress.step}. Nothing after the last checkpoint "
                 "was saved, and the checkpoints are intact. Run the command again with a lower rate, such as "
-                f"--set train.learning_rate={self._train.learning_rate / 10:g}."
+                f"--set train.learning_rate={self._train.learning_rate / 10:g}. If it fails again at once, the "
+                f"newest folder in {self._run.checkpoints} had already diverged: remove it to resume from earlier."
             )
         epoch = round(progress.stage_step / self._feed.steps_per_epoch, 3)
         stage = self._stages[progress.stage].name

@@ -1,12 +1,13 @@
 """Where training stands, and the checkpoints and best weights that record it."""
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable
 from typing import Any
 
 from exrec_jax import sharding
-from exrec_jax.errors import InputError
+from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.models.network import Weights
 from exrec_jax.runs.checkpoints import DamagedError, Shelf
 from exrec_jax.runs.folder import RunFolder
@@ -97,3 +98,8 @@ class Keeper:
                 continue
         self._checkpoints.keep_only(kept)
         self._best.keep_only(named)
+
+    def close(self) -> None:
+        """Lets no write outlive the folder's lock. One is left only after another error, which comes first."""
+        with contextlib.suppress(TrainingError):
+            self._checkpoints.wait()
