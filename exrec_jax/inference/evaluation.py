@@ -1,6 +1,7 @@
 """Generates for a held-out split and scores the result."""
 
 import logging
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -71,7 +72,7 @@ def score_split(
             "item": row["item"],
             "reference": cut(row["text"], config.data.max_words),
             "explanation": explanation.text,
-            "rating": row["rating"],
+            "rating": row["rating"] if math.isfinite(row["rating"]) else None,
             "predicted_rating": predicted,
             "feature": row["feature"],
             "evidence": explanation.evidence,

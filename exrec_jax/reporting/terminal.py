@@ -25,8 +25,8 @@ def format_examples(folder: epath.Path, rows: int, synthetic: bool, count: int =
     with (folder / "predictions.jsonl").open("rb") as file:
         for line in itertools.islice(file, 0, rows, -(-rows // count)):
             row = json.loads(line)
-            predicted = "" if row["predicted_rating"] is None else f"({row['predicted_rating']:.1f}) "
+            predicted, given = ("" if row[k] is None else f"({row[k]:.1f}) " for k in ("predicted_rating", "rating"))
             lines.append(f"  user {row['user']}, item {row['item']}")
             lines.append(f"    model:    {predicted}{row['explanation']}")
-            lines.append(f"    reviewer: ({row['rating']:.1f}) {row['reference']}")
+            lines.append(f"    reviewer: {given}{row['reference']}")
     return "\n".join(map(printable, lines))

@@ -66,7 +66,8 @@ def write_results(
         ).scores
         for floor in SENTENCE_FLOORS
     }
-    errors = rating_tallies([row["rating"] for row in rows], [a["biases"] for a in answers], background.rating_range)
+    ratings = Predictions.from_rows(rows).ratings
+    errors = rating_tallies(ratings, [a["biases"] for a in answers], background.rating_range) if ratings else {}
     floors["biases"] = {name: tally.value for name, tally in errors.items()}
     floors["unigram"] = {"text_ppl": unigram_perplexity(background.sentences, [row["reference"] for row in rows])}
     result = {

@@ -3,8 +3,11 @@
 import logging
 import os
 import pathlib
+import re
+import shlex
 import tempfile
 
+import numpy as np
 from etils import epath
 
 from exrec_jax.config.schema import Config
@@ -18,6 +21,7 @@ _PUBLISHED = {
     "data/amazon_movies": "Amazon Movies and TV",
     "data/yelp": "Yelp",
 }
+_PREPARE_FLAG = re.compile(r"(?<!\S)--(columns|encoding|keep-sentences|min-|rating-scale|resplit|seed|split)")
 _log = logging.getLogger(__name__)
 
 
@@ -36,8 +40,30 @@ def load_corpus(config: Config) -> Corpus:
         _log.info("Using the built-in sample of synthetic hotel reviews. Pass --data for your own.")
         return make_sample()[0]
     if not path.startswith(("hf:", "tfds:")) and is_corpus(epath.Path(path)):
-        return open_corpus(path)
+        return _with_ratings(open_corpus(path), path)
+    return _prepared(path, None if index is None else str(index))
+
+
+def _with_ratings(corpus: Corpus, path: str) -> Corpus:
+    """A gap would otherwise show as a NaN loss, for which the advice is a lower rate. Test rows may have gaps."""
+    for split in ("train", "validation"):
+        if len(gaps := np.flatnonzero(~np.isfinite(corpus.splits[split]["rating"].to_numpy()))):
+            raise InputError(
+                f"Row {gaps[0] + 1} of {split}.parquet in {path} has no rating. Give it one, or remove the row."
+            )
+    return corpus
+
+
+def _prepared(path: str, split_index: str | None) -> Corpus:
     from exrec_jax.data.preparation import prepare_corpus
 
     with tempfile.TemporaryDirectory(prefix="exrec-corpus-") as scratch:
-        return prepare_corpus(path, os.path.join(scratch, "corpus"), split_index=None if index is None else str(index))
+        try:
+            return prepare_corpus(path, os.path.join(scratch, "corpus"), split_index=split_index)
+        except InputError as error:
+            if not _PREPARE_FLAG.search(str(error)):
+                raise
+            raise InputError(
+                f"{error}\nThese flags belong to `exrec prepare`. Run `exrec prepare {shlex.quote(path)} --out CORPUS` "
+                "with those that you need, then train with --data CORPUS."
+            ) from error
