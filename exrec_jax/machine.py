@@ -21,7 +21,7 @@ def use_compilation_cache() -> None:
     """Keeps compiled programs between processes, unless the user has chosen a place for them."""
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         with contextlib.suppress(OSError):
             jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
 

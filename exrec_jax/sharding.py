@@ -15,7 +15,7 @@ AXIS = "data"
 
 
 def join_hosts(detect: bool) -> None:
-    """Joins the other processes of this job: those that the EXREC_* variables name, or those of a TPU slice or Slurm."""
+    """Joins this job's other processes: those that the EXREC_* variables name, or those of a TPU slice or Slurm."""
     coordinator = os.environ.get("EXREC_COORDINATOR")
     if jax.distributed.is_initialized() or not (coordinator or detect):
         return
@@ -83,7 +83,9 @@ def with_shardings(shapes: Any, shardings: Any) -> Any:
 
 def put(tree: Any, shardings: Any) -> Any:
     """Places arrays that every host holds whole, without the traffic by which `device_put` compares the copies."""
-    return jax.tree.map(lambda x, s: jax.make_array_from_callback(np.shape(x), s, np.asarray(x).__getitem__), tree, shardings)  # fmt: skip
+    return jax.tree.map(
+        lambda x, s: jax.make_array_from_callback(np.shape(x), s, np.asarray(x).__getitem__), tree, shardings
+    )
 
 
 def own_rows(rows: np.ndarray, mesh: Mesh) -> np.ndarray:

@@ -39,7 +39,7 @@ def reverse_chain(
     temperature: float,
 ) -> Candidates:
     last = len(gammas) - 1
-    times = np.linspace(last, 0, min(steps, last) + 1).round().astype(np.int32)
+    times = jnp.asarray(np.linspace(last, 0, min(steps, last) + 1).round(), jnp.int32)
     barred = rules.barred(len(vectors), jnp.arange(rules.max_tokens))
 
     def noise(t: Array) -> Float[Array, "B L D"]:

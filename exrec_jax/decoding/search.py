@@ -35,7 +35,7 @@ class Rules:
 
     def barred(self, vocabulary: int, place: Array) -> Bool[Array, "... V"]:
         """Marks the tokens that are never written, and the end token in the first place."""
-        never = np.isin(np.arange(vocabulary), self.never)
+        never = jnp.asarray(np.isin(np.arange(vocabulary), self.never))
         return never | ((jnp.arange(vocabulary) == self.eos) & (place[..., None] == 0))
 
     def allowed(self, logits: Float[Array, "B V"], tokens: Int[Array, "B L"], place: Array) -> Float[Array, "B V"]:

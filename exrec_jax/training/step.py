@@ -116,8 +116,9 @@ class Stepper:
             return jax.grad(objective, (0, 1), has_aux=True)(trainable, part[0].vectors)
 
         if len(keys) == 1:
-            gradients, rest = part_gradients(None, weights.state, jax.tree.map(lambda x: x[0], batch))
-            return *gradients, *rest
+            whole = jax.tree.map(lambda x: x[0], batch)
+            (for_params, for_vectors), (after, terms) = part_gradients(None, weights.state, whole)
+            return for_params, for_vectors, after, terms
         # Each part is divided by the whole batch's counts. They need no parameters, so the compiler drops this pass.
         counted = jax.vmap(lambda part: run(trainable, part[0].vectors, weights.state, part)[0])(batch)
         counts = {name: term.count.sum() for name, term in counted.items()}
