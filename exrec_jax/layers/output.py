@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from exrec_jax.data.batches import Budget
 from exrec_jax.layers.packing import Layout
+from exrec_jax.layers.products import sum_over_rows
 
 
 def symmetric_uniform(limit: float) -> Any:
@@ -54,8 +55,9 @@ def _forward(hidden: Array, weights: Array, bias: Array, words: Array) -> tuple[
 
     def visit(sums: tuple[Array, Array], chunk: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         loss, slope = _loss_and_slope(_logits(chunk[0], weights, bias), chunk[1])
-        for_bias, slope = slope.sum(0), slope.astype(hidden.dtype)
-        for_weights = jnp.einsum("nd,nv->dv", chunk[0], slope, preferred_element_type=jnp.float32)
+        # A CPU sums columns this long several times faster as a product.
+        for_bias, slope = jnp.ones(len(slope)) @ slope, slope.astype(hidden.dtype)
+        for_weights = sum_over_rows(chunk[0], slope, jnp.float32)
         return (sums[0] + for_weights, sums[1] + for_bias), (loss, slope @ weights.astype(hidden.dtype))
 
     zeros = (jnp.zeros_like(weights.T), jnp.zeros_like(bias))

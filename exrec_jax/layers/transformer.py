@@ -12,7 +12,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from exrec_jax.layers.dropout import Dropout
+from exrec_jax.layers.norm import LayerNorm
 from exrec_jax.layers.packing import Layout
+from exrec_jax.layers.products import project
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
@@ -106,9 +108,9 @@ class Block(nn.Module):
         self.attention = Attention(shape)
         if shape.cross_attention:
             self.cross_attention = Attention(shape)
-        self.expand = nn.Dense(shape.feed_forward, dtype=shape.dtype)
-        self.contract = nn.Dense(shape.width, dtype=shape.dtype)
-        self.norm = [nn.LayerNorm(shape.epsilon, dtype=shape.dtype) for _ in range(parts)]
+        dense = functools.partial(nn.Dense, dtype=shape.dtype, dot_general=lambda x, w, *_, **__: project(x, w))
+        self.expand, self.contract = dense(shape.feed_forward), dense(shape.width)
+        self.norm = [LayerNorm(shape.epsilon, shape.dtype) for _ in range(parts)]
         self.dropout = [Dropout(shape.dropout) for _ in range(parts + 1)]
 
     def __call__(
@@ -150,7 +152,7 @@ class Transformer(nn.Module):
         self.block = [Block(self.shape) for _ in range(self.shape.layers)]
         self.dropout = Dropout(self.shape.dropout)
         if self.shape.pre_norm:
-            self.norm = nn.LayerNorm(self.shape.epsilon, dtype=self.shape.dtype)
+            self.norm = LayerNorm(self.shape.epsilon, self.shape.dtype)
 
     def remember(self, encoded: Float[Array, "N D"], layout: Layout) -> Memory:
         return Memory([block.cross_attention.project(encoded, layout) for block in self.block], layout.mask)
