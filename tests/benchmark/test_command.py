@@ -1,0 +1,32 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from exrec_jax import benchmark
+from tests import tiny
+
+
+def test_figures_count_the_arithmetic_of_real_tokens(tmp_path, tiny_corpus):
+    config = tiny.write_config(tmp_path / "tiny.py", tiny.settings("peter"))
+    command = [sys.executable, "-m", "exrec_jax.benchmark", "--config", config, "--data", tiny_corpus]
+    done = subprocess.run([*command, "--rounds", "1", "--json"], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    figures = json.loads(done.stdout)
+    size, words = figures["data"]["vocabulary"], figures["data"]["tokens_per_row"]["text"]
+    width, wide, places = tiny.MODELS["peter"]["width"], tiny.MODELS["peter"]["feed_forward"], words + 2
+    block = places * (4 * width**2 + 2 * width * wide) + 2 * places**2 * width
+    forward = block + (words + 1) * width * size + width**2
+    rows = figures["training"]["useful_flops_per_step"] / (6 * forward)
+    # 90 rows fill six batches of 16, so a batch may lack one row or two.
+    assert rows == pytest.approx(round(rows), abs=0.1) and round(rows) in (14, 15, 16)
+    assert figures["decoding"]["texts_per_second"] > 0
+    assert figures["peak_memory"]["host_bytes"] > 0
+    assert "runs" not in os.listdir(tmp_path)
+
+
+def test_no_rounds_is_refused(capsys):
+    assert benchmark.main(["--config", "small_peter", "--rounds", "0"]) == 2
+    assert "--rounds" in capsys.readouterr().err
