@@ -22,6 +22,7 @@ class NrtConfig(ModelConfig):
     rating_layers: Count = 4
     dropout: Share = 0.0
     rating_weight: Weight = 1.0
+    tie_embeddings: bool = False
 
     def build(self, facts: Facts, dtype: str) -> Model:
         return Nrt(self, facts, dtype)
@@ -40,7 +41,8 @@ def _pair(condition: Condition) -> Float[Array, "B D"]:
 class Nrt(Model):
     def setup(self) -> None:
         config = self.config
-        self.words = Words(self.facts.vocabulary, config.embedding_width, config.width)
+        widths = (config.width, None) if config.tie_embeddings else (config.embedding_width, config.width)
+        self.words = Words(self.facts.vocabulary, *widths)
         self.rating_head = RatingHead(config.width, config.rating_layers)
         self.encoder = nn.Dense(config.width)
         self.cell = nn.GRUCell(config.width, dtype=self.dtype)
