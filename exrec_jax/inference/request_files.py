@@ -1,30 +1,41 @@
 """Reads a table of requests."""
 
 import os
+import re
 from typing import Any
 
-from exrec_jax.data.records import parse_rating, read_records
+from exrec_jax.data.records import as_label, parse_rating, read_records
+from exrec_jax.data.tables import bare, is_blank
 from exrec_jax.errors import InputError
 from exrec_jax.inference.requests import Request, make_request
 
+# In their bare spelling, and by rank: an ID comes before a name, as it does where reviews are read.
 _NAMES = {
-    "user": ("user", "user_id", "userid", "user id", "reviewerid", "customer_id"),
-    "item": ("item", "item_id", "itemid", "item id", "asin", "product_id", "business_id"),
-    "rating": ("rating",),
+    "user": ("userid", "reviewerid", "customerid", "user", "reviewer", "customer"),
+    "item": ("parentasin", "itemid", "productid", "businessid", "asin", "item", "product"),
+    "rating": ("rating", "stars", "starrating", "overall"),
     "keywords": ("keywords", "keyword"),
 }
 
 
+def _keywords(cell: Any) -> Any:
+    if isinstance(cell, list | dict):
+        return cell
+    return [word for word in re.split(r"[\s,;|]+", as_label(cell)) if word]
+
+
 def _request(record: dict[str, Any]) -> Request:
-    found = {field: next((record[name] for name in names if name in record), None) for field, names in _NAMES.items()}
-    found = {field: value.strip() or None if isinstance(value, str) else value for field, value in found.items()}
+    cells = {bare(name): value for name, value in record.items()}
+    found = {field: next((cells[name] for name in names if name in cells), None) for field, names in _NAMES.items()}
     for field in ("user", "item"):
-        if found[field] is None:
+        if cells.keys().isdisjoint(_NAMES[field]):
             raise InputError(f"it has no {field}. Requests need the columns user and item; it has {', '.join(record)}.")
-    rating = None if found["rating"] is None else parse_rating(found["rating"])
-    if rating is None and found["rating"] is not None:
+        if not as_label(found[field]):
+            raise InputError(f"its {field} is not an ID: {found[field]!r}. Fill it in, or remove the line.")
+    rating = parse_rating(found["rating"])
+    if rating is None and not is_blank(found["rating"]):
         raise InputError(f"the rating {found['rating']!r} is not a number. Correct it or leave it empty.")
-    return make_request(found["user"], found["item"], rating, found["keywords"])
+    return make_request(as_label(found["user"]), as_label(found["item"]), rating, _keywords(found["keywords"]))
 
 
 def read_requests(path: str | os.PathLike[str]) -> list[Request]:
@@ -35,4 +46,6 @@ def read_requests(path: str | os.PathLike[str]) -> list[Request]:
             requests.append(_request(record))
         except InputError as error:
             raise InputError(f"{os.fspath(path)}, line {line}: {error}") from error
+    if not requests:
+        raise InputError(f"{os.fspath(path)} holds no requests. It needs a header, such as user,item, and rows below.")
     return requests

@@ -1,0 +1,42 @@
+import pytest
+
+from exrec_jax.errors import InputError
+from exrec_jax.inference.request_files import read_requests
+from exrec_jax.inference.requests import Request
+
+EXPECTED = [Request("Zoë", "007", 4.5, ("pool", "view")), Request("17", "i4")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'user,item,rating,keywords\nZoë,007,4.5,"pool, view"\n17,i4,,\n'.encode(),
+        "Requests for May\r\n\r\nUser-ID;Product ID;Stars;Key words\r\nZoë;007;4,5;pool view\r\n17;i4\r\n".encode(
+            "utf-16"
+        ),
+        'user,item,rating,keywords\n Zoe\u0308 ,="007",4.5/5,pool; view\n,,,\n17,i4, , \n'.encode(),
+        b'{"user": "Zo\\u00eb", "item": "007", "rating": 4.5, "keywords": ["pool", "view"]}\n'
+        b'{"user": 17, "item": "i4", "rating": NaN, "keywords": null}\n',
+    ],
+    ids=["plain", "spreadsheet", "typed", "pandas"],
+)
+def test_requests_are_read_however_they_were_saved(content, tmp_path):
+    (tmp_path / "requests").write_bytes(content)
+    assert read_requests(tmp_path / "requests") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("user,item\nu1,i1\nu2,\n", "line 3: its item is not an ID"),
+        ("who,item\nu1,i1\n", "it has who, item"),
+        ("user,item,rating\nu1,i1,good\n", "line 2: the rating 'good'"),
+        ("user,item,keywords\nu1,i1,pool,view\n", "line 2: it has 4 cells"),
+        ('{"user": "u1", "item": "i1", "keywords": {"a": 1}}', "list of words"),
+        ("u1,i1\n", "needs a header"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(content, message, tmp_path):
+    (tmp_path / "requests").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_requests(tmp_path / "requests")
