@@ -16,7 +16,7 @@ MODELS = {
     "cvae": {**_TRANSFORMER, "encoder_layers": 1, "plain_widths": [], "latent_widths": [8, 4]},
     "nrt": _RECURRENT,
     "nete": _RECURRENT,
-    "att2seq": {"id_width": 8, "width": 16},
+    "att2seq": {"id_width": 16, "width": 32, "layers": 1},
     "pepler": {"rating": "mf"},
 }
 TRAIN = {

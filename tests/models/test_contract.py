@@ -1,6 +1,8 @@
-"""What every registered model must do. A new model is tested here by being registered."""
+"""What every registered model must do. A new model is tested here by being registered.
 
-import json
+That one device agrees with four is in tests/training/test_devices.py.
+"""
+
 import shutil
 import types
 
@@ -11,17 +13,14 @@ import pyarrow as pa
 import pytest
 
 import exrec_jax
-from exrec_jax import sharding
+from exrec_jax.__main__ import main
 from exrec_jax.config.loading import load_config
-from exrec_jax.data.batches import NO_ROW, Budget, budget_for
+from exrec_jax.data.batches import NO_ROW, budget_for
 from exrec_jax.data.corpus import Corpus, write_corpus
-from exrec_jax.inference.conditions import ConditionBuilder
-from exrec_jax.models.network import Network
 from exrec_jax.models.registry import registered
-from exrec_jax.runs.assets import Assets
-from exrec_jax.training.job import training_feed
-from exrec_jax.training.step import Stepper
-from tests import tiny
+from exrec_jax.training.progress import Keeper
+from tests import run_files, tiny
+from tests.models.parts import Parts
 
 
 @pytest.fixture(scope="module", params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in registered()])
@@ -31,25 +30,19 @@ def settings(request, tiny_gpt2):
 
 @pytest.fixture(scope="module")
 def model(settings):
-    config = load_config(settings)
-    assets = Assets.fit(config, tiny.corpus().splits["train"])
-    network, builder, mesh = Network(config.model, assets.facts), ConditionBuilder(config, assets), sharding.make_mesh()
-    feed = training_feed(config, builder, assets, mesh)
-    steppers = [Stepper(config, network, stage, feed.steps_per_epoch, mesh) for stage in config.model.stages()]
-    batch = next(feed.batches(0, 0, 1))
+    parts = Parts(settings)
+    network, steppers, batch = parts.network, parts.steppers(), next(parts.feed.batches(0, 0, 1))
     weights, losses = steppers[0].first_weights(), []
     first = jax.tree.map(np.array, weights)
     for stepper in steppers:
         state = stepper.begin(weights, 0)
-        for _ in range(120):
+        for _ in range(200):
             state, (terms, _) = stepper.step(state, *batch)
             losses.append({name: float(term.total) / float(term.count) for name, term in terms.items()})
         weights = state.weights
-    table = tiny.corpus().splits["validation"]
-    conditions, targets = builder.of_split(table, config.model.keyword_columns), builder.targets(table)
 
     @jax.jit
-    def scores(condition, target):
+    def scores(weights, condition, target):
         """Each row's loss by cached steps, and the batch's by teacher forcing."""
         call, condition = network.bind(weights, condition)
         memory, carry = call("start", condition)
@@ -59,14 +52,14 @@ def model(settings):
             loss = -jnp.take_along_axis(jax.nn.log_softmax(logits), word[:, None], 1)[:, 0]
             return (carry, jnp.maximum(word, 0)), jnp.where(word >= 0, loss, 0)
 
-        cached = jax.lax.scan(advance, (carry, jnp.full(len(target.words), assets.facts.bos)), target.words.T)[1]
+        cached = jax.lax.scan(advance, (carry, jnp.full(len(target.words), network.facts.bos)), target.words.T)[1]
         terms = call("loss", condition, target, jax.random.key(0), False)
         return cached.sum(0), terms.get("inference_text", terms["text"]).total
 
     def score_rows(rows, packed=False):
         rows = np.array(rows)
-        budget = budget_for(rows[None], 2, conditions, targets) if packed else Budget()
-        return scores(conditions.take(rows, budget), targets.take(rows))
+        budget = budget_for(rows[None], 2, parts.conditions, parts.targets) if packed else None
+        return scores(weights, *parts.batch(rows, budget))
 
     return types.SimpleNamespace(first=first, trained=weights, losses=losses, score_rows=score_rows)
 
@@ -97,51 +90,53 @@ def test_padding_and_batch_neighbours_change_nothing(model):
     assert float(forced) == pytest.approx(float(moved.sum()), rel=1e-4)
 
 
-def predictions(run):
-    return [json.loads(line) for line in (run / "eval/test/predictions.jsonl").read_text().splitlines()]
-
-
-def outputs(run):
-    return [(row["explanation"], row["predicted_rating"], row["evidence"]) for row in predictions(run)]
-
-
 @pytest.fixture(scope="module")
-def run(settings, tiny_corpus, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("contract") / "run"
-    exrec_jax.train_model(settings, data=tiny_corpus, workdir=folder)
+def run(settings, tiny_runs):
+    return tiny_runs(settings["model"]["name"])
+
+
+def junk_corpus(sees, folder):
+    junk = [
+        {"text": "zzz qqq the the", "feature": "zzz", "opinion": "qqq", "rating": 97.0},
+        {"text": "", "feature": "", "opinion": "", "rating": float("nan")},
+    ]
+    clean = tiny.corpus()
+    rows = [
+        row | {column: value for column, value in junk[number % 2].items() if column not in sees}
+        for number, row in enumerate(clean.splits["test"].to_pylist())
+    ]
+    test = pa.Table.from_pylist(rows, clean.splits["test"].schema)
+    write_corpus(Corpus({**clean.splits, "test": test}, clean.info), folder)
     return folder
 
 
-def test_resuming_on_junk_test_rows_equals_not_stopping(settings, run, tmp_path, monkeypatch):
+def test_resuming_on_junk_test_rows_equals_not_stopping(settings, run, tmp_path, monkeypatch, capsys):
     """One more run serves two checks, since a failure of either would change a prediction."""
-    from exrec_jax.training.progress import Keeper
-
-    sees = json.loads((run / "eval/test/scores.json").read_text())["sees"]
-    junk = {"text": "zzz qqq the the", "feature": "zzz", "opinion": "qqq", "rating": 97.0}
-    junk = {column: value for column, value in junk.items() if column not in sees}
-    clean = tiny.corpus()
-    test = pa.Table.from_pylist([row | junk for row in clean.splits["test"].to_pylist()], clean.splits["test"].schema)
-    write_corpus(Corpus({**clean.splits, "test": test}, clean.info), tmp_path / "junk")
+    config, again = tiny.write_config(tmp_path / "tiny.py", settings), tmp_path / "run"
+    corpus = junk_corpus(run_files.scores(run)["sees"], tmp_path / "junk")
+    command = ["train", "--config", str(config), "--data", str(corpus), "--workdir", str(again)]
     checkpoint, stop_at = Keeper.checkpoint, 8 * len(load_config(settings).model.stages()) - 4
 
     def checkpoint_then_stop(keeper, state, progress):
         checkpoint(keeper, state, progress)
         if progress.step == stop_at:
-            keeper.tidy()
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(Keeper, "checkpoint", checkpoint_then_stop)
-        exrec_jax.train_model(settings, data=tmp_path / "junk", workdir=tmp_path / "run")
-    exrec_jax.train_model(settings, data=tmp_path / "junk", workdir=tmp_path / "run")
-    assert json.loads((tmp_path / "run/manifest.json").read_text())["resumed_from_step"] == stop_at
-    assert outputs(tmp_path / "run") == outputs(run)
+        assert main(command) == 130
+    assert main(command) == 0
+    assert run_files.manifest(again)["resumed_from_step"] == stop_at
+    assert run_files.outputs(again) == run_files.outputs(run)
+    assert run_files.log(again) == run_files.log(run)
+    assert "nan" not in capsys.readouterr().out.split()
+    assert not any(b"NaN" in data for data in run_files.contents(again / "eval").values())
 
 
 def test_a_moved_run_explains_without_its_corpus(run, tmp_path):
     moved = shutil.copytree(run, tmp_path / "a new place", ignore=shutil.ignore_patterns("corpus", "checkpoints"))
-    row = predictions(run)[0]
-    keywords = [row["feature"]] if json.loads((run / "eval/test/scores.json").read_text())["sees"] else None
+    row = run_files.predictions(run)[0]
+    keywords = [row["feature"]] if run_files.scores(run)["sees"] else None
     answer = exrec_jax.load(moved).explain(row["user"], row["item"], keywords=keywords)
     assert answer.text == row["explanation"]
     assert answer.rating == pytest.approx(row["predicted_rating"], abs=1e-4)

@@ -1,0 +1,36 @@
+import shutil
+
+import pytest
+
+from exrec_jax.__main__ import main
+from tests import run_files
+
+pytestmark = pytest.mark.xdist_group("diffusion")
+
+
+@pytest.fixture
+def run(tiny_run, tmp_path):
+    return shutil.copytree(tiny_run, tmp_path / "run")
+
+
+def test_evaluating_again_keeps_earlier_results(run, capsys):
+    first = run_files.contents(run / "eval/test")
+    assert main(["evaluate", str(run)]) == 0
+    assert main(["evaluate", str(run), "--set", "decode.sampler=diffusion", "decode.diffusion_steps=4"]) == 0
+    assert "test-3" in capsys.readouterr().err
+    assert run_files.contents(run / "eval/test") == run_files.contents(run / "eval/test-2") == first
+    assert run_files.scores(run, "test-3")["settings"]["decode.sampler"] == "diffusion"
+    assert run_files.scores(run, "test-3")["scores"]["usr"] != run_files.scores(run)["scores"]["usr"]
+
+
+def test_a_setting_that_training_fixed_is_refused(run, capsys):
+    assert main(["evaluate", str(run), "--set", "model.width=32"]) == 2
+    assert "Training has fixed model.width" in capsys.readouterr().err
+
+
+def test_a_run_without_its_corpus_asks_for_it(run, tiny_corpus, capsys):
+    shutil.rmtree(run / "corpus")
+    assert main(["evaluate", str(run), "--split", "validation"]) == 2
+    assert "--data" in capsys.readouterr().err
+    assert main(["evaluate", str(run), "--data", str(tiny_corpus)]) == 0
+    assert run_files.scores(run, "test-2") == run_files.scores(run)

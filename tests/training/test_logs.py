@@ -1,0 +1,29 @@
+import struct
+
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+from exrec_jax.__main__ import main
+from tests import run_files
+
+pytestmark = pytest.mark.xdist_group("nrt")
+
+
+def events(path):
+    """Reads TFRecords: a length, its checksum, the event, and its checksum."""
+    data = path.read_bytes()
+    while data:
+        (length,) = struct.unpack("<Q", data[:8])
+        yield Event.FromString(data[12 : 12 + length])
+        data = data[16 + length :]
+
+
+def test_tensorboard_gets_the_logs_numbers_and_a_profile(command, run):
+    assert main([*command, "--set", "train.tensorboard=true", "train.profile=true", "train.max_steps=9"]) == 0
+    (path,) = (run / "tensorboard").glob("events.out.tfevents.*")
+    shown = {(value.tag, event.step): value.simple_value for event in events(path) for value in event.summary.value}
+    logged = {(f"{line['split']}/loss", line["step"]): line["loss"] for line in run_files.log(run)}
+    assert len(logged) == 9 + 2
+    assert {key: shown[key] for key in logged} == pytest.approx(logged)
+    (profile,) = (run / "tensorboard").glob("plugins/profile/*/*.xplane.pb")
+    assert profile.stat().st_size > 0
