@@ -8,7 +8,7 @@ def get_config() -> dict[str, Any]:
         "model": {
             "name": "cvae",
             "width": 128,
-            "heads": 4,
+            "heads": 2,
             "feed_forward": 256,
             "encoder_layers": 1,
             "plain_widths": (128,),
@@ -18,12 +18,12 @@ def get_config() -> dict[str, Any]:
             "batch_size": 64,
             "max_epochs": 6,
             "optimizer": "adamw",
-            "learning_rate": 0.002,
+            "learning_rate": 0.003,
             "weight_decay": 0.1,
             "warmup_steps": 100,
             "decay": "linear",
             "plateau_factor": 1.0,
             "plateau_limit": 3,
-            "table_learning_rate": 0.002,
+            "table_learning_rate": 0.0005,
         },
     }

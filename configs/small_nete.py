@@ -5,12 +5,19 @@ from typing import Any
 
 def get_config() -> dict[str, Any]:
     return {
-        "model": {"name": "nete", "embedding_width": 64, "width": 192, "dropout": 0.3, "rating_layers": 2},
+        "model": {
+            "name": "nete",
+            "embedding_width": 64,
+            "width": 192,
+            "dropout": 0.3,
+            "rating_layers": 2,
+            "tie_embeddings": True,
+        },
         "train": {
             "batch_size": 64,
             "max_epochs": 12,
             "optimizer": "adamw",
-            "learning_rate": 0.002,
+            "learning_rate": 0.005,
             "weight_decay": 0.1,
             "warmup_steps": 100,
             "decay": "linear",
