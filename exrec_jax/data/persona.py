@@ -1,8 +1,11 @@
 """Chooses the training sentences that stand for a user and for an item (Diffusion-EXR, section 3.1.1)."""
 
 import collections
+import contextlib
 import hashlib
 import math
+import mmap
+import tempfile
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,9 +13,12 @@ from scipy import sparse
 
 from exrec_jax.data.history import History, Owners, strings
 from exrec_jax.data.tokenizers import PAD
+from exrec_jax.machine import cache_folder
 
 Embedder = Callable[[Sequence[str]], np.ndarray]
 _CHUNK = 16_384
+_MOST_BYTES_HELD = 2**26
+_MOST_ROWS_OF_A_REQUEST = 64
 
 
 class LexicalEmbedder:
@@ -44,12 +50,32 @@ class LexicalEmbedder:
 
 
 def embed_history(history: History, embed: Embedder) -> np.ndarray:
-    """Returns one half-precision vector for each training row."""
-    texts = history.table["text"]
-    vectors = np.empty((len(history), embed(["."]).shape[1]), np.float16)
-    for start in range(0, len(history), _CHUNK):
-        vectors[start : start + _CHUNK] = embed(texts.slice(start, _CHUNK).to_pylist())
+    """Returns one half-precision vector for each training row.
+
+    Training reads them only before its first step, so many of them lie in a mapped file that has no name.
+    """
+    texts, shape = history.table["text"], (len(history), embed(["."]).shape[1])
+    starts = range(0, len(history), _CHUNK)
+
+    def chunk(start: int) -> np.ndarray:
+        return embed(texts.slice(start, _CHUNK).to_pylist()).astype(np.float16)
+
+    if 2 * math.prod(shape) > _MOST_BYTES_HELD:
+        # The temporary folder is often memory itself. Without room in the cache, the vectors are held after all.
+        with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=cache_folder("scratch")) as file:
+            file.writelines(chunk(start).tobytes() for start in starts)
+            file.flush()
+            return np.ndarray(shape, np.float16, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    vectors = np.empty(shape, np.float16)
+    for start in starts:
+        vectors[start : start + _CHUNK] = chunk(start)
     return vectors
+
+
+def _release(vectors: np.ndarray) -> None:
+    """Hands a mapped file's pages back to the system, which fetches them again if they are read."""
+    if isinstance(vectors.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        vectors.base.madvise(mmap.MADV_DONTNEED)
 
 
 class PersonaStore:
@@ -95,11 +121,14 @@ class PersonaStore:
                     if queries is not None and query_of_row is not None:
                         given = query_of_row[rows] >= 0
                         asked[given] = queries[query_of_row[rows][given]]
-                    similarity = asked @ candidate_vectors.T
+                    # Not BLAS: on a busy machine its threads wait for each other far longer than these products take.
+                    similarity = np.einsum("nd,cd->nc", asked, candidate_vectors)
                     if own_rows is not None:
                         similarity[own_rows[rows, None] == candidates] = -np.inf
                     # Rounding keeps the last bits of a product, which vary with its shape, from breaking ties.
                     best = np.argsort(-similarity.round(4), axis=1, kind="stable")[:, : self._sentences]
                     found = np.isfinite(np.take_along_axis(similarity, best, 1))
                     chosen[rows, side, : best.shape[1]] = np.where(found, candidates[best], PAD)
+        if len(users) > _MOST_ROWS_OF_A_REQUEST:
+            _release(self._vectors)
         return chosen.reshape(len(users), -1)

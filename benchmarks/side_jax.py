@@ -1,0 +1,119 @@
+"""exrec_jax's side of against_pytorch.py and scale.py: the real feed, step and writer on a synthetic corpus."""
+
+import json
+import pathlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sides
+from flax import traverse_util
+
+from exrec_jax import machine
+from exrec_jax.config import loading
+from exrec_jax.data.batches import Budget, Condition, Target, in_order
+from exrec_jax.inference.losses import mean_terms
+from exrec_jax.layers.noise import gammas
+from exrec_jax.models.network import Weights
+from exrec_jax.reporting import flops, synthetic
+from exrec_jax.reporting.hardware import peak_host_bytes
+from exrec_jax.reporting.speed import describe_devices
+from exrec_jax.reporting.workload import Workload, batches_in_a_round, peak_device_bytes
+
+CHECKED_ROWS = 16
+
+
+def arrays_of(condition: Condition, target: Target | None = None) -> dict[str, Any]:
+    given = {name: getattr(condition, name) for name in ("user", "item", "history")}
+    return given | ({} if target is None else target._asdict())
+
+
+class JaxSide:
+    def __init__(self, config: str, settings: list[str], shape: dict[str, int], tf32: bool = False) -> None:
+        jax.config.update("jax_default_matmul_precision", "default" if tf32 else "highest")
+        machine.use_compilation_cache()
+        chosen = loading.load_config(config, loading.parse_settings(settings))
+        self._work = Workload(chosen, synthetic.make_corpus(synthetic.Shape(**shape)), batches_in_a_round())
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "devices": describe_devices(),
+            "device_count": jax.device_count(),
+            "backend": jax.default_backend(),
+            "batches_in_a_round": batches_in_a_round(),
+            "batch_size": self._work.config.train.batch_size,
+            "users": self._work.assets.facts.users - 1,
+            "items": self._work.assets.facts.items - 1,
+            "tokens": flops.real_tokens(*self._work.first_batch()),
+        }
+
+    def train(self, steps: int) -> float:
+        return self._work.train(steps)
+
+    def decode(self) -> tuple[float, list[str]]:
+        seconds, texts = self._work.decode()
+        return seconds * self._work.config.eval.batch_size / len(texts), texts
+
+    def useful_flops(self) -> float:
+        return self._work.useful_flops()
+
+    def matrix_multiply_rate(self, repeats: int) -> float:
+        return flops.matrix_multiply_rate(self._work.mesh, "float32", repeats)
+
+    def memory(self) -> dict[str, Any]:
+        return {"host": peak_host_bytes(), "device": peak_device_bytes()}
+
+    def export(self, path: str, steps: int) -> dict[str, float]:
+        """Writes the present weights and the batches for the baseline. Returns our loss terms on the checked rows."""
+        work, folder = self._work, pathlib.Path(path)
+        weights = work.state.weights
+        (folder / "settings.json").write_text(json.dumps(self._settings()))
+        np.savez(folder / "weights.npz", **traverse_util.flatten_dict(weights.params, sep="."), **weights.tables)
+        batches = [arrays_of(*jax.device_get(batch)) for batch in work.feed.batches(0, 0, steps)]
+        np.savez(folder / "training.npz", **jax.tree.map(lambda *parts: np.concatenate(parts), *batches))
+        rows = in_order(len(work.requests), work.config.eval.batch_size)
+        np.savez(folder / "decoding.npz", **arrays_of(work.requests.take(rows, Budget())))
+        return self._export_check(folder / "check.npz")
+
+    def _export_check(self, path: pathlib.Path) -> dict[str, float]:
+        """Our side skips the padding, as in training. Dropout is off, and both sides get the same noise."""
+        work, key = self._work, jax.random.key(0)
+        condition, target = jax.tree.map(lambda x: x[0, :CHECKED_ROWS], work.first_batch())
+        budget = Budget(1, int((target.words >= 0).sum()), int((condition.history >= 0).sum()))
+
+        def terms(weights: Weights, condition: Condition, target: Target) -> Any:
+            call, condition = work.network.bind(weights, condition)
+            found = call("loss", condition, target, key, False)
+            return {name: found[name] for name in work.stage.weights}
+
+        arrays, model = arrays_of(condition, target), work.config.model
+        if model.reads_history:
+            # The draws of `Diffusion.corrupt`.
+            (rows, length), (time_key, clean_key, noise_key) = target.words.shape, jax.random.split(key, 3)
+            t = jax.random.randint(time_key, (rows,), 1, model.time_steps + 1)
+            arrays["t"] = jnp.where(jax.random.bernoulli(clean_key, model.clean_share, t.shape), 0, t)
+            arrays["noise"] = jax.random.normal(noise_key, (rows, length - 1, model.width))
+        np.savez(path, **{name: np.asarray(x)[None] for name, x in arrays.items()})
+        return mean_terms([jax.jit(terms)(work.state.weights, condition._replace(budget=budget), target)])
+
+    def _settings(self) -> dict[str, Any]:
+        work = self._work
+        model, facts, tokenizer = work.config.model, work.assets.facts, work.assets.tokenizer
+        of_facts = ("users", "items", "vocabulary", "bos", "eos", "max_tokens", "mean_rating")
+        settings = {
+            **{name: getattr(facts, name) for name in of_facts},
+            **{name: getattr(model, name) for name in ("layers", "width", "heads", "feed_forward", "dropout")},
+            "never_generated": tokenizer.never_generated,
+            "star": (facts.highest_rating - facts.lowest_rating) / 4,
+            "loss_weights": work.stage.weights,
+        }
+        if model.reads_history:
+            settings |= {"encoder_layers": model.encoder_layers, "clean_share": model.clean_share}
+            settings["gammas"] = gammas(model.schedule, model.time_steps).tolist()
+        words, train = [tokenizer.decode([token]) for token in range(tokenizer.size)], work.config.train
+        return {"model": settings, "words": words, "learning_rate": train.learning_rate, "clip": train.clip_norm}
+
+
+if __name__ == "__main__":
+    sides.serve(JaxSide)
