@@ -17,10 +17,10 @@ def get_config() -> dict[str, Any]:
         },
         "train": {
             "batch_size": 64,
-            "max_epochs": 6,
+            "max_epochs": 8,
             "optimizer": "adamw",
             "learning_rate": 0.003,
-            "weight_decay": 0.1,
+            "weight_decay": 0.3,
             "warmup_steps": 100,
             "decay": "linear",
             "plateau_factor": 1.0,

@@ -117,10 +117,8 @@ class Config:
             raise InputError("eval.keywords='given' needs a model that was trained with them: set model.keywords.")
         if self.eval.rating == "given" and not self.model.reads_rating:
             raise InputError(f"eval.rating='given' has no use: this {self.model.name} model is not told a rating.")
-        if self.grounding and (self.model.keywords == "none" or not self.model.reads_rating):
-            raise InputError(
-                "grounding needs a model that is told a feature and a rating. Start from the config small_grounded."
-            )
+        if self.grounding and not self.model.reads_rating:
+            raise InputError("grounding needs a model that is told a rating. Start from the config small_grounded.")
         if self.grounding and (self.decode.sampler == "diffusion" or self.oracle):
             raise InputError(
                 "grounding drafts from left to right and from training sentences alone. "

@@ -1,4 +1,4 @@
-"""Chooses the sentence to show, from a generator's drafts and the item's own sentences."""
+"""Chooses the sentence to show, from a generator's drafts, restated claims and the item's own sentences."""
 
 import dataclasses
 import functools
@@ -8,9 +8,14 @@ from typing import Any, NamedTuple
 from exrec_jax.grounding.expectation import Expectation
 from exrec_jax.grounding.phrasing import Phrasing
 from exrec_jax.grounding.plans import Plan
+from exrec_jax.grounding.restating import restatements
+from exrec_jax.grounding.slips import is_clumsy
 from exrec_jax.metrics.features import FeatureSet, holds, is_supported
 from exrec_jax.metrics.scorer import repeats_a_bigram
 from exrec_jax.metrics.sentiment import polarity
+
+# As much merit as a good sentence has, so that a clumsy draft is a last resort.
+_CLUMSINESS = 0.2
 
 
 class Draft(NamedTuple):
@@ -53,6 +58,9 @@ class Judge:
     def best(self, plan: Plan, drafts: Sequence[Draft]) -> str:
         """Returns the candidate of highest merit among those with the fewest and lightest faults."""
         merits = {(draft.text, draft.ended, False): self._merit(plan, draft) for draft in drafts}
+        for text in restatements(plan.claims):
+            if len(words := text.split()) <= self.max_words:
+                merits[text, True, False] = self.expectation.overlap(words, plan.worth)
         if self.quote:
             overlaps = self.expectation.overlaps(plan.said.rows, plan.worth).tolist()
             for sentence, overlap in zip(plan.said.sentences, overlaps, strict=True):
@@ -67,7 +75,8 @@ class Judge:
 
     def _merit(self, plan: Plan, draft: Draft) -> float:
         words = draft.text.split()
-        return self.expectation.overlap(words, plan.worth) - self.fluency * self.phrasing.strange_triples(words)
+        slips = self.fluency * self.phrasing.strange_runs(words) + _CLUMSINESS * is_clumsy(words, plan.claims)
+        return self.expectation.overlap(words, plan.worth) - slips
 
     def _faults(self, plan: Plan, text: str, ended: bool, quoted: bool) -> _Faults:
         named, sign = self.features.named_in(text), plan.sign

@@ -1,4 +1,4 @@
-"""Which whole sentences, and which runs of three words, the training reviews hold."""
+"""Which whole sentences, and which runs of three or four words, the training reviews hold."""
 
 import array
 import zlib
@@ -14,10 +14,10 @@ def _fingerprint(words: Sequence[str]) -> int:
     return zlib.crc32(data) << 31 ^ zlib.crc32(data[::-1])
 
 
-def _triples(words: list[str]) -> Iterator[int]:
+def _runs(words: list[str]) -> Iterator[int]:
     """Empty words mark both ends, so that a sentence must also begin and end as some reviewer's did."""
     padded = ["", *words, ""]
-    return map(_fingerprint, zip(padded, padded[1:], padded[2:], strict=False))
+    return (_fingerprint(padded[at : at + size]) for size in (3, 4) for at in range(len(padded) - size + 1))
 
 
 def _found(known: np.ndarray, wanted: list[int]) -> np.ndarray:
@@ -26,16 +26,16 @@ def _found(known: np.ndarray, wanted: list[int]) -> np.ndarray:
 
 class Phrasing:
     def __init__(self, history: History, max_words: int) -> None:
-        sentences, triples = array.array("q"), array.array("q", [-1])
+        sentences, runs = array.array("q"), array.array("q", [-1])
         for text in strings(history.table["text"]):
             words = text.split()
             sentences.append(_fingerprint(words[:max_words]))
-            triples.extend(_triples(words))
-        self._sentences, self._triples = np.unique(sentences), np.unique(triples)
+            runs.extend(_runs(words))
+        self._sentences, self._runs = np.unique(sentences), np.unique(runs)
 
     def is_copy(self, words: list[str]) -> bool:
         return bool(_found(self._sentences, [_fingerprint(words)])[0])
 
-    def strange_triples(self, words: list[str]) -> int:
-        """Counts the runs of three words that nobody wrote. A small model's slips nearly all lie in them."""
-        return int((~_found(self._triples, list(_triples(words)))).sum())
+    def strange_runs(self, words: list[str]) -> int:
+        """Counts the runs of words that nobody wrote. A small model's slips nearly all lie in them."""
+        return int((~_found(self._runs, list(_runs(words)))).sum())

@@ -7,20 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from exrec_jax.data.history import History
+from exrec_jax.grounding.claims import COLUMNS, Claim, Claims, Usage
 from exrec_jax.grounding.expectation import Expectation
 from exrec_jax.metrics.features import FeatureSet
 from exrec_jax.metrics.sentiment import polarity, wanted_sign
 
 # For an item of which nothing is known, only the features that most items share are safe to name.
 _COMMON_FEATURES = 3
+_MOST_CLAIMS, _MOST_SUBJECTS = 8, 7
 
 
 class Said(NamedTuple):
-    """An item's training sentences, and the signs of polarity with which they name each feature."""
+    """An item's training sentences, the signs of polarity with which they name each feature, and their claims."""
 
     rows: np.ndarray
     sentences: list[str]
     views: dict[str, set[int]]
+    claims: Claims
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Plan:
     allowed: frozenset[str]
     keywords: tuple[str, ...]
     topics: list[str]
+    claims: Claims
     worth: np.ndarray
 
 
@@ -42,6 +46,7 @@ class Planner:
         pairs = history.table.group_by(["feature", "item"], use_threads=False).aggregate([])
         spread = sorted(pairs["feature"].value_counts().to_pylist(), key=lambda row: (-row["counts"], row["values"]))
         self._common = frozenset([row["values"] for row in spread if row["values"]][:_COMMON_FEATURES])
+        self._usage = Usage(history)
         self._said = functools.lru_cache(1024)(self._read)
 
     def _read(self, item: int) -> Said:
@@ -50,7 +55,8 @@ class Planner:
         for sentence in sentences:
             for feature in self.features.named_in(sentence):
                 views.setdefault(feature, set()).add(int(np.sign(polarity(sentence))))
-        return Said(rows, sentences, views)
+        columns = zip(*(self._history.values(name, rows) for name in COLUMNS), strict=True)
+        return Said(rows, sentences, views, self._usage.claims_in(columns))
 
     def plan(self, user: int, item: int, rating: float, keywords: tuple[str, ...]) -> Plan:
         expectation, said = self._expectation, self._said(item)
@@ -65,4 +71,10 @@ class Planner:
 
         topics = list(keywords) or sorted(offered, key=promise, reverse=True)
         allowed = offered | self.features.named_in(" ".join(keywords))
-        return Plan(sign, said, allowed, keywords, topics[: self._topics], worth)
+
+        def interest(claim: Claim) -> tuple[bool, float]:
+            return claim.feature in keywords, expectation.overlap(f"{claim.feature} {claim.opinion}".split(), worth)
+
+        agreeing = sorted((claim for claim in said.claims.claims if claim.sign * sign >= 0), key=interest, reverse=True)
+        claims = said.claims._replace(claims=agreeing[:_MOST_CLAIMS], subjects=said.claims.subjects[-_MOST_SUBJECTS:])
+        return Plan(sign, said, allowed, keywords, topics[: self._topics], claims, worth)

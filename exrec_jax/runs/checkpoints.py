@@ -36,7 +36,9 @@ def _by_path(tree: Any) -> dict[str, Any]:
 class Shelf:
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder
-        self._checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
+        # Hosts meet at barriers that are named after the step, and two shelves may be writing the same step.
+        options = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=folder.name)
+        self._checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), multiprocessing_options=options)
 
     def _entries(self) -> list[epath.Path]:
         return list(self._folder.iterdir()) if self._folder.exists() else []
