@@ -8,6 +8,13 @@ def get_config() -> dict[str, Any]:
         "extends": "small_cvae",
         "model": {"pretrained": "distilgpt2", "frozen_layers": 3},
         "data": {"max_tokens": 20},
-        "train": {"batch_size": 32, "max_epochs": 3, "learning_rate": 0.0004, "warmup_steps": 20},
+        "train": {
+            "batch_size": 32,
+            "max_epochs": 4,
+            "learning_rate": 0.002,
+            "pretrained_rate_share": 0.07,
+            "table_learning_rate": 0.002,
+            "warmup_steps": 20,
+        },
         "eval": {"batch_size": 64},
     }

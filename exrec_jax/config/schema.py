@@ -40,6 +40,7 @@ class TrainConfig:
     clip_norm: Positive | None = 1.0
     warmup_steps: Whole = 0
     decay: Literal["none", "linear"] = "none"
+    pretrained_rate_share: Positive = 1.0
     table_optimizer: Optimizer | None = None
     table_learning_rate: Positive | None = None
     table_weight_decay: Weight = 0.0

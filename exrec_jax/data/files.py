@@ -4,6 +4,7 @@ import bz2
 import contextlib
 import dataclasses
 import gzip
+import importlib.util
 import io
 import lzma
 import os
@@ -42,7 +43,18 @@ def damaged(name: str, cause: object) -> RefusedError:
     return RefusedError(f"{name} is truncated or damaged ({cause}). Download or export it again.")
 
 
+def _set_up_buckets() -> None:
+    if not importlib.util.find_spec("gcsfs"):
+        raise InputError("A gs:// path needs gcsfs. Install it with `pip install gcsfs`.")
+    import fsspec
+
+    # gcsfs keeps a folder's listing for ever, which would hide what other hosts write there.
+    fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+
+
 def as_path(path: PathLike) -> epath.Path:
+    if os.fspath(path).startswith("gs://"):
+        _set_up_buckets()
     return epath.Path(os.path.expanduser(path))
 
 

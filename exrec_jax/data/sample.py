@@ -44,8 +44,8 @@ ASPECTS = {
     "staff": _aspect(
         "rude unhelpful careless",
         "friendly kind lovely",
-        "and nobody answered the phone|and lost our booking twice|and left us waiting at the desk",
-        "and remembered our names|and found us a table for dinner|and let us check in early",
+        "and nobody answered the phone|and they lost our booking twice|and they left us waiting at the desk",
+        "and they remembered our names|and they found us a table for dinner|and they let us check in early",
     ),
     "location": _aspect(
         "bad inconvenient terrible",
@@ -56,8 +56,8 @@ ASPECTS = {
     "pool": _aspect(
         "dirty tiny disappointing",
         "beautiful clean fantastic",
-        "with leaves floating in it|and closed half of the day|with no towels to be had",
-        "with loungers in the sun|and heated all evening|and the children never left it",
+        "with leaves floating in it|and it was closed half of the day|with no towels to be had",
+        "with loungers in the sun|and it was heated all evening|and the children never left it",
     ),
     "bathroom": _aspect(
         "filthy horrible dirty",
@@ -74,8 +74,8 @@ ASPECTS = {
     "wifi": _aspect(
         "slow useless weak",
         "fast excellent strong",
-        "and dropped in every call|and only worked in the lobby|with a fee for each device",
-        "and held up through video calls|in every corner of the building|with no password to type",
+        "and it dropped in every call|and it only worked in the lobby|with a fee for each device",
+        "and it held up through video calls|in every corner of the building|with no password to type",
     ),
 }
 VOICES = (

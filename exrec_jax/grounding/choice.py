@@ -5,6 +5,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from exrec_jax.grounding.expectation import Expectation
 from exrec_jax.grounding.phrasing import Phrasing
 from exrec_jax.grounding.plans import Plan
@@ -13,6 +15,7 @@ from exrec_jax.grounding.slips import is_clumsy
 from exrec_jax.metrics.features import FeatureSet, holds, is_supported
 from exrec_jax.metrics.scorer import repeats_a_bigram
 from exrec_jax.metrics.sentiment import polarity
+from exrec_jax.text import cut
 
 # As much merit as a good sentence has, so that a clumsy draft is a last resort.
 _CLUMSINESS = 0.2
@@ -71,7 +74,9 @@ class Judge:
             faults[candidate] = self._faults(plan, *candidate)
             if not any(faults[candidate]):
                 break
-        return min(faults, key=faults.__getitem__)[0]
+        best = min(faults, key=faults.__getitem__)
+        # On a small corpus, every draft may be something that a reviewer also wrote.
+        return cut(f"overall , {best[0]}", self.max_words) if faults[best].forbidden_copy else best[0]
 
     def _merit(self, plan: Plan, draft: Draft) -> float:
         words = draft.text.split()
@@ -89,5 +94,10 @@ class Judge:
             repeats=repeats_a_bigram(text),
             unfinished=not ended,
             doubtful_sentiment=sign != 0 and _vader().polarity_scores(text)["compound"] * sign <= 0,
-            unseconded=sign != 0 and not any(sign in plan.said.views.get(feature, ()) for feature in named),
+            unseconded=not (quoted or all(self._is_seconded(plan, part) for part in text.split(" but "))),
         )
+
+    def _is_seconded(self, plan: Plan, text: str) -> bool:
+        """Whether some reviewer of the item took the text's view of a feature that it names."""
+        view = int(np.sign(polarity(text)))
+        return view == 0 or any(view in plan.said.views.get(name, ()) for name in self.features.named_in(text))

@@ -26,7 +26,9 @@ def _endings(first: Claim, second: Claim, after_a_kind: bool, found: Claims) -> 
 def restatements(found: Claims) -> Iterator[str]:
     for first in found.claims:
         for opening in _openings(first, found):
-            endings = (end for second in found.claims for end in _endings(first, second, opening != first.clause, found))
+            endings = (
+                end for second in found.claims for end in _endings(first, second, opening != first.clause, found)
+            )
             for text in (opening, *(f"{opening} {ending}" for ending in endings)):
                 if not says_a_word_twice(text.split()):
                     yield text

@@ -28,6 +28,9 @@ class Chooser(Protocol):
 
     def rate(self, user: str, items: Sequence[str]) -> np.ndarray: ...
 
+    def compile_for(self, request: Request, size: int) -> None:
+        """Runs the generator on one batch of this size."""
+
 
 class Likeliest:
     """Takes the candidate that the model itself finds likeliest, word for word."""
@@ -43,6 +46,9 @@ class Likeliest:
 
     def rate(self, user: str, items: Sequence[str]) -> np.ndarray:
         return self._writer.rate(self._builder.build(Request(user, item) for item in items))
+
+    def compile_for(self, request: Request, size: int) -> None:
+        self.choose([request] * size, None)
 
 
 class Answerer:

@@ -80,7 +80,7 @@ class Explainer:
             # One step outside the training range is still on the scale, as when nobody has given one star yet.
             elif not min(low, 1) <= request.rating <= max(high, 5):
                 raise InputError(f"The rating {request.rating:g} is off the scale; give one from {low:g} to {high:g}.")
-        if request.keywords and model.keywords == "none" and not model.reads_history:
+        if request.keywords and model.keywords == "none" and not (model.reads_history or self._config.grounding):
             self._warn_once("This model was trained without keywords, so it ignores them. small_grounded follows them.")
         spelt = self._assets.history.features.__contains__
         words = [word for keyword in request.keywords for word in ([keyword] if spelt(keyword) else tokenise(keyword))]
@@ -101,7 +101,7 @@ class Explainer:
         steered = dataclasses.replace(plain, keywords=tuple(history.values("text", np.arange(1))[0].split()[:1]))
         self._answerer.answer([steered])
         for size in BATCH_SIZES:
-            self._answerer.answer([plain] * size)
+            self._answerer.chooser.compile_for(plain, size)
             if self._config.model.predicts_rating:
                 self._answerer.chooser.rate(plain.user, [plain.item] * size)
 

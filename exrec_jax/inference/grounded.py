@@ -25,7 +25,7 @@ class Grounded:
         assert settings is not None
         self._history, self._builder, self._writer = assets.history, builder, writer
         self._factors = assets.factors or fit_factors(assets.history)
-        limit = config.data.max_words
+        limit, self._vocabulary = config.data.max_words, assets.tokenizer.size
         expectation = Expectation(assets.history, limit)
         self._planner = Planner(assets.history, expectation, settings.plans, settings.specificity)
         features = self._planner.features
@@ -51,6 +51,9 @@ class Grounded:
         ]
         starts = tqdm(range(0, len(rated), self._at_once), desc="grounding", delay=2, leave=False, disable=None)
         return [text for start in starts for text in self._texts(rated[start : start + self._at_once])], ratings
+
+    def compile_for(self, request: Request, size: int) -> None:
+        self._writer.write(self._builder.build([request] * size), np.zeros((size, self._vocabulary), np.float32))
 
     def _plan(self, request: Request) -> Plan:
         assert request.rating is not None

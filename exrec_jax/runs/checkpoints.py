@@ -1,7 +1,9 @@
 """Orbax, behind one class: folders of arrays, each named by its step and written whole or not at all."""
 
+import functools
 import json
 import logging
+import sys
 from collections.abc import Container
 from typing import Any
 
@@ -15,6 +17,15 @@ from exrec_jax.runs.folder import write_failure
 
 # Each of Orbax's threads logs a failed write with its traceback. `Shelf` reports it once, with the cure.
 logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
+
+
+def _unless_a_late_callback(hook: Any, event: Any) -> None:
+    """After one write has failed, TensorStore reports the others to an event loop that Orbax has closed."""
+    if not (isinstance(event.exc_value, RuntimeError) and str(event.exc_value) == "Event loop is closed"):
+        hook(event)
+
+
+sys.unraisablehook = functools.partial(_unless_a_late_callback, sys.unraisablehook)
 
 
 class DamagedError(Exception):

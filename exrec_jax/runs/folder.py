@@ -1,7 +1,6 @@
 """A run's folder, its manifest and its stored config."""
 
 import importlib.metadata
-import importlib.util
 import json
 import os
 from typing import Any
@@ -11,6 +10,7 @@ from etils import epath
 from exrec_jax import __version__
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
+from exrec_jax.data.files import as_path
 from exrec_jax.errors import InputError, TrainingError
 
 FORMAT_VERSION = 1
@@ -48,22 +48,11 @@ def read_json(path: epath.Path) -> Any:
         raise InputError(f"{path} is missing or damaged ({error}). Copy the whole run folder again.") from error
 
 
-def _set_up_buckets() -> None:
-    if not importlib.util.find_spec("gcsfs"):
-        raise InputError("A gs:// path needs gcsfs. Install it with `pip install gcsfs`.")
-    import fsspec
-
-    # gcsfs keeps a folder's listing for ever, which would hide what other hosts write there.
-    fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
-
-
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         text = os.fspath(path)
-        if text.startswith("gs://"):
-            _set_up_buckets()
         # Orbax takes only absolute paths.
-        self.path = epath.Path(text if "://" in text else os.path.abspath(os.path.expanduser(text)))
+        self.path = as_path(text if "://" in text else os.path.abspath(os.path.expanduser(text)))
         self.assets = self.path / "assets"
         self.best = self.path / "best"
         self.checkpoints = self.path / "checkpoints"

@@ -8,7 +8,6 @@ import shlex
 import tempfile
 
 import numpy as np
-from etils import epath
 
 from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus import Corpus, is_corpus, open_corpus
@@ -39,7 +38,7 @@ def load_corpus(config: Config) -> Corpus:
     if path is None:
         _log.info("Using the built-in sample of synthetic hotel reviews. Pass --data for your own.")
         return make_sample()[0]
-    if not path.startswith(("hf:", "tfds:")) and is_corpus(epath.Path(path)):
+    if is_corpus(path):
         return _with_ratings(open_corpus(path), path)
     return _prepared(path, None if index is None else str(index))
 

@@ -145,6 +145,9 @@ class Stepper:
             for_params, for_rows = optax.tree.scale(clip / jnp.maximum(norm, clip), (for_params, for_rows))
         trainable = self._trainable("params", weights.params)
         updates, optimizer = self._optimizer.update(for_params, state.optimizer, trainable)
+        if self._config.model.pretrained_gpt2:
+            share = self._config.train.pretrained_rate_share
+            updates = {path: x * share if path.startswith("decoder/") else x for path, x in updates.items()}
         params = traverse_util.flatten_dict(weights.params, sep="/") | optax.apply_updates(trainable, updates)
         tables, table_optimizers = dict(weights.tables), {}
         for name, before in state.table_optimizers.items():

@@ -19,7 +19,8 @@ def test_figures_count_the_arithmetic_of_real_tokens(tmp_path, tiny_corpus):
     width, wide, places = tiny.MODELS["peter"]["width"], tiny.MODELS["peter"]["feed_forward"], words + 2
     block = places * (4 * width**2 + 2 * width * wide) + 2 * places**2 * width
     forward = block + (words + 1) * width * size + width**2
-    rows = figures["training"]["useful_flops_per_step"] / (6 * forward)
+    # A product costs two more backwards, and the output's bias gets its gradient by a product too.
+    rows = figures["training"]["useful_flops_per_step"] / (6 * forward + 2 * words * size)
     # 90 rows fill six batches of 16, so a batch may lack one row or two.
     assert rows == pytest.approx(round(rows), abs=0.1) and round(rows) in (14, 15, 16)
     assert figures["decoding"]["texts_per_second"] > 0

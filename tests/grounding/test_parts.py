@@ -101,7 +101,7 @@ def test_a_keyword_outranks_merit(shop):
 
 
 def test_the_fluency_check_prefers_runs_of_words_that_someone_wrote(shop):
-    drafts = ["great is tone the", "the tone is good"]
+    drafts = ["great the tone is good", "the tone is good"]
     assert choose(shop, drafts) == drafts[0]
     assert choose(shop, drafts, fluency=0.05) == drafts[1]
 

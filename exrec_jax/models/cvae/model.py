@@ -134,21 +134,28 @@ class Cvae(PrefixedGPT2):
         summary = layout.unpack(self.text_encoder(x, layout)[0])[:, 0]
         return self.recognition(jnp.concatenate([summary, y], -1))
 
-    def first_token(self, condition: Condition, sample: bool) -> Float[Array, "B 1 D"]:
-        """The decoder's first token at inference, through the prior alone."""
+    def prior_prompt(self, condition: Condition, sample: bool) -> Float[Array, "B P D"]:
+        """The decoder's prompt at inference, through the prior alone."""
         signal, groups = self.prior(self.inputs(condition, self.asked_or(condition, self.rate(condition))))
         z = _joined(groups).mean
         if sample:
             noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), z.shape[1:]))(condition.seed)
             z = _joined(groups).at(noise)
-        return self.reconstruction(signal, self.grouped(z))[:, None]
+        return self.prompt(signal, z)
+
+    def prompt(self, signal: Float[Array, "B H"], z: Float[Array, "B Z"]) -> Float[Array, "B P D"]:
+        token = self.reconstruction(signal, self.grouped(z))[:, None]
+        if not self.facts.pretrained:
+            return token
+        # A pretrained GPT-2 parks idle attention on its first place and takes nothing from what stands there.
+        return jnp.concatenate([self.decoder.words.embed(jnp.full((len(z), 1), self.facts.bos)), token], 1)
 
     def grouped(self, z: Float[Array, "B Z"]) -> list[Array]:
         widths = self.config.latent_widths
         return jnp.split(z, [sum(widths[:count]) for count in range(1, len(widths))], -1)
 
     def start(self, condition: Condition) -> tuple[None, Cache]:
-        return self.start_from(self.first_token(condition, self.config.sample_prior), condition)
+        return self.start_from(self.prior_prompt(condition, self.config.sample_prior), condition)
 
     def latents(self, condition: Condition, target: Target) -> tuple[Array, Array, list[Array]]:
         """Returns the condition signal, the recognition state and each group's posterior mean, for `analyze`."""
@@ -162,15 +169,14 @@ class Cvae(PrefixedGPT2):
         state, posteriors = self.recognise(self.dropout[0](y, seed), condition, target, seed)
         q = _joined(posteriors)
         z = q.at(jax.random.normal(jax.random.fold_in(key, 1), q.mean.shape))
-        token = self.reconstruction(signal, self.grouped(z))[:, None]
         terms = {
-            "text": self.text_term(token, condition, target, seed),
+            "text": self.text_term(self.prompt(signal, z), condition, target, seed),
             "rating": self.rating_term(self.rate(condition), target),
             **self.divergences(posteriors, priors, z, target),
             **self.regularisers(y, signal, state, target, seed),
         }
         if not train:
-            terms["inference_text"] = self.text_term(self.first_token(condition, False), condition, target, None)
+            terms["inference_text"] = self.text_term(self.prior_prompt(condition, False), condition, target, None)
         return terms
 
     def divergences(self, posteriors: list[Gaussian], priors: list[Gaussian], z: Array, target: Target) -> Terms:
