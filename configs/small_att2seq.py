@@ -18,4 +18,5 @@ def get_config() -> dict[str, Any]:
             "plateau_limit": 3,
             "table_learning_rate": 0.002,
         },
+        "decode": {"block_repeats": True, "guidance": 0.5},
     }

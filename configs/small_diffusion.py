@@ -30,4 +30,5 @@ def get_config() -> dict[str, Any]:
             "table_learning_rate": 0.0007,
         },
         "persona": {"sentences": 3},
+        "decode": {"block_repeats": True, "guidance": 0.5},
     }

@@ -7,6 +7,7 @@ def get_config() -> dict[str, Any]:
     return {
         "extends": "small_peter",
         "model": {"keywords": "feature", "keyword_dropout": 0.3, "rating_token": True},
-        "decode": {"sampler": "beam", "block_repeats": True},
+        "train": {"max_epochs": 6, "weight_decay": 0.1},
+        "decode": {"sampler": "beam", "guidance": 0.0},
         "grounding": {"quote": True},
     }

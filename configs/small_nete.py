@@ -26,4 +26,5 @@ def get_config() -> dict[str, Any]:
             "table_learning_rate": 0.002,
         },
         "eval": {"keywords": "given"},
+        "decode": {"block_repeats": True, "guidance": 0.5},
     }

@@ -25,4 +25,5 @@ def get_config() -> dict[str, Any]:
             "max_epochs": 1,
         },
         "eval": {"batch_size": 64},
+        "decode": {"block_repeats": True, "guidance": 0.5},
     }

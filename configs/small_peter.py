@@ -27,4 +27,5 @@ def get_config() -> dict[str, Any]:
             "plateau_limit": 3,
             "table_learning_rate": 0.0007,
         },
+        "decode": {"block_repeats": True, "guidance": 0.5},
     }

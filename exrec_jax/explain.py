@@ -16,18 +16,20 @@ def _explain(arguments: argparse.Namespace) -> None:
         raise InputError("Give both --user and --item, or a file of them with --requests.")
     if arguments.requests is not None and any(value is not None for value in single):
         raise InputError("--requests takes users, items, ratings and keywords from its file; drop the other flags.")
+    from exrec_jax.config.loading import parse_settings
     from exrec_jax.inference.explainer import load
     from exrec_jax.inference.request_files import read_requests
     from exrec_jax.reporting.terminal import format_explanation
 
+    settings = parse_settings(arguments.settings)
     if arguments.requests is None:
-        answer = load(arguments.run).explain(*single)
+        answer = load(arguments.run, settings).explain(*single)
         print(
             json.dumps(dataclasses.asdict(answer), ensure_ascii=False) if arguments.json else format_explanation(answer)
         )
         return
     requests = read_requests(arguments.requests)
-    for request, answer in zip(requests, load(arguments.run).explain_batch(requests), strict=True):
+    for request, answer in zip(requests, load(arguments.run, settings).explain_batch(requests), strict=True):
         print(
             json.dumps({"user": request.user, "item": request.item, **dataclasses.asdict(answer)}, ensure_ascii=False)
         )
@@ -46,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="FILE",
         help="a table with columns user, item and optionally rating and keywords; prints JSON Lines, in order",
     )
+    cli.add_set_flag(parser)
     return cli.run(parser, _explain, argv)
 
 

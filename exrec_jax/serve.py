@@ -8,9 +8,10 @@ from exrec_jax import cli
 
 
 def _serve(arguments: argparse.Namespace) -> None:
+    from exrec_jax.config.loading import parse_settings
     from exrec_jax.serving.server import serve
 
-    serve(arguments.run, arguments.host, arguments.port)
+    serve(arguments.run, arguments.host, arguments.port, parse_settings(arguments.settings))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     parser.add_argument("--port", type=int, default=8000, metavar="N", help="0 picks a free one (default: 8000)")
+    cli.add_set_flag(parser)
     return cli.run(parser, _serve, argv)
 
 

@@ -61,14 +61,15 @@ class TrainConfig:
 class DecodeConfig:
     sampler: Literal["greedy", "beam", "sample", "diffusion"] = "greedy"
     block_repeats: bool = False
+    guidance: Weight = 0.0
     beam_size: Annotated[int, Field(gt=0, le=64)] = 4
     samples: Annotated[int, Field(gt=0, le=64)] = 1
     temperature: Positive = 0.8
     top_k: Count = 40
     diffusion_steps: Count = 50
-    diffusion_update: Literal["ddpm", "ddim"] = "ddpm"
+    diffusion_update: Literal["renoise", "ddpm", "ddim"] = "renoise"
     diffusion_estimate: Literal["expected", "nearest"] = "nearest"
-    diffusion_temperature: Positive = 0.1
+    diffusion_temperature: Positive = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,6 +130,10 @@ class Config:
     @property
     def oracle(self) -> bool:
         return self.persona is not None and self.persona.query == "oracle"
+
+    @property
+    def follows_keywords(self) -> bool:
+        return self.model.keywords != "none" or self.model.reads_history or self.grounding is not None
 
     @property
     def given_keywords(self) -> tuple[str, ...]:

@@ -69,6 +69,11 @@ def parse_columns(columns: str | Mapping[str, str] | None) -> dict[str, str]:
     return chosen
 
 
+def usual_names(role: str) -> list[str]:
+    """The bare names of a role's column, the surest first."""
+    return " ".join(_USUAL[role]).split()
+
+
 def likely_names(chosen: Mapping[str, str]) -> set[str]:
     """The names by which a header can be recognised."""
     usual = {name for role in REQUIRED if role not in chosen for rank in _USUAL[role] for name in rank.split()}

@@ -1,7 +1,7 @@
 """The training rows, indexed by user and by item. This is all that a model may know of the past."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -42,11 +42,14 @@ class Owners:
 
 
 class History:
-    def __init__(self, table: pa.Table) -> None:
+    def __init__(self, table: pa.Table, rating_scale: Sequence[float] | None = None) -> None:
         self.table = table.select(SCHEMA.names).combine_chunks()
         self.users = Owners(self.table["user"])
         self.items = Owners(self.table["item"])
         self.ratings: np.ndarray = self.table["rating"].to_numpy()
+        low, high = rating_scale or self.rating_range
+        # What ratings could be given, where `rating_range` is what was given.
+        self.rating_scale = float(low), float(high)
 
     def __len__(self) -> int:
         return self.table.num_rows

@@ -18,9 +18,12 @@ def own_evidence(x_t: Float[Array, "B L D"], gamma: Array, vectors: Float[Array,
     return (jnp.sqrt(gamma) * x_t @ vectors.T - gamma / 2 * (vectors**2).sum(-1)) / (1 - gamma)
 
 
-def step_back(x_t: Array, x0: Array, gamma: Array, earlier: Array, noise: Array, eta: float) -> Array:
-    """Draws X at the time of signal `earlier` (Song et al., 2021, Eq. 12): eta = 1 is DDPM and eta = 0 is DDIM."""
-    variance = eta**2 * (1 - earlier) / (1 - gamma) * (1 - gamma / earlier)
+def step_back(x_t: Array, x0: Array, gamma: Array, earlier: Array, noise: Array, eta: float | None) -> Array:
+    """Draws X at the time of signal `earlier` (Song et al., 2021, Eq. 12): eta = 1 is DDPM and eta = 0 is DDIM.
+
+    With None, all of the noise is drawn afresh, so that a word which has been given up leaves no trace.
+    """
+    variance = 1 - earlier if eta is None else eta**2 * (1 - earlier) / (1 - gamma) * (1 - gamma / earlier)
     direction = (x_t - jnp.sqrt(gamma) * x0) / jnp.sqrt(1 - gamma)
     kept = jnp.sqrt(jnp.maximum(1 - earlier - variance, 0))
     return jnp.sqrt(earlier) * x0 + kept * direction + jnp.sqrt(variance) * noise
@@ -34,7 +37,7 @@ def reverse_chain(
     rules: Rules,
     *,
     steps: int,
-    eta: float,
+    eta: float | None,
     nearest: bool,
     temperature: float,
 ) -> Candidates:

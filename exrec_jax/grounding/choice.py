@@ -15,7 +15,6 @@ from exrec_jax.grounding.slips import is_clumsy
 from exrec_jax.metrics.features import FeatureSet, holds, is_supported
 from exrec_jax.metrics.scorer import repeats_a_bigram
 from exrec_jax.metrics.sentiment import polarity
-from exrec_jax.text import cut
 
 # As much merit as a good sentence has, so that a clumsy draft is a last resort.
 _CLUMSINESS = 0.2
@@ -35,6 +34,7 @@ class _Faults(NamedTuple):
     forbidden_copy: bool = False
     missing_keywords: int = 0
     unsupported: bool = False
+    from_an_opposed_review: bool = False
     contradicts_rating: bool = False
     repeats: bool = False
     unfinished: bool = False
@@ -64,19 +64,21 @@ class Judge:
         for text in restatements(plan.claims):
             if len(words := text.split()) <= self.max_words:
                 merits[text, True, False] = self.expectation.overlap(words, plan.worth)
+        opposed = set()
         if self.quote:
             overlaps = self.expectation.overlaps(plan.said.rows, plan.worth).tolist()
-            for sentence, overlap in zip(plan.said.sentences, overlaps, strict=True):
+            for sentence, overlap, sign in zip(plan.said.sentences, overlaps, plan.said.signs, strict=True):
                 words = sentence.split()
-                merits[" ".join(words[: self.max_words]), len(words) <= self.max_words, True] = overlap
+                quote = " ".join(words[: self.max_words]), len(words) <= self.max_words, True
+                merits[quote] = overlap
+                if sign * plan.sign < 0:
+                    opposed.add(quote)
         faults = {}
         for candidate in sorted(merits, key=merits.__getitem__, reverse=True):
-            faults[candidate] = self._faults(plan, *candidate)
+            faults[candidate] = self._faults(plan, *candidate)._replace(from_an_opposed_review=candidate in opposed)
             if not any(faults[candidate]):
                 break
-        best = min(faults, key=faults.__getitem__)
-        # On a small corpus, every draft may be something that a reviewer also wrote.
-        return cut(f"overall , {best[0]}", self.max_words) if faults[best].forbidden_copy else best[0]
+        return min(faults, key=faults.__getitem__)[0]
 
     def _merit(self, plan: Plan, draft: Draft) -> float:
         words = draft.text.split()
@@ -84,7 +86,7 @@ class Judge:
         return self.expectation.overlap(words, plan.worth) - slips
 
     def _faults(self, plan: Plan, text: str, ended: bool, quoted: bool) -> _Faults:
-        named, sign = self.features.named_in(text), plan.sign
+        named, sign = self.features.named_in(text), plan.sign * plan.is_english
         return _Faults(
             # A draft that equals a review would be a quote without the mark, perhaps of another item's review.
             forbidden_copy=not quoted and self.phrasing.is_copy(text.split()),

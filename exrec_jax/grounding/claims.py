@@ -30,6 +30,8 @@ _NAME_SHARE = 0.4
 _LONGEST_PHRASE, _LONGEST_SUBJECT = 7, 5
 # In the letters of `tag`: what may lie between an article and its noun, and what may complete that noun.
 _MODIFIERS, _COMPLEMENT = re.compile(r"(R?[JAM][,&]?)*R?[JAM]N?"), re.compile(r"ID?[JAM]*N+(&[JAM]?N)?(?=$|[,!W])")
+# What may lie between an opinion and its feature, in either order. With more, the pair may be the extractor's mistake.
+_BEFORE_ITS_FEATURE, _AFTER_ITS_FEATURE = re.compile(r"([,&]?R?[JAM])*N?"), re.compile(r"R*BR*([JAM][,&]R*)*")
 
 
 class Claim(NamedTuple):
@@ -118,7 +120,7 @@ class Usage:
                 subjects.append(use.subject)
             sign = int(np.sign(polarity(opinion)))
             is_plain = penn_tags().get(opinion) in ("JJ", "VBG", "VBN") and use.after_opinion != "to"
-            if is_plain and polarity(text) * sign > 0:
+            if is_plain and _belong_together(use, text, feature, opinion) and polarity(text) * sign > 0:
                 claims.append(self._worded(use, Claim(feature, opinion, sign)))
         subjects += [*PRONOUN_SUBJECTS, *(f"the {name} is" for name in self._names)]
         claims = [claim for claim in dict.fromkeys(claims) if claim.kinds or claim.clause or claim.possession]
@@ -133,6 +135,13 @@ class Usage:
             return claim._replace(kinds=_kinds(use, feature, counted), clause=clause * (feature in self._names))
         forms = {"counted": counted, "bare": f"{opinion} {feature}"}
         return claim._replace(clause=clause, possession=forms.get(_commonest(self._owned, feature, list(forms)), ""))
+
+
+def _belong_together(use: _Use, text: str, feature: str, opinion: str) -> bool:
+    tags = tag(text.split())
+    if use.opinion_first:
+        return bool(_BEFORE_ITS_FEATURE.fullmatch(tags[len(use.lead) + len(opinion.split()) : len(use.before)]))
+    return bool(_AFTER_ITS_FEATURE.fullmatch(tags[len(use.before) + len(feature.split()) : len(use.lead)]))
 
 
 def _kinds(use: _Use, feature: str, shortest: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exrec_jax.data.history import History
+from exrec_jax.data.tagging import is_english
 from exrec_jax.grounding.claims import COLUMNS, Claim, Claims, Usage
 from exrec_jax.grounding.expectation import Expectation
 from exrec_jax.metrics.features import FeatureSet
@@ -18,10 +19,11 @@ _MOST_CLAIMS, _MOST_SUBJECTS = 8, 7
 
 
 class Said(NamedTuple):
-    """An item's training sentences, the signs of polarity with which they name each feature, and their claims."""
+    """An item's training sentences, the signs of their ratings, those with which they name each feature, and their claims."""
 
     rows: np.ndarray
     sentences: list[str]
+    signs: list[int]
     views: dict[str, set[int]]
     claims: Claims
 
@@ -31,6 +33,7 @@ class Plan:
     """`sign` is the polarity that the rating calls for. `topics` are the features to draft sentences about."""
 
     sign: int
+    is_english: bool
     said: Said
     allowed: frozenset[str]
     keywords: tuple[str, ...]
@@ -46,6 +49,11 @@ class Planner:
         pairs = history.table.group_by(["feature", "item"], use_threads=False).aggregate([])
         spread = sorted(pairs["feature"].value_counts().to_pylist(), key=lambda row: (-row["counts"], row["values"]))
         self._common = frozenset([row["values"] for row in spread if row["values"]][:_COMMON_FEATURES])
+        # In another language, the lexicons would find sentiment only in stray words.
+        spread_rows = np.linspace(0, len(history) - 1, 200).astype(int)
+        self._is_english = bool(
+            np.mean([is_english(text.split()) for text in history.values("text", spread_rows)]) > 0.5
+        )
         self._usage = Usage(history)
         self._said = functools.lru_cache(1024)(self._read)
 
@@ -56,11 +64,12 @@ class Planner:
             for feature in self.features.named_in(sentence):
                 views.setdefault(feature, set()).add(int(np.sign(polarity(sentence))))
         columns = zip(*(self._history.values(name, rows) for name in COLUMNS), strict=True)
-        return Said(rows, sentences, views, self._usage.claims_in(columns))
+        signs = [wanted_sign(rating, self._history.rating_scale) for rating in self._history.ratings[rows]]
+        return Said(rows, sentences, signs, views, self._usage.claims_in(columns))
 
     def plan(self, user: int, item: int, rating: float, keywords: tuple[str, ...]) -> Plan:
         expectation, said = self._expectation, self._said(item)
-        sign = wanted_sign(rating, self._history.rating_range)
+        sign = wanted_sign(rating, self._history.rating_scale)
         worth = expectation.overall + (1 + self._specificity) * expectation.lean(user, item, rating)
         offered = frozenset(said.views) or self._common
 
@@ -77,4 +86,4 @@ class Planner:
 
         agreeing = sorted((claim for claim in said.claims.claims if claim.sign * sign >= 0), key=interest, reverse=True)
         claims = said.claims._replace(claims=agreeing[:_MOST_CLAIMS], subjects=said.claims.subjects[-_MOST_SUBJECTS:])
-        return Plan(sign, said, allowed, keywords, topics[: self._topics], claims, worth)
+        return Plan(sign, self._is_english, said, allowed, keywords, topics[: self._topics], claims, worth)

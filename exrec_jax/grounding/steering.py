@@ -28,7 +28,7 @@ class Steering:
         return [self._token_of[word] for word in words if word in self._token_of]
 
     def bonus(self, plan: Plan, topic: str) -> np.ndarray:
-        agreement = self._signs * plan.sign
+        agreement = self._signs * plan.sign * plan.is_english
         bonus = np.zeros(self._size, np.float32)
         bonus[self._tokens] = self._strength * plan.worth[self._words].clip(0)
         bonus[self._tokens] += _AGREEING * (agreement > 0) + _OPPOSING * (agreement < 0)

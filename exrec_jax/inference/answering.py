@@ -12,6 +12,7 @@ from exrec_jax.inference.evidence import find_evidence, is_quote
 from exrec_jax.inference.grounded import Grounded
 from exrec_jax.inference.requests import Explanation, Request
 from exrec_jax.inference.writer import Writer
+from exrec_jax.metrics.features import FeatureSet
 from exrec_jax.runs.trained import Trained
 
 
@@ -54,6 +55,7 @@ class Likeliest:
 class Answerer:
     def __init__(self, trained: Trained, builder: ConditionBuilder, bulk: bool) -> None:
         self._config, self._history = trained.config, trained.assets.history
+        self._features = FeatureSet(self._history.features)
         writer = Writer(trained, bulk)
         self.chooser: Chooser = (
             Grounded(trained, builder, writer) if trained.config.grounding else Likeliest(builder, writer)
@@ -72,7 +74,7 @@ class Answerer:
         explanation = Explanation(
             text=text,
             rating=request.rating if asked else predicted,
-            evidence=find_evidence(text, sentences, history),
+            evidence=find_evidence(text, sentences, self._features, request.keywords),
             cold_start=UNKNOWN in (user, item),
             quote=is_quote(text, sentences, self._config.data.max_words),
         )

@@ -37,7 +37,9 @@ class ConditionBuilder:
     def targets(self, table: pa.Table) -> Targets:
         limits = (self._config.data.max_words, self._assets.facts.max_tokens)
         words = encode_sentences(self._assets.tokenizer, strings(table["text"]), table.num_rows, *limits)
-        return Targets(words, table["rating"].to_numpy().astype(np.float32))
+        # A test row may lack its rating, and a NaN would spread to the loss of its words.
+        ratings = np.nan_to_num(table["rating"].to_numpy(), nan=self._assets.facts.mean_rating)
+        return Targets(words, ratings.astype(np.float32))
 
     @functools.cached_property
     def training_targets(self) -> Targets:

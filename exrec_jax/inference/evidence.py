@@ -1,43 +1,57 @@
 """Finds the training sentences that back an explanation."""
 
 import itertools
-from collections.abc import Sequence, Set
+import re
+from collections.abc import Sequence
 
-from exrec_jax.data.history import History
+from exrec_jax.metrics.features import FeatureSet, holds
 from exrec_jax.metrics.sentiment import polarity
 from exrec_jax.text import cut
 
 MAX_EVIDENCE = 3
 _MOST_JUDGED = 20
+# A text that names no feature is backed by sentences with which it has this share of words in common.
+_ALIKE = 0.4
+_CONTRAST = re.compile(r" (?:but|although|though|yet|while) ")
 
 
-def find_evidence(text: str, sentences: Sequence[str], history: History) -> list[str]:
-    """Returns those of an item's `sentences` that name one of the text's features and do not take the opposite view.
+def find_evidence(text: str, sentences: Sequence[str], features: FeatureSet, keywords: Sequence[str] = ()) -> list[str]:
+    """Returns the sentence that the text quotes, then those of an item's `sentences` that take its view of a feature.
 
-    The two sides of a "but" take different views, so each is backed in turn.
+    The two sides of a "but" take different views, so each is backed in turn. Nothing backs a text that follows a
+    keyword which no reviewer of the item used.
     """
-    backing = [_backing(part, sentences, history.features) for part in text.split(" but ")]
+    if any(holds(text, word) and not any(holds(sentence, word) for sentence in sentences) for word in keywords):
+        return []
+    quoted = [sentence for sentence in sentences if text and cut(sentence, len(text.split())) == text]
+    backing = [_backing(part, sentences, features) for part in _CONTRAST.split(text)]
     in_turn = filter(None, itertools.chain(*itertools.zip_longest(*backing)))
-    quoted = [sentence for sentence in sentences if sentence.startswith(text)][:1] if " but " in text else []
-    return list(dict.fromkeys([*quoted, *in_turn]))[:MAX_EVIDENCE]
+    return list(dict.fromkeys([*sorted(quoted, key=len)[:1], *in_turn]))[:MAX_EVIDENCE]
 
 
-def _backing(text: str, sentences: Sequence[str], features: Set[str]) -> list[str]:
+def _backing(text: str, sentences: Sequence[str], features: FeatureSet) -> list[str]:
     """Sentences that add a feature not yet backed come first; then those that share most opinions, then most words."""
-    words = set(text.split())
-    wanted, view, opinions = words & features, polarity(text), set(filter(polarity, words))
-    found = {sentence: set(sentence.split()) for sentence in sentences if not wanted.isdisjoint(sentence.split())}
+    words, wanted, view = set(text.split()), features.named_in(text), polarity(text)
+    opinions = set(filter(polarity, words))
 
     def likeness(sentence: str) -> tuple[int, float]:
-        return len(found[sentence] & opinions), len(found[sentence] & words) / len(found[sentence] | words)
+        own = set(sentence.split())
+        return len(own & opinions), len(own & words) / max(len(own | words), 1)
 
-    ranked = sorted(found, key=likeness, reverse=True)[:_MOST_JUDGED]
-    agreeing = [sentence for sentence in ranked if polarity(sentence) * view >= 0]
+    def backed_by(sentence: str) -> frozenset[str]:
+        clauses = (clause for clause in _CONTRAST.split(sentence) if view == 0 or polarity(clause) * view > 0)
+        return wanted & frozenset().union(*map(features.named_in, clauses))
+
+    if not wanted:
+        return [s for s in sorted(sentences, key=likeness, reverse=True)[:MAX_EVIDENCE] if likeness(s)[1] >= _ALIKE]
+    naming = [sentence for sentence in dict.fromkeys(sentences) if wanted & features.named_in(sentence)]
+    ranked = sorted(naming, key=likeness, reverse=True)[:_MOST_JUDGED]
+    agreeing = {sentence: backed for sentence in ranked if (backed := backed_by(sentence))}
     evidence: list[str] = []
+    lacking = set(wanted)
     while agreeing and len(evidence) < MAX_EVIDENCE:
-        best = next((sentence for sentence in agreeing if found[sentence] & wanted), agreeing[0])
-        agreeing.remove(best)
-        wanted = wanted - found[best]
+        best = next((sentence for sentence, backed in agreeing.items() if backed & lacking), next(iter(agreeing)))
+        lacking -= agreeing.pop(best)
         evidence.append(best)
     return evidence
 

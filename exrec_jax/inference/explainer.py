@@ -5,13 +5,14 @@ import logging
 import numbers
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from exrec_jax import machine, sharding
+from exrec_jax.config import loading
 from exrec_jax.data.cleaning import tokenise
 from exrec_jax.errors import InputError
 from exrec_jax.inference.answering import Answerer
@@ -51,7 +52,12 @@ class Explainer:
 
     def explain_batch(self, requests: Iterable[Any]) -> list[Explanation]:
         """Answers, in order, dicts with the arguments of `explain`, or tuples of them."""
-        checked = [self._checked(as_request(request)) for request in requests]
+        asked, checked = list(requests), []
+        for number, request in enumerate(asked, 1):
+            try:
+                checked.append(self._checked(as_request(request)))
+            except InputError as error:
+                raise InputError(f"Request {number}: {error}" if len(asked) > 1 else str(error)) from error
         with self._turn:
             return [answer.explanation for answer in self._answerer.answer(checked)] if checked else []
 
@@ -73,20 +79,19 @@ class Explainer:
         return [Recommendation(**vars(answer), item=item) for answer, item in zip(answers, best, strict=True)]
 
     def _checked(self, request: Request) -> Request:
-        model, (low, high) = self._config.model, self._assets.history.rating_range
+        model, (low, high) = self._config.model, self._assets.history.rating_scale
         if request.rating is not None:
             if not model.reads_rating:
                 self._warn_once("This model is not told a rating, so it ignores one. small_grounded follows it.")
-            # One step outside the training range is still on the scale, as when nobody has given one star yet.
-            elif not min(low, 1) <= request.rating <= max(high, 5):
+            elif not low <= request.rating <= high:
                 raise InputError(f"The rating {request.rating:g} is off the scale; give one from {low:g} to {high:g}.")
-        if request.keywords and model.keywords == "none" and not (model.reads_history or self._config.grounding):
+        if request.keywords and not self._config.follows_keywords:
             self._warn_once("This model was trained without keywords, so it ignores them. small_grounded follows them.")
         spelt = self._assets.history.features.__contains__
         words = [word for keyword in request.keywords for word in ([keyword] if spelt(keyword) else tokenise(keyword))]
-        known = tuple(word for word in words if self._assets.tokenizer.knows(word))
+        known = tuple(word for word in words if spelt(word) or self._assets.tokenizer.knows(word))
         if len(known) < len(words):
-            self._warn_once("A keyword that occurs in no training sentence is left out.")
+            self._warn_once("A keyword that the model does not know is left out.")
         return dataclasses.replace(request, keywords=known)
 
     def _warn_once(self, message: str) -> None:
@@ -106,10 +111,14 @@ class Explainer:
                 self._answerer.chooser.rate(plain.user, [plain.item] * size)
 
 
-def load(run: str | os.PathLike[str]) -> Explainer:
-    """Opens a run folder, wherever it was trained."""
+def load(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Explainer:
+    """Opens a run folder, wherever it was trained. `settings` changes keys, as in {"grounding.quote": False}."""
     folder = RunFolder(run)
-    config = folder.config()
+    config = loading.changed(folder.config(), settings or {})
+    if fixed := loading.differences(folder.config(), config, ("decode.", "grounding.", "model.sample_prior")):
+        raise InputError(
+            f"Training has fixed {', '.join(fixed)}. Only decode.*, grounding.* and model.sample_prior can change here."
+        )
     if config.oracle:
         raise InputError(
             f"{folder.path} was trained with persona.query='oracle', which reads the sentence that it is to write, "

@@ -49,8 +49,12 @@ class Grounded:
             dataclasses.replace(request, rating=rating) if request.rating is None else request
             for request, rating in zip(requests, ratings.tolist(), strict=True)
         ]
-        starts = tqdm(range(0, len(rated), self._at_once), desc="grounding", delay=2, leave=False, disable=None)
-        return [text for start in starts for text in self._texts(rated[start : start + self._at_once])], ratings
+        # In the order of their items, so that each item's sentences are read once.
+        order, texts = sorted(range(len(rated)), key=lambda number: rated[number].item), dict[int, str]()
+        for start in tqdm(range(0, len(order), self._at_once), desc="grounding", delay=2, leave=False, disable=None):
+            part = order[start : start + self._at_once]
+            texts.update(zip(part, self._texts([rated[number] for number in part]), strict=True))
+        return [texts[number] for number in range(len(rated))], ratings
 
     def compile_for(self, request: Request, size: int) -> None:
         self._writer.write(self._builder.build([request] * size), np.zeros((size, self._vocabulary), np.float32))

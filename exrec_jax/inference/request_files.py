@@ -4,24 +4,20 @@ import os
 import re
 from typing import Any
 
+from exrec_jax.data.columns import usual_names
 from exrec_jax.data.records import as_label, parse_rating, read_records
 from exrec_jax.data.tables import bare, is_blank
 from exrec_jax.errors import InputError
 from exrec_jax.inference.requests import Request, make_request
 
-# In their bare spelling, and by rank: an ID comes before a name, as it does where reviews are read.
-_NAMES = {
-    "user": ("userid", "reviewerid", "customerid", "user", "reviewer", "customer"),
-    "item": ("parentasin", "itemid", "productid", "businessid", "asin", "item", "product"),
-    "rating": ("rating", "stars", "starrating", "overall"),
-    "keywords": ("keywords", "keyword"),
-}
+_NAMES = {role: usual_names(role) for role in ("user", "item", "rating")} | {"keywords": ["keywords", "keyword"]}
 
 
 def _keywords(cell: Any) -> Any:
     if isinstance(cell, list | dict):
         return cell
-    return [word for word in re.split(r"[\s,;|]+", as_label(cell)) if word]
+    parts = re.split(r"[,;|]", as_label(cell))
+    return parts if len(parts) > 1 else parts[0].split()
 
 
 def _request(record: dict[str, Any]) -> Request:

@@ -5,13 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
 from exrec_jax import sharding
 from exrec_jax.config.schema import DecodeConfig
 from exrec_jax.data.batches import Budget, Condition, Conditions, budget_for, in_order
+from exrec_jax.data.history import UNKNOWN
+from exrec_jax.data.tokenizers import PAD
 from exrec_jax.decoding import search
+from exrec_jax.decoding.guidance import guided
 from exrec_jax.decoding.reverse_chain import reverse_chain
 from exrec_jax.grounding.choice import Draft
 from exrec_jax.models.network import Network, Weights
@@ -35,7 +39,14 @@ def generate(
     facts, rows = network.facts, len(condition.user)
     rules = search.Rules(facts.bos, facts.eos, facts.max_tokens, never, decode.block_repeats, bonus)
     memory, carry = call("start", condition)
-    step, keys = functools.partial(call, "step"), jax.vmap(jax.random.key)(condition.seed)
+    step: search.Step = functools.partial(call, "step")
+    keys = jax.vmap(jax.random.key)(condition.seed)
+    if decode.guidance and decode.sampler != "diffusion":
+        unknown = jnp.full_like(condition.user, UNKNOWN)
+        anyone = condition._replace(user=unknown, item=unknown, history=jnp.full_like(condition.history[..., :1], PAD))
+        anyone = network.bind(weights, anyone._replace(budget=Budget(condition.budget.groups)))[1]
+        memory, carry = zip((memory, carry), call("start", anyone), strict=True)
+        step = guided(step, decode.guidance)
     if decode.sampler == "greedy":
         candidates = search.greedy(step, memory, carry, rows, rules)
     elif decode.sampler == "beam":
@@ -50,7 +61,7 @@ def generate(
             keys,
             rules,
             steps=decode.diffusion_steps,
-            eta=1.0 if decode.diffusion_update == "ddpm" else 0.0,
+            eta={"ddpm": 1.0, "ddim": 0.0}.get(decode.diffusion_update),
             nearest=decode.diffusion_estimate == "nearest",
             temperature=decode.diffusion_temperature,
         )

@@ -34,6 +34,11 @@ class Background:
         ends = [pc.min_max(rows["rating"]).as_py() for rows in self.corpus.splits.values() if rows.num_rows]
         return min(end["min"] for end in ends), max(end["max"] for end in ends)
 
+    @property
+    def rating_scale(self) -> tuple[float, float]:
+        low, high = self.corpus.info.get("rating_scale") or self.rating_range
+        return low, high
+
     @functools.cached_property
     def sentences(self) -> list[str]:
         """The training sentences, cut to the word limit."""

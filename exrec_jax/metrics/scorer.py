@@ -102,7 +102,8 @@ def score_predictions(
     try:
         if predictions.predicted_ratings is None:
             raise Unavailable("needs a predicted_rating in every row")
-        card.scores["coherence"] = coherence(outputs, predictions.predicted_ratings, rating_range)
+        scale = background.rating_scale if background else rating_range
+        card.scores["coherence"] = coherence(outputs, predictions.predicted_ratings, scale)
     except Unavailable as cure:
         card.lacks("coherence", str(cure))
     for name in extras:

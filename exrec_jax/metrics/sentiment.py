@@ -60,22 +60,22 @@ def subjectivity(text: str) -> float:
     return _sentiment(text)[1]
 
 
-def on_five_point_scale(rating: float, rating_range: tuple[float, float]) -> float:
-    """Leaves ratings out of five stars as they are, and maps any other range linearly onto 1 to 5."""
-    low, high = rating_range
+def on_five_point_scale(rating: float, scale: tuple[float, float]) -> float:
+    """Leaves ratings out of five stars as they are, and maps any other scale linearly onto 1 to 5."""
+    low, high = scale
     if low >= 0 and 4 < high <= 5:
         return rating
     return 1 + 4 * (rating - low) / (high - low) if high > low else 3.0
 
 
-def wanted_sign(rating: float, rating_range: tuple[float, float]) -> int:
+def wanted_sign(rating: float, scale: tuple[float, float]) -> int:
     """The sign of polarity that agrees with `rating`, or 0 where `coherence` asks for neither."""
-    stars = on_five_point_scale(rating, rating_range)
+    stars = on_five_point_scale(rating, scale)
     return 1 if stars >= POSITIVE_FROM else -1 if stars <= NEGATIVE_UP_TO else 0
 
 
-def coherence(outputs: Sequence[str], predicted: Sequence[float], rating_range: tuple[float, float]) -> float:
-    signs = [wanted_sign(rating, rating_range) for rating in predicted]
+def coherence(outputs: Sequence[str], predicted: Sequence[float], scale: tuple[float, float]) -> float:
+    signs = [wanted_sign(rating, scale) for rating in predicted]
     for sign, group in ((1, f"{POSITIVE_FROM} or more"), (-1, f"{NEGATIVE_UP_TO} or less")):
         if sign not in signs:
             raise Unavailable(f"no row is rated {group} out of 5 by the model; it needs both high and low predictions")

@@ -103,6 +103,10 @@ class ModelConfig:
     def tables(self, facts: Facts) -> dict[str, Table]:
         raise NotImplementedError
 
+    def rate_share(self, path: str) -> float:
+        """Returns the share of the learning rate at which the parameter at `path` learns."""
+        return 1.0
+
     def stages(self) -> tuple[Stage, ...]:
         raise NotImplementedError
 

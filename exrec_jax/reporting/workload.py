@@ -44,7 +44,7 @@ class Workload:
         if config.persona and config.persona.encoder == "auto":
             config = loading.changed(config, {"persona.encoder": LEXICAL if corpus.info.get("synthetic") else MINILM})
         self.config, self.mesh = config, sharding.make_mesh()
-        self.assets = Assets.fit(config, corpus.splits["train"])
+        self.assets = Assets.fit(config, corpus)
         self.network = Network(config.model, self.assets.facts, config.train.dtype)
         builder = ConditionBuilder(config, self.assets)
         self.feed = training_feed(config, builder, self.assets, self.mesh)

@@ -5,11 +5,11 @@ import json
 import os
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 from etils import epath
 
 from exrec_jax.config.schema import Config
+from exrec_jax.data.corpus import Corpus
 from exrec_jax.data.history import History, strings
 from exrec_jax.data.persona import Embedder, LexicalEmbedder, embed_history
 from exrec_jax.data.tokenizers import Tokenizer, WordTokenizer, load_tokenizer
@@ -38,8 +38,9 @@ class Assets:
     factors: Factors | None = None
 
     @classmethod
-    def fit(cls, config: Config, train: pa.Table) -> "Assets":
-        history, pretrained = History(train), config.model.pretrained_gpt2
+    def fit(cls, config: Config, corpus: Corpus) -> "Assets":
+        history = History(corpus.splits["train"], corpus.info.get("rating_scale"))
+        pretrained = config.model.pretrained_gpt2
         tokenizer: Tokenizer
         if pretrained:
             tokenizer = pretrained_gpt2.load_tokenizer(pretrained)
@@ -72,7 +73,8 @@ class Assets:
         for side, values in self.factors._asdict().items() if self.factors else ():
             with (folder / f"factors_{side}.npy").open("wb") as file:
                 np.save(file, values, allow_pickle=False)
-        (folder / "facts.json").write_text(json.dumps(dataclasses.asdict(self.facts), indent=2), encoding="utf-8")
+        facts = {**dataclasses.asdict(self.facts), "rating_scale": self.history.rating_scale}
+        (folder / "facts.json").write_text(json.dumps(facts, indent=2), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: epath.Path, config: Config) -> "Assets":
@@ -80,7 +82,7 @@ class Assets:
         try:
             facts["pretrained"] = facts["pretrained"] and pretrained_gpt2.PretrainedShape(**facts["pretrained"])
             with (folder / "history.parquet").open("rb") as file:
-                history = History(pq.read_table(file))
+                history = History(pq.read_table(file), facts.pop("rating_scale", None))
             vectors = _read_vectors(folder / "sentence_vectors.npy") if config.persona else None
             paths = [folder / f"factors_{side}.npy" for side in Factors._fields]
             factors = Factors(*map(_read_vectors, paths)) if paths[0].exists() else None

@@ -5,7 +5,8 @@ import errno
 import ipaddress
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -17,10 +18,10 @@ from exrec_jax.serving.messages import Info
 _log = logging.getLogger(__name__)
 
 
-def serve(run: str, host: str, port: int) -> None:
+def serve(run: str, host: str, port: int, settings: Mapping[str, Any]) -> None:
     # Bound first, so that a taken port is reported at once; listening last, so that no client waits on the compiler.
     with bind(host, port) as listener:
-        app = open_app(run)
+        app = open_app(run, settings)
         with _address_errors(host, port):
             listener.listen()
         address, port = listener.getsockname()[:2]
@@ -31,11 +32,11 @@ def serve(run: str, host: str, port: int) -> None:
         make_server(app).run([listener])
 
 
-def open_app(run: str) -> FastAPI:
+def open_app(run: str, settings: Mapping[str, Any] | None = None) -> FastAPI:
     from exrec_jax.inference.explainer import load
     from exrec_jax.runs.folder import RunFolder
 
-    explainer = load(run)
+    explainer = load(run, settings)
     _log.info("Compiling the model for each batch size.")
     explainer._warm_up()
     config, manifest = explainer._config, RunFolder(run).manifest()
@@ -45,10 +46,10 @@ def open_app(run: str) -> FastAPI:
         synthetic=bool(manifest.get("synthetic")),
         users=len(explainer.users),
         items=len(explainer.items),
-        rating_range=explainer._assets.history.rating_range,
+        rating_range=explainer._assets.history.rating_scale,
         predicts_rating=config.model.predicts_rating,
         follows_rating=config.model.reads_rating,
-        follows_keywords=config.model.keywords != "none" or config.model.reads_history,
+        follows_keywords=config.follows_keywords,
     )
     return make_app(explainer, info)
 

@@ -81,7 +81,8 @@ def train(config: Config, run: RunFolder) -> dict[str, Any]:
             if result := _finished_result(run, config):
                 _log.info("%s has finished already.", run.path)
                 return result
-        assets = Assets.load(run.assets, config) if resuming else Assets.fit(config, corpus.splits["train"])
+            _check_checkpoints(run)
+        assets = Assets.load(run.assets, config) if resuming else Assets.fit(config, corpus)
         sharding.wait_for_hosts()
         if sharding.is_lead():
             _record_start(run, config, corpus, None if resuming else assets)
@@ -127,6 +128,15 @@ def _check_resume(run: RunFolder, config: Config, corpus: Corpus) -> None:
         raise InputError(f"{run.path} was trained on a different corpus, so it cannot resume on this one. {cure}")
     if changes := loading.differences(run.config(), config, _MAY_CHANGE_ON_RESUME):
         raise InputError(f"{run.path} was trained with other settings: {', '.join(changes[:6])}. {cure}")
+
+
+def _check_checkpoints(run: RunFolder) -> None:
+    """Training would start over, and replace the finished weights after its first epoch."""
+    if run.manifest()["status"] == "complete" and not Shelf(run.checkpoints).steps():
+        raise InputError(
+            f"{run.path} has finished and its checkpoints are gone, so it cannot go on. It is untouched. "
+            "Score it again with `exrec evaluate`, or start a new run with another --workdir."
+        )
 
 
 def _finished_result(run: RunFolder, config: Config) -> dict[str, Any] | None:

@@ -87,6 +87,11 @@ class Stepper:
         flat = traverse_util.flatten_dict(arrays, sep="/")
         return {path: value for path, value in flat.items() if not f"{kind}/{path}".startswith(self._stage.frozen)}
 
+    def _rate_share(self, path: str) -> float:
+        model = self._config.model
+        pretrained = model.pretrained_gpt2 and path.startswith("decoder/")
+        return self._config.train.pretrained_rate_share if pretrained else model.rate_share(path)
+
     def _begin(self, weights: Weights, step: Any, seed: Any) -> TrainState:
         tables = {name: self._table_optimizer.init(x) for name, x in self._trainable("tables", weights.tables).items()}
         optimizer = self._optimizer.init(self._trainable("params", weights.params))
@@ -145,9 +150,7 @@ class Stepper:
             for_params, for_rows = optax.tree.scale(clip / jnp.maximum(norm, clip), (for_params, for_rows))
         trainable = self._trainable("params", weights.params)
         updates, optimizer = self._optimizer.update(for_params, state.optimizer, trainable)
-        if self._config.model.pretrained_gpt2:
-            share = self._config.train.pretrained_rate_share
-            updates = {path: x * share if path.startswith("decoder/") else x for path, x in updates.items()}
+        updates = {path: update * self._rate_share(path) for path, update in updates.items()}
         params = traverse_util.flatten_dict(weights.params, sep="/") | optax.apply_updates(trainable, updates)
         tables, table_optimizers = dict(weights.tables), {}
         for name, before in state.table_optimizers.items():

@@ -9,6 +9,7 @@ from exrec_jax.grounding.claims import Usage
 from exrec_jax.grounding.restating import restatements
 from exrec_jax.grounding.slips import is_clumsy
 from exrec_jax.inference.evidence import find_evidence
+from exrec_jax.metrics.features import FeatureSet
 
 ELSEWHERE = [
     ("it is a good thriller", "thriller", "good"),
@@ -55,6 +56,8 @@ def test_claims_are_joined_with_the_right_article_verb_and_conjunction(history):
         ("it could have been a good thriller", "thriller", "good"),
         ("a strong cast member", "cast", "strong"),
         ("the cast is too strong", "cast", "strong"),
+        ("a strong script and a clumsy cast", "cast", "strong"),
+        ("the cast tries and the script is strong", "cast", "strong"),
         ("the lighting is strong", "lighting", "strong"),
         ("the cast is strong", "", ""),
     ],
@@ -97,5 +100,5 @@ def test_a_generators_usual_slips_are_noticed(history, text, clumsy):
 
 def test_both_sides_of_a_but_get_evidence(history):
     said = ["a good cast", "what a strong cast they found", "the cast is awful", "full of awful jokes", "good jokes"]
-    found = find_evidence("the cast is strong but the jokes are awful", said, history)
+    found = find_evidence("the cast is strong but the jokes are awful", said, FeatureSet(history.features))
     assert found == ["what a strong cast they found", "full of awful jokes", "a good cast"]

@@ -19,7 +19,7 @@ from tests import tiny
 class Parts:
     def __init__(self, settings, changes=None):
         self.config = load_config(settings, changes)
-        self.assets = Assets.fit(self.config, tiny.corpus().splits["train"])
+        self.assets = Assets.fit(self.config, tiny.corpus())
         self.network = Network(self.config.model, self.assets.facts, self.config.train.dtype)
         self.builder = ConditionBuilder(self.config, self.assets)
         table = tiny.corpus().splits["validation"]

@@ -29,8 +29,8 @@ class SpectralDense(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
         shape = (x.shape[-1], self.features)
-        # Variance 1 / (sqrt(m) + sqrt(n))^2 starts the largest singular value near 1.
-        kernel = self.param("kernel", nn.initializers.normal(1 / (shape[0] ** 0.5 + shape[1] ** 0.5)), shape)
+        # With equal singular values, the norm shrinks no direction. Otherwise few would survive a stack of blocks.
+        kernel = self.param("kernel", nn.initializers.orthogonal(), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         right = self.variable("state", "singular_vector", lambda: _unit(jnp.ones(self.features)))
         fixed = jax.lax.stop_gradient(kernel)

@@ -56,6 +56,8 @@ class CvaeConfig(ModelConfig):
     disentanglement_weight: Weight = 0.05
     free_nats: Weight = 0.5
     rating_weight: Weight = 1.0
+    block_rate_share: Weight = 1.0
+    shortcuts: bool = False
     sample_prior: bool = False
 
     reads_keywords: ClassVar[bool] = True
@@ -77,6 +79,9 @@ class CvaeConfig(ModelConfig):
 
     def tables(self, facts: Facts) -> dict[str, Table]:
         return {"user": Table("user", self.width, 0.02), "item": Table("item", self.width, 0.02)}
+
+    def rate_share(self, path: str) -> float:
+        return self.block_rate_share if path.startswith(("prior/", "recognition/", "reconstruction/")) else 1.0
 
     def stages(self) -> tuple[Stage, ...]:
         weights = {"text": 1.0, "rating": self.rating_weight, "kl": self.alpha}
@@ -104,7 +109,9 @@ class Cvae(PrefixedGPT2):
         self.recognition = LatentEncoder(config.width, *stacks)
         self.prior = LatentEncoder(config.width, *stacks)
         self.reconstruction = Reconstruction(self.decoder.shape.width, *stacks)
-        self.rating_embedding = RatingEmbedding(config.width)
+        if config.shortcuts:
+            self.to_signal, self.to_token = nn.Dense(config.latent_widths[-1]), nn.Dense(self.decoder.shape.width)
+        self.rating_embedding = RatingEmbedding(config.width, 0.2)
         self.rating_head = RatingHead(config.width, activation=nn.tanh)
         self.dropout = [Dropout(config.dropout) for _ in range(2)]
         if config.regulariser == "css":
@@ -125,6 +132,11 @@ class Cvae(PrefixedGPT2):
         """y = [user, item, rating]."""
         return jnp.concatenate([self.pair(condition), self.rating_embedding(self.on_unit_scale(rating))], -1)
 
+    def believe(self, y: Float[Array, "B D"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
+        """Returns the condition signal and p(z | y)."""
+        signal, groups = self.prior(y)
+        return signal + self.to_signal(y) if self.config.shortcuts else signal, groups
+
     def recognise(self, y: Array, condition: Condition, target: Target, seed: Array | None) -> tuple[Array, list]:
         """q(z | x, y), from the first output of a Transformer that reads the text in both directions."""
         tokens, budget = self.shifted(target), condition.budget
@@ -136,7 +148,7 @@ class Cvae(PrefixedGPT2):
 
     def prior_prompt(self, condition: Condition, sample: bool) -> Float[Array, "B P D"]:
         """The decoder's prompt at inference, through the prior alone."""
-        signal, groups = self.prior(self.inputs(condition, self.asked_or(condition, self.rate(condition))))
+        signal, groups = self.believe(self.inputs(condition, self.asked_or(condition, self.rate(condition))))
         z = _joined(groups).mean
         if sample:
             noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), z.shape[1:]))(condition.seed)
@@ -145,6 +157,8 @@ class Cvae(PrefixedGPT2):
 
     def prompt(self, signal: Float[Array, "B H"], z: Float[Array, "B Z"]) -> Float[Array, "B P D"]:
         token = self.reconstruction(signal, self.grouped(z))[:, None]
+        if self.config.shortcuts:
+            token += self.to_token(signal)[:, None]
         if not self.facts.pretrained:
             return token
         # A pretrained GPT-2 parks idle attention on its first place and takes nothing from what stands there.
@@ -161,11 +175,11 @@ class Cvae(PrefixedGPT2):
         """Returns the condition signal, the recognition state and each group's posterior mean, for `analyze`."""
         y = self.inputs(condition, target.rating)
         state, groups = self.recognise(y, condition, target, None)
-        return self.prior(y)[0], state, [group.mean for group in groups]
+        return self.believe(y)[0], state, [group.mean for group in groups]
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         seed, y = dropout_seed(key, train), self.inputs(condition, target.rating)
-        signal, priors = self.prior(self.dropout[0](y, seed))
+        signal, priors = self.believe(self.dropout[0](y, seed))
         state, posteriors = self.recognise(self.dropout[0](y, seed), condition, target, seed)
         q = _joined(posteriors)
         z = q.at(jax.random.normal(jax.random.fold_in(key, 1), q.mean.shape))
@@ -204,7 +218,7 @@ class Cvae(PrefixedGPT2):
         if kind == "none":
             return {}
         if kind != "css":
-            other = self.prior(self.dropout[1](y, seed))[0] if kind == "simcse" else state
+            other = self.believe(self.dropout[1](y, seed))[0] if kind == "simcse" else state
             return {kind: per_row(losses.contrastive(signal, other, target.weight > 0), target)}
         words, from_prior, from_text = self.unordered(target), self.bag[0](signal), self.bag[1](state)
         return {
