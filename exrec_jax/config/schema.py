@@ -76,9 +76,9 @@ class DecodeConfig:
 class GroundingConfig:
     quote: bool = True
     plans: Annotated[int, Field(gt=0, le=32)] = 4
-    specificity: Weight = 1.0
+    specificity: Weight = 2.0
     steering: Weight = 6.0
-    fluency: Weight = 0.01
+    fluency: Weight = 0.008
 
 
 @dataclasses.dataclass(frozen=True)

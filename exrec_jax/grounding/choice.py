@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from exrec_jax.grounding.slips import is_clumsy
 from exrec_jax.metrics.features import FeatureSet, holds, is_supported
 from exrec_jax.metrics.scorer import repeats_a_bigram
 from exrec_jax.metrics.sentiment import polarity
-
-# As much merit as a good sentence has, so that a clumsy draft is a last resort.
-_CLUMSINESS = 0.2
+from exrec_jax.text import cut
 
 
 class Draft(NamedTuple):
@@ -26,6 +24,14 @@ class Draft(NamedTuple):
     text: str
     score: float
     ended: bool
+
+
+class _Candidate(NamedTuple):
+    text: str
+    merit: float
+    source: Literal["draft", "restatement", "quote"]
+    ended: bool = True
+    authors_sign: int = 0
 
 
 class _Faults(NamedTuple):
@@ -38,6 +44,7 @@ class _Faults(NamedTuple):
     contradicts_rating: bool = False
     repeats: bool = False
     unfinished: bool = False
+    clumsy: bool = False
     doubtful_sentiment: bool = False
     unseconded: bool = False
 
@@ -60,41 +67,38 @@ class Judge:
 
     def best(self, plan: Plan, drafts: Sequence[Draft]) -> str:
         """Returns the candidate of highest merit among those with the fewest and lightest faults."""
-        merits = {(draft.text, draft.ended, False): self._merit(plan, draft) for draft in drafts}
-        for text in restatements(plan.claims):
-            if len(words := text.split()) <= self.max_words:
-                merits[text, True, False] = self.expectation.overlap(words, plan.worth)
-        opposed = set()
-        if self.quote:
-            overlaps = self.expectation.overlaps(plan.said.rows, plan.worth).tolist()
-            for sentence, overlap, sign in zip(plan.said.sentences, overlaps, plan.said.signs, strict=True):
-                words = sentence.split()
-                quote = " ".join(words[: self.max_words]), len(words) <= self.max_words, True
-                merits[quote] = overlap
-                if sign * plan.sign < 0:
-                    opposed.add(quote)
         faults = {}
-        for candidate in sorted(merits, key=merits.__getitem__, reverse=True):
-            faults[candidate] = self._faults(plan, *candidate)._replace(from_an_opposed_review=candidate in opposed)
+        for candidate in sorted(self._candidates(plan, drafts), key=lambda candidate: -candidate.merit):
+            faults[candidate] = self._faults(plan, candidate)
             if not any(faults[candidate]):
                 break
-        return min(faults, key=faults.__getitem__)[0]
+        return min(faults, key=faults.__getitem__).text
 
-    def _merit(self, plan: Plan, draft: Draft) -> float:
-        words = draft.text.split()
-        slips = self.fluency * self.phrasing.strange_runs(words) + _CLUMSINESS * is_clumsy(words, plan.claims)
-        return self.expectation.overlap(words, plan.worth) - slips
+    def _candidates(self, plan: Plan, drafts: Sequence[Draft]) -> Iterator[_Candidate]:
+        overlap, limit = functools.partial(self.expectation.overlap, worth=plan.worth), self.max_words
+        for text, ended in dict.fromkeys((draft.text, draft.ended) for draft in drafts):
+            merit = overlap(text.split()) - self.fluency * self.phrasing.strange_runs(text.split())
+            yield _Candidate(text, merit, "draft", ended)
+        for text in restatements(plan.claims):
+            if len(words := text.split()) <= limit:
+                yield _Candidate(text, overlap(words), "restatement")
+        if self.quote:
+            overlaps = self.expectation.overlaps(plan.said.rows, plan.worth).tolist()
+            for sentence, merit, sign in zip(plan.said.sentences, overlaps, plan.said.signs, strict=True):
+                yield _Candidate(cut(sentence, limit), merit, "quote", len(sentence.split()) <= limit, sign)
 
-    def _faults(self, plan: Plan, text: str, ended: bool, quoted: bool) -> _Faults:
-        named, sign = self.features.named_in(text), plan.sign * plan.is_english
+    def _faults(self, plan: Plan, candidate: _Candidate) -> _Faults:
+        text, sign, quoted = candidate.text, plan.sign * plan.is_english, candidate.source == "quote"
         return _Faults(
-            # A draft that equals a review would be a quote without the mark, perhaps of another item's review.
+            # A text that equals a review would be a quote without the mark, perhaps of another item's review.
             forbidden_copy=not quoted and self.phrasing.is_copy(text.split()),
             missing_keywords=sum(not holds(text, keyword) for keyword in plan.keywords),
-            unsupported=not is_supported(named, plan.allowed),
+            unsupported=not is_supported(self.features.named_in(text), plan.allowed),
+            from_an_opposed_review=candidate.authors_sign * plan.sign < 0,
             contradicts_rating=sign != 0 and polarity(text) * sign <= 0,
             repeats=repeats_a_bigram(text),
-            unfinished=not ended,
+            unfinished=not candidate.ended,
+            clumsy=candidate.source == "draft" and plan.is_english and is_clumsy(text.split(), plan.claims),
             doubtful_sentiment=sign != 0 and _vader().polarity_scores(text)["compound"] * sign <= 0,
             unseconded=not (quoted or all(self._is_seconded(plan, part) for part in text.split(" but "))),
         )

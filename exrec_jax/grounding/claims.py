@@ -105,7 +105,8 @@ class Usage:
             self._predicates.add(opinion)
         if last in _ARTICLES:
             self._articles[opinion, last] += 1
-        if previous == opinion and (earlier if last in _ARTICLES else last) in ("with", "has", "have"):
+        stands_alone = previous == opinion and following != "of" and tag([following or "."]) not in "NO"
+        if stands_alone and (earlier if last in _ARTICLES else last) in ("with", "has", "have"):
             self._owned[feature, "counted" if last in _ARTICLES else "bare"] += 1
 
     def claims_in(self, rows: Iterable[tuple[str, ...]]) -> Claims:
@@ -131,8 +132,11 @@ class Usage:
         article, verb = _commonest(self._articles, opinion, _ARTICLES), _commonest(self._verbs, feature, ("is", "are"))
         counted = article and f"{article} {opinion} {feature}"
         clause = f"the {feature} {verb} {opinion}" if verb and opinion in self._predicates else ""
+        kinds = _kinds(use, feature, counted) if feature in self._kinds else ()
+        if use.after[:1] == ["of"]:
+            return claim._replace(kinds=kinds)
         if feature in self._kinds:
-            return claim._replace(kinds=_kinds(use, feature, counted), clause=clause * (feature in self._names))
+            return claim._replace(kinds=kinds, clause=clause)
         forms = {"counted": counted, "bare": f"{opinion} {feature}"}
         return claim._replace(clause=clause, possession=forms.get(_commonest(self._owned, feature, list(forms)), ""))
 

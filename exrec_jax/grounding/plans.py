@@ -19,7 +19,7 @@ _MOST_CLAIMS, _MOST_SUBJECTS = 8, 7
 
 
 class Said(NamedTuple):
-    """An item's training sentences, the signs of their ratings, those with which they name each feature, and their claims."""
+    """An item's sentences, their ratings' signs, the signs with which they name each feature, and their claims."""
 
     rows: np.ndarray
     sentences: list[str]

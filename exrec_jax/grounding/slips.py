@@ -12,7 +12,7 @@ _CALLS_IT = re.compile(r"B[RX]*D[RJAM,&]*[NO]*[NO]")
 
 
 def says_a_word_twice(words: list[str]) -> bool:
-    telling = [word for word in words if word not in _MAY_REPEAT]
+    telling = [word.removesuffix("s") for word in words if word not in _MAY_REPEAT]
     return len(set(telling)) < len(telling)
 
 
