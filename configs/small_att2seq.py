@@ -5,7 +5,7 @@ from typing import Any
 
 def get_config() -> dict[str, Any]:
     return {
-        "model": {"name": "att2seq", "width": 192, "dropout": 0.3, "tie_embeddings": True},
+        "model": {"name": "att2seq", "width": 192, "layers": 1, "dropout": 0.3, "tie_embeddings": True},
         "train": {
             "batch_size": 64,
             "max_epochs": 12,
@@ -16,7 +16,7 @@ def get_config() -> dict[str, Any]:
             "decay": "linear",
             "plateau_factor": 1.0,
             "plateau_limit": 3,
-            "table_learning_rate": 0.002,
+            "table_learning_rate": 0.004,
         },
         "decode": {"block_repeats": True, "guidance": 0.5},
     }

@@ -26,6 +26,13 @@ from exrec_jax.text import cut
 BATCH_SIZES = (1, 8, 32)
 
 
+def _for_anyone(condition: Condition) -> Condition:
+    """Keeps only the keywords."""
+    unknown, history = jnp.full_like(condition.user, UNKNOWN), jnp.full_like(condition.history[..., :1], PAD)
+    unrated, budget = jnp.zeros_like(condition.has_rating), Budget(condition.budget.groups)
+    return condition._replace(user=unknown, item=unknown, has_rating=unrated, history=history, budget=budget)
+
+
 def generate(
     network: Network,
     decode: DecodeConfig,
@@ -42,9 +49,7 @@ def generate(
     step: search.Step = functools.partial(call, "step")
     keys = jax.vmap(jax.random.key)(condition.seed)
     if decode.guidance and decode.sampler != "diffusion":
-        unknown = jnp.full_like(condition.user, UNKNOWN)
-        anyone = condition._replace(user=unknown, item=unknown, history=jnp.full_like(condition.history[..., :1], PAD))
-        anyone = network.bind(weights, anyone._replace(budget=Budget(condition.budget.groups)))[1]
+        anyone = network.bind(weights, _for_anyone(condition))[1]
         memory, carry = zip((memory, carry), call("start", anyone), strict=True)
         step = guided(step, decode.guidance)
     if decode.sampler == "greedy":

@@ -4,6 +4,7 @@ import dataclasses
 from typing import ClassVar, Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -12,7 +13,7 @@ from exrec_jax.layers.dropout import Dropout, dropout_seed
 from exrec_jax.layers.output import Words
 from exrec_jax.layers.rating import RatingHead
 from exrec_jax.layers.recurrent import unroll
-from exrec_jax.models.interface import Count, Facts, Model, ModelConfig, Share, Stage, Table, Terms, per_word
+from exrec_jax.models.interface import Count, Facts, Model, ModelConfig, Share, Stage, Table, Terms, Weight, per_word
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +24,7 @@ class NeteConfig(ModelConfig):
     rating_layers: Count = 4
     dropout: Share = 0.2
     tie_embeddings: bool = False
+    gate_rate_share: Weight = 1.0
 
     reads_keywords: ClassVar[bool] = True
 
@@ -36,6 +38,10 @@ class NeteConfig(ModelConfig):
     def tables(self, facts: Facts) -> dict[str, Table]:
         user, item = Table("user", self.embedding_width), Table("item", self.embedding_width)
         return {"rating_user": user, "rating_item": item, "text_user": user, "text_item": item}
+
+    def rate_share(self, path: str) -> float:
+        """At a high rate, the gate shuts out the feature's cell before that has learnt anything."""
+        return self.gate_rate_share if path.startswith("writer/gate") else 1.0
 
     def stages(self) -> tuple[Stage, ...]:
         return (
@@ -82,6 +88,7 @@ class Nete(Model):
 
     def begin(self, condition: Condition, rating: Float[Array, " B"]) -> tuple[Array, Array]:
         feature = self.writer.words.embed(condition.keywords[:, 0]) * (condition.keywords[:, :1] >= 0)
+        feature *= jax.lax.rsqrt(jnp.mean(feature**2, -1, keepdims=True) + 1e-12)
         liked = self.on_unit_scale(rating) >= 0.5
         return feature, self.writer.first_state(condition.vectors["text_user"], condition.vectors["text_item"], liked)
 
