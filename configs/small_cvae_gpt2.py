@@ -16,5 +16,7 @@ def get_config() -> dict[str, Any]:
             "table_learning_rate": 0.002,
             "warmup_steps": 20,
         },
+        # On a few thousand rows, greedy decoding gives nearly everyone the same sentence.
+        "decode": {"sampler": "sample", "temperature": 0.6, "top_k": 10, "guidance": 4.0},
         "eval": {"batch_size": 64},
     }

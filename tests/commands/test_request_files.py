@@ -17,8 +17,9 @@ EXPECTED = [Request("Zoë", "007", 4.5, ("pool", "view")), Request("17", "i4")]
         'user,item,rating,keywords\n Zoe\u0308 ,="007",4.5/5,pool; view\n,,,\n17,i4, , \n'.encode(),
         b'{"user": "Zo\\u00eb", "item": "007", "rating": 4.5, "keywords": ["pool", "view"]}\n'
         b'{"user": 17, "item": "i4", "rating": NaN, "keywords": null}\n',
+        "Customer ID;SKU;Score;Keywords\nZoë;007;4.5;pool|view\n17;i4;;\n".encode(),
     ],
-    ids=["plain", "spreadsheet", "typed", "pandas"],
+    ids=["plain", "spreadsheet", "typed", "pandas", "shop"],
 )
 def test_requests_are_read_however_they_were_saved(content, tmp_path):
     (tmp_path / "requests").write_bytes(content)

@@ -33,6 +33,13 @@ def test_the_ddim_step_keeps_the_noise_and_changes_its_share(pair):
     np.testing.assert_allclose(step_back(x_t, X0, gamma, earlier, FRESH, 0.0), expected, atol=1e-4)
 
 
+@given(signals)
+def test_noising_afresh_forgets_the_present_vector(pair):
+    earlier, gamma = pair[0], pair[0] * pair[1]
+    expected = earlier**0.5 * X0 + (1 - earlier) ** 0.5 * FRESH
+    np.testing.assert_allclose(step_back(NOISE, X0, gamma, earlier, FRESH, None), expected, atol=1e-4)
+
+
 @given(st.floats(0.001, 0.99))
 def test_a_words_own_evidence_is_its_gaussian_density(gamma):
     densities = stats.norm.logpdf(X0, gamma**0.5 * VECTORS, (1 - gamma) ** 0.5).sum(-1)
@@ -50,7 +57,7 @@ def decode(logits, rows, **options):
     return np.asarray(jax.jit(chain)(keys).tokens)[:, 0]
 
 
-@pytest.mark.parametrize(("eta", "nearest", "steps"), [(1.0, True, 10), (0.0, False, 1000)])
+@pytest.mark.parametrize(("eta", "nearest", "steps"), [(1.0, True, 10), (0.0, False, 1000), (None, True, 10)])
 def test_a_certain_model_gets_its_sentence_cut_after_the_end_token(eta, nearest, steps):
     logits = 50 * np.eye(6)[[4, 2, 1, 5]] + 99 * np.eye(6)[[1, 0, 0, 0]]
     assert decode(logits, 3, steps=steps, eta=eta, nearest=nearest, temperature=1.0).tolist() == [[4, 2, 1, PAD]] * 3

@@ -102,3 +102,17 @@ def test_both_sides_of_a_but_get_evidence(history):
     said = ["a good cast", "what a strong cast they found", "the cast is awful", "full of awful jokes", "good jokes"]
     found = find_evidence("the cast is strong but the jokes are awful", said, FeatureSet(history.features))
     assert found == ["what a strong cast they found", "full of awful jokes", "a good cast"]
+
+
+@pytest.mark.parametrize(
+    ("text", "keywords", "expected"),
+    [
+        ("the battery life is great", (), ["great battery life"]),
+        ("the room is lovely", (), []),
+        ("sehr gut", (), ["sehr gut"]),
+        ("the tuner and the battery life are great", ("tuner",), []),
+    ],
+)
+def test_evidence_is_what_takes_the_texts_view(text, keywords, expected):
+    said = ["great battery life", "the room is noisy", "the staff is great but the room is dirty", "sehr gut"]
+    assert find_evidence(text, said, FeatureSet(["battery life", "room", "tuner"]), keywords) == expected

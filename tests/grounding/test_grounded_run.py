@@ -68,6 +68,21 @@ def test_quoting_can_be_switched_off(run):
     assert not any(row["quote"] for row in predictions(folder))
 
 
+def test_a_loaded_run_can_stop_quoting_but_keeps_its_model(run):
+    quoted = next(row for row in predictions(run / "eval/test") if row["quote"])
+    assert not exrec_jax.load(run, {"grounding.quote": False}).explain(quoted["user"], quoted["item"]).quote
+    with pytest.raises(exrec_jax.InputError, match="Training has fixed"):
+        exrec_jax.load(run, {"model.width": 64})
+
+
+def test_a_finished_run_without_checkpoints_is_not_trained_over(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
+    changed = SMALL | SHORT | {"grounding.quote": False}
+    with pytest.raises(exrec_jax.InputError, match="checkpoints are gone"):
+        exrec_jax.train_model("small_grounded", data=copy / "corpus", workdir=copy, settings=changed)
+    assert (copy / "metrics.jsonl").read_bytes() == (run / "metrics.jsonl").read_bytes()
+
+
 def test_junk_test_rows_change_no_prediction(run, tmp_path):
     junk = train(tmp_path, {"text": "zzz qqq", "feature": "the", "opinion": "qqq", "rating": 97.0})
     first, second = (

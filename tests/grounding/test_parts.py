@@ -14,9 +14,11 @@ from exrec_jax.grounding.ratings import fit_factors
 from exrec_jax.grounding.steering import Steering
 
 
-def history_of(rows):
+def history_of(rows, scale=None):
     names = ("user", "item", "rating", "text", "feature")
-    return History(pa.Table.from_pylist([dict(zip(names, row, strict=True), opinion="") for row in rows], SCHEMA))
+    return History(
+        pa.Table.from_pylist([dict(zip(names, row, strict=True), opinion="") for row in rows], SCHEMA), scale
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -113,3 +115,18 @@ def test_steering_bars_other_items_features_and_opposing_words(shop):
     bonus = Steering(tokenizer, expectation, planner.features, 1.0).bonus(plan, "tone")
     skin, terrible, knobs, tone = bonus[tokenizer.encode("skin terrible knobs tone")]
     assert skin < terrible < 0 <= knobs < tone
+
+
+def test_ratings_are_judged_on_their_scale_and_not_on_those_given():
+    history = history_of([("ann", "amp", 7.0, "a good tone", "tone"), ("bob", "amp", 10.0, "fine", "")], (1, 10))
+    planner = Planner(history, Expectation(history, 15), 1, 1.0)
+    assert [planner.plan(1, 1, rating, ()).sign for rating in (2.0, 5.5, 7.0)] == [-1, 0, 1]
+
+
+def test_in_another_language_a_quote_follows_its_authors_rating():
+    said = {1.0: "das personal war super unfreundlich", 5.0: "das essen ist sehr lecker gewesen"}
+    history = history_of((f"u{rating}", "inn", rating, text, "") for rating, text in said.items())
+    expectation = Expectation(history, 15)
+    planner = Planner(history, expectation, 1, 1.0)
+    judge = Judge(expectation, Phrasing(history, 15), planner.features, 15, True, 0.0)
+    assert {rating: judge.best(planner.plan(UNKNOWN, 1, rating, ()), []) for rating in said} == said
