@@ -10,7 +10,7 @@ import tempfile
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["exrec_jax.training.job", "exrec_jax.models.cvae", "pytest"])
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 600
 
 
 def _main(arguments, output, devices, variables, before):

@@ -16,7 +16,8 @@ def run(tiny_run, tmp_path):
 def test_evaluating_again_keeps_earlier_results(run, capsys):
     first = run_files.contents(run / "eval/test")
     assert main(["evaluate", str(run)]) == 0
-    assert main(["evaluate", str(run), "--set", "decode.sampler=diffusion", "decode.diffusion_steps=4"]) == 0
+    chain = ["decode.sampler=diffusion", "decode.diffusion_steps=4", "decode.diffusion_temperature=1"]
+    assert main(["evaluate", str(run), "--set", *chain]) == 0
     assert "test-3" in capsys.readouterr().err
     assert run_files.contents(run / "eval/test") == run_files.contents(run / "eval/test-2") == first
     assert run_files.scores(run, "test-3")["settings"]["decode.sampler"] == "diffusion"
