@@ -28,10 +28,10 @@ def draw_condition_signal(spaces: Mapping[str, LatentSpace]) -> bytes:
             circle.hexbin(*space.circle.T, gridsize=22, extent=(-1.1, 1.1, -1.1, 1.1), cmap="Blues", mincnt=1, vmin=0)
             circle.set(title=f"{printable(name)}\nuniformity {space.uniformity:.2f}", xticks=(-1, 0, 1))
             circle.set(xlabel="first principal component", yticks=(-1, 0, 1))
-            angles.hist(np.arctan2(*space.circle.T[::-1]), 36, (-np.pi, np.pi), density=True, color=_BLUE)
+            angles.hist(np.arctan2(*space.circle.T[::-1]), bins=36, range=(-np.pi, np.pi), density=True, color=_BLUE)
             angles.axhline(1 / (2 * np.pi), color="black", linewidth=0.8, linestyle="--")
             angles.set(xlabel="angle (dashed: uniform)")
-            pairs.hist(space.distances, 50, (0, 2), color=_BLUE)
+            pairs.hist(space.distances, bins=50, range=(0, 2), color=_BLUE)
             pairs.set(title=f"alignment {space.alignment:.2f}", xlabel="distance to the recognition state")
         for axes, label in zip(grid[:, 0], ("second principal component", "density", "rows"), strict=True):
             axes.set_ylabel(label)

@@ -31,6 +31,13 @@ _log = logging.getLogger(__name__)
 _PROFILED_STEPS = range(3, 8)
 
 
+def _trace(folder: str) -> contextlib.AbstractContextManager[None]:
+    """Leaves out Python's calls. Their tracer visits every thread, and crashes if a checkpoint's ends meanwhile."""
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    return jax.profiler.trace(folder, profiler_options=options)
+
+
 class Trainer:
     def __init__(
         self,
@@ -80,7 +87,7 @@ class Trainer:
         with self._bar(int(limit)) as bar, contextlib.ExitStack() as profiler:
             for batch in self._feed.batches(progress.stage, progress.stage_step, int(limit)):
                 if train.profile and progress.step - first == _PROFILED_STEPS.start:
-                    profiler.enter_context(jax.profiler.trace(os.fspath(self._run.path / "tensorboard")))
+                    profiler.enter_context(_trace(os.fspath(self._run.path / "tensorboard")))
                 state, outcome = stepper.step(state, *batch)
                 pending.append(outcome)
                 sharding.keep_pace(outcome, self._mesh)

@@ -1,5 +1,6 @@
 import struct
 
+import jax
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
@@ -26,4 +27,8 @@ def test_tensorboard_gets_the_logs_numbers_and_a_profile(command, run):
     assert len(logged) == 9 + 2
     assert {key: shown[key] for key in logged} == pytest.approx(logged)
     (profile,) = (run / "tensorboard").glob("plugins/profile/*/*.xplane.pb")
-    assert profile.stat().st_size > 0
+    planes = jax.profiler.ProfileData.from_file(str(profile)).planes
+    traced = {event.name for plane in planes for line in plane.lines for event in line.events}
+    assert any("_step" in name for name in traced)
+    # A traced Python call is named "$file:line function". That tracer can crash while a checkpoint is saved.
+    assert not any(name.startswith("$") for name in traced)
