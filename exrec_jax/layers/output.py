@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from exrec_jax.data.batches import Budget
 from exrec_jax.layers.packing import Layout
-from exrec_jax.layers.products import sum_over_rows
+from exrec_jax.layers.products import against_rows, sum_over_rows
 
 
 def symmetric_uniform(limit: float) -> Any:
@@ -18,7 +18,7 @@ def symmetric_uniform(limit: float) -> Any:
 
 
 def _logits(hidden: Float[Array, "... D"], weights: Float[Array, "V D"], bias: Float[Array, " V"]) -> Array:
-    return jnp.einsum("...d,vd->...v", hidden, weights.astype(hidden.dtype), preferred_element_type=jnp.float32) + bias
+    return against_rows(hidden, weights.astype(hidden.dtype)) + bias
 
 
 def _chunked(hidden: Array, words: Array, vocabulary: int) -> tuple[Array, Array]:

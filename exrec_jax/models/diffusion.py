@@ -10,9 +10,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
 from exrec_jax.data.batches import Condition
+from exrec_jax.layers.attention import Memory
 from exrec_jax.layers.noise import Schedule, add_noise, gammas
 from exrec_jax.layers.packing import Layout
-from exrec_jax.layers.transformer import Memory, Transformer, sinusoids
+from exrec_jax.layers.transformer import Transformer, sinusoids
 from exrec_jax.models.interface import Count, Facts, Model
 from exrec_jax.models.peter import Peter, PeterConfig
 
@@ -58,8 +59,8 @@ class Diffusion(Peter):
         layout = Layout.of(tokens >= 0, budget.groups, capacity, seed)
         place = (layout.places() % tokens.shape[1]).astype(jnp.int32) - 1
         mark = jax.nn.one_hot(jnp.where(place < 0, 2, place // (sentences // 2 * length)), 3) @ self.marks
-        x = self.embed(layout.pack(tokens)) + sinusoids(jnp.arange(length), self.config.width)[place % length] + mark
-        return self.decoder.remember(self.encoder(x, layout)[0], layout)
+        x = self.embed(layout.pack(tokens)) + sinusoids(length, self.config.width)[place % length] + mark
+        return Memory(layout.unpack(self.encoder(x, layout)[0]), layout.mask)
 
     def signal(self) -> Float[Array, " T"]:
         """Returns gamma(t) for every time step."""
@@ -67,8 +68,8 @@ class Diffusion(Peter):
 
     def at_time(self, start: Float[Array, "B 1 D"], x_t: Float[Array, "B L D"], t: Int[Array, " B"]) -> Array:
         """Puts the start token before the words and adds the time's code, which is zero at t = 0."""
-        code = sinusoids(t, self.config.width) - sinusoids(jnp.zeros(()), self.config.width)
-        return jnp.concatenate([start, x_t + (code @ self.time)[:, None]], 1)
+        codes = sinusoids(self.config.time_steps + 1, self.config.width)
+        return jnp.concatenate([start, x_t + ((codes[t] - codes[0]) @ self.time)[:, None]], 1)
 
     def corrupt(self, x: Float[Array, "B L D"], key: PRNGKeyArray) -> Float[Array, "B L D"] | None:
         if not self.config.diffusion:

@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from exrec_jax.data.batches import Condition, Target
+from exrec_jax.layers.attention import Memory
 from exrec_jax.layers.dropout import dropout_seed
 from exrec_jax.layers.output import Words, bag_of_words_loss
 from exrec_jax.layers.packing import Layout
 from exrec_jax.layers.rating import RatingEmbedding, RatingHead
-from exrec_jax.layers.transformer import Architecture, Cache, Memory, Transformer, causal, sinusoids
+from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal, sinusoids
 from exrec_jax.models.interface import (
     Count,
     Facts,
@@ -105,7 +106,7 @@ class Peter(Model):
 
     def read(self, x: Float[Array, "B L D"], layout: Layout, memory: Memory | None) -> tuple[Array, Any]:
         length = x.shape[1]
-        x = layout.pack(x + sinusoids(jnp.arange(length), self.config.width))
+        x = layout.pack(x + sinusoids(length, self.config.width))
         hidden, layers = self.decoder(x, layout, peter_pattern(length), memory)
         return layout.unpack(hidden), layers
 
@@ -149,7 +150,7 @@ class Peter(Model):
         return (memory, x, mask), cache
 
     def step(self, memory: Any, carry: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:
-        x = self.embed(token) + sinusoids(carry.index, self.config.width)
+        x = self.embed(token) + sinusoids(carry.mask.shape[1], self.config.width)[carry.index]
         hidden, carry = self.decoder.step(x, carry, memory[0])
         return self.words.logits(hidden), carry
 

@@ -8,7 +8,7 @@ import pytest
 
 from exrec_jax.layers.norm import LayerNorm
 from exrec_jax.layers.output import summed_cross_entropy
-from exrec_jax.layers.products import project
+from exrec_jax.layers.products import against_rows, project
 
 
 def assert_alike(ours, plain, *shapes):
@@ -21,9 +21,19 @@ def assert_alike(ours, plain, *shapes):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), slopes(ours), slopes(plain))
 
 
-@pytest.mark.parametrize("outputs", [3, 9])
+@pytest.mark.parametrize("outputs", [[3], [9], [3, 9]])
 def test_a_projection_has_the_gradient_of_a_product(outputs):
-    assert_alike(project, jnp.matmul, (7, 5), (5, outputs))
+    assert_alike(
+        lambda x, *kernels: jnp.hstack(project(x, list(kernels))),
+        lambda x, *kernels: x @ jnp.hstack(kernels),
+        (7, 5),
+        *((5, size) for size in outputs),
+    )
+
+
+@pytest.mark.parametrize("rows", [1, 8, 9])
+def test_few_rows_and_many_meet_a_table_alike(rows):
+    assert_alike(against_rows, jnp.inner, (rows, 5), (6, 5))
 
 
 def test_the_norm_has_the_gradient_of_flax_s():

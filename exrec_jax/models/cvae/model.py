@@ -142,7 +142,7 @@ class Cvae(PrefixedGPT2):
         tokens, budget = self.shifted(target), condition.budget
         layout = Layout.of(tokens >= 0, budget.groups, budget.words, seed)
         x = self.text_input(layout.pack(self.decoder.words.embed(tokens))) * self.config.width**0.5
-        x += sinusoids(layout.places() % tokens.shape[1], self.config.width)
+        x += sinusoids(tokens.shape[1], self.config.width)[layout.places() % tokens.shape[1]]
         summary = layout.unpack(self.text_encoder(x, layout)[0])[:, 0]
         return self.recognition(jnp.concatenate([summary, y], -1))
 
