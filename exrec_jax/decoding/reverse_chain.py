@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from exrec_jax.data.tokenizers import PAD
-from exrec_jax.decoding.search import IMPOSSIBLE, Candidates, Rules
+from exrec_jax.decoding.search import IMPOSSIBLE, Candidates, Rules, likeliest
 
 Denoise = Callable[[Float[Array, "B L D"], Int[Array, " B"]], Float[Array, "B L V"]]
 
@@ -54,7 +54,7 @@ def reverse_chain(
         # The model predicts a word from the words before it, so the word's own noisy vector is weighed in here.
         logits = denoise(x_t, jnp.full(len(keys), t)) / temperature + own_evidence(x_t, gammas[t], vectors)
         logits = jnp.where(barred, IMPOSSIBLE, logits)
-        words = logits.argmax(-1)
+        words = likeliest(logits)
         x0 = vectors[words] if nearest else jax.nn.softmax(logits) @ vectors
         return step_back(x_t, x0, gammas[t], gammas[earlier], noise(earlier), eta), words
 

@@ -13,6 +13,7 @@ from exrec_jax.data.tokenizers import PAD
 
 Step = Callable[[Any, Any, Int[Array, " B"]], tuple[Float[Array, "B V"], Any]]
 IMPOSSIBLE = -1e9
+_BLOCK = 128
 
 
 class Candidates(NamedTuple):
@@ -101,8 +102,17 @@ def _left_to_right(
     return _search(advance, carry, jnp.zeros(shape), rules)
 
 
+def likeliest(logits: Float[Array, "... V"]) -> Int[Array, "..."]:
+    """Returns the argmax. A CPU finds it one number at a time, but a maximum in bulk, so it first finds the block."""
+    *rows, size = logits.shape
+    whole = (size - 1) // _BLOCK
+    blocks, rest = logits[..., : whole * _BLOCK].reshape(*rows, whole, _BLOCK), logits[..., whole * _BLOCK :]
+    first = _BLOCK * jnp.concatenate([blocks.max(-1), rest.max(-1, keepdims=True)], -1).argmax(-1)
+    return first + jnp.take_along_axis(logits, first[..., None] + jnp.arange(_BLOCK), -1, mode="clip").argmax(-1)
+
+
 def greedy(step: Step, memory: Any, carry: Any, rows: int, rules: Rules) -> Candidates:
-    return _left_to_right(step, memory, carry, (rows, 1), rules, lambda logits, place: logits.argmax(-1))
+    return _left_to_right(step, memory, carry, (rows, 1), rules, lambda logits, place: likeliest(logits))
 
 
 def sample(

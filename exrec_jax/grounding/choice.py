@@ -19,7 +19,7 @@ from exrec_jax.text import cut
 
 
 class Draft(NamedTuple):
-    """A candidate text, its tokens' mean log-probability, and whether it ended before the length limit."""
+    """A candidate text, a score that ranks it among its row's, and whether it ended before the length limit."""
 
     text: str
     score: float

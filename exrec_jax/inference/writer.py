@@ -70,6 +70,9 @@ def generate(
             nearest=decode.diffusion_estimate == "nearest",
             temperature=decode.diffusion_temperature,
         )
+    if candidates.scores.shape[1] == 1:
+        # Scores only rank a row's candidates. Without them, the compiler drops a softmax for each word.
+        candidates = candidates._replace(scores=jnp.zeros_like(candidates.scores))
     return candidates, call("rate", condition) if network.config.predicts_rating else None
 
 

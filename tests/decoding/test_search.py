@@ -121,3 +121,10 @@ def test_decoding_stops_once_every_row_has_ended():
     jax.block_until_ready(search.greedy(counted, eager_to_end, START, ROWS, RULES))
     jax.effects_barrier()
     assert len(calls) == 2
+
+
+@pytest.mark.parametrize("size", [1, 127, 128, 129, 256, 1000])
+def test_the_likeliest_word_is_the_first_maximum(size):
+    ties = np.random.default_rng(size).integers(-300, 0, (50, size))
+    logits = np.concatenate([ties, np.eye(size), np.full((1, size), -np.inf)], dtype=np.float32)
+    np.testing.assert_array_equal(jax.jit(search.likeliest)(logits), logits.argmax(-1))
