@@ -30,5 +30,6 @@ def keep_freed_memory() -> None:
     """Tells glibc to reuse large blocks. By default it unmaps them, and a CPU step faults all its pages in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1)):
+        # -1 means never. The largest threshold, 2 GB, is less than a step at the papers' size frees.
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
             libc.mallopt(option, value)
