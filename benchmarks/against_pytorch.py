@@ -19,8 +19,8 @@ from typing import Any
 import sides
 from tabulate import tabulate
 
-from exrec_jax.reporting.hardware import describe_host
-from exrec_jax.reporting.synthetic import TRIPADVISOR, Shape
+from exrec_jax.corpus.synthetic import TRIPADVISOR, Shape
+from exrec_jax.jobs.benchmark.hardware import describe_host
 
 Call = Callable[..., Any]
 MODELS = {"peter": "PETER", "diffusion": "Diffusion-EXR"}

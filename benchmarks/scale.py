@@ -25,12 +25,12 @@ from multiprocessing.connection import Connection
 import numpy as np
 import sides
 
-from exrec_jax.data.batches import deal
-from exrec_jax.data.corpus import write_corpus
-from exrec_jax.data.history import History, strings
-from exrec_jax.data.persona import LexicalEmbedder, PersonaStore
-from exrec_jax.reporting.hardware import describe_host, peak_host_bytes
-from exrec_jax.reporting.synthetic import TRIPADVISOR, YELP, Shape, make_corpus
+from exrec_jax.batching.batches import deal
+from exrec_jax.batching.history import History, strings
+from exrec_jax.batching.persona import LexicalEmbedder, PersonaStore
+from exrec_jax.corpus.format import write_corpus
+from exrec_jax.corpus.synthetic import TRIPADVISOR, YELP, Shape, make_corpus
+from exrec_jax.jobs.benchmark.hardware import describe_host, peak_host_bytes
 
 MINILM_WIDTH = 384
 STEPS = 3
@@ -47,7 +47,7 @@ def train_until_stopped(flags: list[str], report: Connection) -> None:
     try:
         train.main(flags)
     finally:
-        from exrec_jax.reporting.speed import describe_devices
+        from exrec_jax.jobs.benchmark.speed import describe_devices
 
         report.send((peak_host_bytes(), describe_devices()))
 

@@ -1,4 +1,4 @@
-"""exrec_jax's side of against_pytorch.py and scale.py: the real feed, step and writer on a synthetic corpus."""
+"""exrec_jax's side of against_pytorch.py and scale.py: the real feed, step and generator on a synthetic corpus."""
 
 import json
 import pathlib
@@ -11,15 +11,16 @@ import sides
 from flax import traverse_util
 
 from exrec_jax import machine
+from exrec_jax.batching.batches import Budget, Condition, Target, in_order
 from exrec_jax.config import loading
-from exrec_jax.data.batches import Budget, Condition, Target, in_order
-from exrec_jax.inference.losses import mean_terms
+from exrec_jax.corpus import synthetic
+from exrec_jax.jobs.benchmark import flops
+from exrec_jax.jobs.benchmark.hardware import peak_host_bytes
+from exrec_jax.jobs.benchmark.speed import describe_devices
+from exrec_jax.jobs.benchmark.workload import Workload, batches_in_a_round, peak_device_bytes
 from exrec_jax.layers.noise import gammas
 from exrec_jax.models.network import Weights
-from exrec_jax.reporting import flops, synthetic
-from exrec_jax.reporting.hardware import peak_host_bytes
-from exrec_jax.reporting.speed import describe_devices
-from exrec_jax.reporting.workload import Workload, batches_in_a_round, peak_device_bytes
+from exrec_jax.models.terms import mean_terms
 
 CHECKED_ROWS = 16
 
@@ -43,8 +44,8 @@ class JaxSide:
             "backend": jax.default_backend(),
             "batches_in_a_round": batches_in_a_round(),
             "batch_size": self._work.config.train.batch_size,
-            "users": self._work.assets.facts.users - 1,
-            "items": self._work.assets.facts.items - 1,
+            "users": self._work.assets.dimensions.users - 1,
+            "items": self._work.assets.dimensions.items - 1,
             "tokens": flops.real_tokens(*self._work.first_batch()),
         }
 
@@ -99,13 +100,13 @@ class JaxSide:
 
     def _settings(self) -> dict[str, Any]:
         work = self._work
-        model, facts, tokenizer = work.config.model, work.assets.facts, work.assets.tokenizer
+        model, dimensions, tokenizer = work.config.model, work.assets.dimensions, work.assets.tokenizer
         of_facts = ("users", "items", "vocabulary", "bos", "eos", "max_tokens", "mean_rating")
         settings = {
-            **{name: getattr(facts, name) for name in of_facts},
+            **{name: getattr(dimensions, name) for name in of_facts},
             **{name: getattr(model, name) for name in ("layers", "width", "heads", "feed_forward", "dropout")},
             "never_generated": tokenizer.never_generated,
-            "star": (facts.highest_rating - facts.lowest_rating) / 4,
+            "star": (dimensions.highest_rating - dimensions.lowest_rating) / 4,
             "loss_weights": work.stage.weights,
         }
         if model.reads_history:

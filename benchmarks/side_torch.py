@@ -11,7 +11,7 @@ import sides
 import torch
 import torch_models
 
-from exrec_jax.reporting.hardware import peak_host_bytes
+from exrec_jax.jobs.benchmark.hardware import peak_host_bytes
 
 
 class TorchSide:

@@ -119,7 +119,7 @@ class Peter(nn.Module):
         length = x.shape[1] + 2
         return self.decoder(torch.cat([ids, x], 1) + self.positions[:length], self.pattern[:length, :length], memory)
 
-    def rate(self, hidden: Tensor) -> Tensor:
+    def predict_rating(self, hidden: Tensor) -> Tensor:
         return self.settings.mean_rating + self.settings.star * self.rating_head(hidden[:, 0])[:, 0]
 
     def terms(self, batch: Batch) -> dict[str, Tensor]:
@@ -128,7 +128,7 @@ class Peter(nn.Module):
         hidden = self.read(batch, x, self.encode(batch))
         in_bag = (words != PAD) & (words != settings.eos)
         context = self.output(hidden[:, 1]).log_softmax(-1).gather(1, words.clamp(min=0))
-        errors = ((self.rate(hidden) - batch["rating"]) / settings.star) ** 2
+        errors = ((self.predict_rating(hidden) - batch["rating"]) / settings.star) ** 2
         logits = self.output(hidden[:, 2:].flatten(0, 1))
         return {
             "rating": (errors * batch["weight"]).sum() / batch["weight"].sum(),
@@ -150,7 +150,7 @@ class Peter(nn.Module):
             hidden = self.read(batch, self.embed(tokens), memory if encode_once else self.encode(batch))
             logits = self.output(hidden[:, -1]).index_fill_(1, barred, -math.inf)
             tokens = torch.cat([tokens, logits.argmax(-1, keepdim=True)], 1)
-        return tokens[:, 1:], self.rate(hidden)
+        return tokens[:, 1:], self.predict_rating(hidden)
 
 
 class Diffusion(Peter):

@@ -9,13 +9,13 @@ __version__ = "0.1.0"
 
 # Names resolve on first use, so that `--help` and scoring never wait for JAX.
 _HOMES = {
-    "Explainer": "inference.explainer",
-    "Explanation": "inference.requests",
+    "Explainer": "explaining.explainer",
+    "Explanation": "explaining.answers",
     "InputError": "errors",
-    "load": "inference.explainer",
-    "prepare_corpus": "data.preparation",
+    "load": "explaining.explainer",
+    "prepare_corpus": "preparing.preparation",
     "score": "metrics.scorer",
-    "train_model": "training.job",
+    "train_model": "jobs.training",
 }
 __all__ = ["Explainer", "Explanation", "InputError", "load", "prepare_corpus", "score", "train_model"]
 

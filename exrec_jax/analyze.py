@@ -12,7 +12,7 @@ from exrec_jax import cli
 def _analyze(arguments: argparse.Namespace) -> None:
     from etils import epath
 
-    from exrec_jax.inference.latents import measure_latents
+    from exrec_jax.evaluation.latents import measure_latents
     from exrec_jax.reporting.latent_plots import draw_condition_signal, draw_mutual_information
     from exrec_jax.runs.folder import RunFolder
 

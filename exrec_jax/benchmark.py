@@ -21,8 +21,9 @@ def _benchmark(arguments: argparse.Namespace) -> None:
 
     from exrec_jax import sharding
     from exrec_jax.config import loading
-    from exrec_jax.reporting import speed, synthetic
-    from exrec_jax.training.sources import load_corpus
+    from exrec_jax.corpus import synthetic
+    from exrec_jax.jobs.benchmark import speed
+    from exrec_jax.jobs.sources import load_corpus
 
     settings = loading.parse_settings(arguments.settings)
     settings |= {} if arguments.data is None else {"data.path": arguments.data}

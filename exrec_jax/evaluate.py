@@ -12,10 +12,9 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     machine.keep_freed_memory()
     from exrec_jax import sharding
     from exrec_jax.config.loading import parse_settings
-    from exrec_jax.inference.evaluation import evaluate_run
-    from exrec_jax.reporting.terminal import format_examples
+    from exrec_jax.jobs.evaluation import evaluate_run
+    from exrec_jax.reporting.terminal import format_examples, format_scores
     from exrec_jax.runs.folder import RunFolder
-    from exrec_jax.runs.results import format_scores
 
     folder, result = evaluate_run(arguments.run, arguments.split, parse_settings(arguments.settings), arguments.data)
     if sharding.is_lead():

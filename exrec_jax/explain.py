@@ -17,8 +17,8 @@ def _explain(arguments: argparse.Namespace) -> None:
     if arguments.requests is not None and any(value is not None for value in single):
         raise InputError("--requests takes users, items, ratings and keywords from its file; drop the other flags.")
     from exrec_jax.config.loading import parse_settings
-    from exrec_jax.inference.explainer import load
-    from exrec_jax.inference.request_files import read_requests
+    from exrec_jax.explaining.explainer import load
+    from exrec_jax.explaining.request_files import read_requests
     from exrec_jax.reporting.terminal import format_explanation
 
     settings = parse_settings(arguments.settings)

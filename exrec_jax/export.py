@@ -15,8 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from exrec_jax.data.corpus import open_corpus
-    from exrec_jax.data.tfds import export_tfds
+    from exrec_jax.corpus.format import open_corpus
+    from exrec_jax.readers.tfds import export_tfds
 
     corpus = open_corpus(arguments.corpus)
     export_tfds(corpus, arguments.out)

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare(arguments: argparse.Namespace) -> None:
-    from exrec_jax.data.preparation import prepare_corpus
+    from exrec_jax.preparing.preparation import prepare_corpus
 
     options = vars(arguments)
     options["columns"] = ",".join(options.get("columns", []))

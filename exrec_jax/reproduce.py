@@ -37,12 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _reproduce(arguments: argparse.Namespace) -> None:
     from etils import epath
 
+    from exrec_jax.jobs.sweep import parse_entries, plan_jobs
+    from exrec_jax.jobs.sweep_runner import run_jobs
     from exrec_jax.metrics.floors import FLOORS
     from exrec_jax.reporting.comparison import check_row_exists, choose_metrics
     from exrec_jax.reporting.evaluations import open_evaluation
     from exrec_jax.reporting.published import data_set_of, publications_on
-    from exrec_jax.reporting.sweep import parse_entries, plan_jobs
-    from exrec_jax.reporting.sweep_runner import run_jobs
     from exrec_jax.reporting.systems import System
 
     if arguments.jobs < 1:

@@ -42,12 +42,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    from exrec_jax.data.corpus import open_corpus
+    from exrec_jax.corpus.format import open_corpus
+    from exrec_jax.evaluation.results import result_beside
     from exrec_jax.metrics.background import DEFAULT_MAX_WORDS, Background
     from exrec_jax.metrics.prediction_files import read_predictions
     from exrec_jax.metrics.predictions import Predictions
     from exrec_jax.metrics.scorer import score_predictions
-    from exrec_jax.runs.results import format_scores, result_beside
+    from exrec_jax.reporting.terminal import format_scores
 
     rows = read_predictions(arguments.file)
     recorded = result_beside(arguments.file)
@@ -69,7 +70,7 @@ def _embed(texts: Sequence[str]) -> np.ndarray:
 
 @functools.cache
 def _embedder() -> Embed:
-    from exrec_jax.models.sentence_bert import load_embedder
+    from exrec_jax.pretrained.sentence_bert import load_embedder
 
     return load_embedder()
 

@@ -1,6 +1,7 @@
 """Words, as corpora store them: separated by white space."""
 
 import unicodedata
+from typing import NamedTuple
 
 
 def cut(text: str, max_words: int) -> str:
@@ -11,3 +12,11 @@ def cut(text: str, max_words: int) -> str:
 def printable(text: str) -> str:
     """Replaces control characters with spaces, so that users' text cannot drive a terminal or break a line."""
     return "".join(" " if unicodedata.category(char) in ("Cc", "Zl", "Zp") else char for char in text)
+
+
+class Draft(NamedTuple):
+    """A candidate text, a score that ranks it among its row's, and whether it ended before the length limit."""
+
+    text: str
+    score: float
+    ended: bool

@@ -12,9 +12,8 @@ def _train(arguments: argparse.Namespace) -> None:
     machine.keep_freed_memory()
     from exrec_jax import sharding
     from exrec_jax.config.loading import parse_settings
-    from exrec_jax.reporting.terminal import format_examples
-    from exrec_jax.runs.results import format_scores
-    from exrec_jax.training import job
+    from exrec_jax.jobs import training as job
+    from exrec_jax.reporting.terminal import format_examples, format_scores
 
     config, run = job.plan(arguments.config, arguments.data, arguments.workdir, parse_settings(arguments.settings))
     result = job.train(config, run)

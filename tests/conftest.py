@@ -36,6 +36,7 @@ gc.set_threshold(200_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.run_files")
+pytest_plugins = ["tests.review_files"]
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +50,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def tiny_corpus(tmp_path_factory):
-    from exrec_jax.data.corpus import write_corpus
+    from exrec_jax.corpus.format import write_corpus
 
     folder = tmp_path_factory.mktemp("tiny") / "corpus"
     write_corpus(tiny.corpus(), folder)

@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["exrec_jax.training.job", "exrec_jax.models.cvae", "pytest"])
+_CONTEXT.set_forkserver_preload(["exrec_jax.jobs.training", "exrec_jax.models.cvae", "pytest"])
 PATIENCE_SECONDS = 600
 
 

@@ -5,8 +5,8 @@ import json
 
 import pyarrow as pa
 
-from exrec_jax.data.corpus import Corpus
-from exrec_jax.data.sample import make_sample
+from exrec_jax.corpus.format import Corpus
+from exrec_jax.corpus.sample import make_sample
 
 _TRANSFORMER = {"layers": 1, "width": 16, "heads": 2, "feed_forward": 32}
 _RECURRENT = {"embedding_width": 16, "width": 16, "rating_layers": 1}

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from exrec_jax.data.tokenizers import PAD
+from exrec_jax.batching.tokenizers import PAD
 from exrec_jax.decoding.search import IMPOSSIBLE, Candidates, Rules, likeliest
 
 Denoise = Callable[[Float[Array, "B L D"], Int[Array, " B"]], Float[Array, "B L V"]]

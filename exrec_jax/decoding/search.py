@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from exrec_jax.data.tokenizers import PAD
+from exrec_jax.batching.tokenizers import PAD
 
 Step = Callable[[Any, Any, Int[Array, " B"]], tuple[Float[Array, "B V"], Any]]
 IMPOSSIBLE = -1e9

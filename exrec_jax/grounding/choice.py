@@ -15,15 +15,7 @@ from exrec_jax.grounding.slips import is_clumsy
 from exrec_jax.metrics.features import FeatureSet, holds, is_supported
 from exrec_jax.metrics.scorer import repeats_a_bigram
 from exrec_jax.metrics.sentiment import polarity
-from exrec_jax.text import cut
-
-
-class Draft(NamedTuple):
-    """A candidate text, a score that ranks it among its row's, and whether it ended before the length limit."""
-
-    text: str
-    score: float
-    ended: bool
+from exrec_jax.text import Draft, cut
 
 
 class _Candidate(NamedTuple):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from exrec_jax.data.history import History, strings
-from exrec_jax.data.lexicon import penn_tags, words
-from exrec_jax.data.tagging import tag
+from exrec_jax.batching.history import History, strings
+from exrec_jax.language.lexicon import penn_tags, words
+from exrec_jax.language.tagging import tag
 from exrec_jax.metrics.sentiment import polarity
 
 COLUMNS = ("text", "feature", "opinion")

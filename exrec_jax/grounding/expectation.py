@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
-from exrec_jax.data.history import History, Owners, strings
+from exrec_jax.batching.history import History, Owners, strings
 
 # A word's correlation within an owner is drawn towards this value, as if by this many pairs of sentences.
 _USUAL_CORRELATION, _PRIOR_PAIRS = 0.007, 30.0

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from exrec_jax.data.history import History, strings
+from exrec_jax.batching.history import History, strings
 
 
 def _fingerprint(words: Sequence[str]) -> int:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exrec_jax.data.history import History
-from exrec_jax.data.tagging import is_english
+from exrec_jax.batching.history import History
 from exrec_jax.grounding.claims import COLUMNS, Claim, Claims, Usage
 from exrec_jax.grounding.expectation import Expectation
+from exrec_jax.language.tagging import is_english
 from exrec_jax.metrics.features import FeatureSet
 from exrec_jax.metrics.sentiment import polarity, wanted_sign
 

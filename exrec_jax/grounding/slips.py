@@ -2,8 +2,8 @@
 
 import re
 
-from exrec_jax.data.tagging import tag
 from exrec_jax.grounding.claims import Claims
+from exrec_jax.language.tagging import tag
 
 _MAY_REPEAT = frozenset(("the", "a", "an", "is", "are", "of", "it"))
 # "It is a great tool and the price", "this is a very good", and a second clause without a first.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from exrec_jax.data.tokenizers import Tokenizer
+from exrec_jax.batching.tokenizers import Tokenizer
 from exrec_jax.grounding.expectation import Expectation
 from exrec_jax.grounding.plans import Plan
 from exrec_jax.metrics.features import FeatureSet

@@ -4,8 +4,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from exrec_jax.data.batches import Budget
-from exrec_jax.layers.output import Words
+from exrec_jax.batching.batches import Budget
+from exrec_jax.layers.output import TokenEmbedding
 from exrec_jax.layers.packing import Layout
 from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal
 
@@ -24,7 +24,7 @@ class GPT2(nn.Module):
     max_positions: int
 
     def setup(self) -> None:
-        self.words = Words(self.vocabulary, self.shape.width, use_bias=False, limit=0.1)
+        self.words = TokenEmbedding(self.vocabulary, self.shape.width, use_bias=False, limit=0.1)
         self.positions = self.param("positions", nn.initializers.normal(0.02), (self.max_positions, self.shape.width))
         self.stack = Transformer(self.shape)
 

@@ -13,12 +13,12 @@ def _forward(x: Array, scale: Array, bias: Array, epsilon: float) -> tuple[Array
     return standard * scale + bias, (standard, gain, scale)
 
 
-def _backward(epsilon: float, saved: tuple[Array, Array, Array], slope: Array) -> tuple[Array, Array, Array]:
+def _backward(epsilon: float, saved: tuple[Array, Array, Array], grad: Array) -> tuple[Array, Array, Array]:
     standard, gain, scale = saved
-    both, weights = slope * standard, scale / len(scale)
+    both, weights = grad * standard, scale / len(scale)
     # As products, these means need no scaled copy of their operand.
-    shift, stretch = (jnp.matmul(part, weights, precision="highest")[:, None] for part in (slope, both))
-    return gain * (slope * scale - shift - standard * stretch), both.sum(0), slope.sum(0)
+    shift, stretch = (jnp.matmul(part, weights, precision="highest")[:, None] for part in (grad, both))
+    return gain * (grad * scale - shift - standard * stretch), both.sum(0), grad.sum(0)
 
 
 _normalise = jax.custom_vjp(lambda x, scale, bias, epsilon: _forward(x, scale, bias, epsilon)[0], nondiff_argnums=(3,))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from exrec_jax.data.batches import Budget
+from exrec_jax.batching.batches import Budget
 from exrec_jax.layers.packing import Layout
 from exrec_jax.layers.products import against_rows, sum_over_rows
 
@@ -30,15 +30,15 @@ def _chunked(hidden: Array, words: Array, vocabulary: int) -> tuple[Array, Array
     return hidden.reshape(chunks, -1, hidden.shape[-1]), words.reshape(chunks, -1)
 
 
-def _loss_and_slope(logits: Float[Array, "N V"], words: Int[Array, " N"]) -> tuple[Array, Array]:
+def _loss_and_grad(logits: Float[Array, "N V"], words: Int[Array, " N"]) -> tuple[Array, Array]:
     """Returns the summed loss and its gradient with respect to the logits."""
     real = words >= 0
     top = logits.max(-1, keepdims=True)
     odds = jnp.exp(logits - top)
     total = odds.sum(-1, keepdims=True)
     chosen = jnp.take_along_axis(logits, jnp.maximum(words, 0)[:, None], 1)
-    slope = odds * (real[:, None] / total) - (words[:, None] == jnp.arange(logits.shape[-1]))
-    return jnp.where(real, (jnp.log(total) + top - chosen)[:, 0], 0).sum(), slope
+    grad = odds * (real[:, None] / total) - (words[:, None] == jnp.arange(logits.shape[-1]))
+    return jnp.where(real, (jnp.log(total) + top - chosen)[:, 0], 0).sum(), grad
 
 
 @jax.custom_vjp
@@ -47,25 +47,25 @@ def summed_cross_entropy(
 ) -> Float[Array, ""]:
     """Sums -log softmax(W h + b)[word] over the words that are not padding, a chunk of rows at a time."""
     chunks = _chunked(hidden, words, len(weights))
-    return jax.lax.map(lambda chunk: _loss_and_slope(_logits(chunk[0], weights, bias), chunk[1])[0], chunks).sum()
+    return jax.lax.map(lambda chunk: _loss_and_grad(_logits(chunk[0], weights, bias), chunk[1])[0], chunks).sum()
 
 
 def _forward(hidden: Array, weights: Array, bias: Array, words: Array) -> tuple[Array, tuple[Array, Array, Array]]:
     """Takes the gradients while a chunk's logits are at hand, so that they are neither kept nor computed twice."""
 
     def visit(sums: tuple[Array, Array], chunk: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        loss, slope = _loss_and_slope(_logits(chunk[0], weights, bias), chunk[1])
+        loss, grad = _loss_and_grad(_logits(chunk[0], weights, bias), chunk[1])
         # A CPU sums columns this long several times faster as a product.
-        for_bias, slope = jnp.ones(len(slope)) @ slope, slope.astype(hidden.dtype)
-        for_weights = sum_over_rows(chunk[0], slope, jnp.float32)
-        return (sums[0] + for_weights, sums[1] + for_bias), (loss, slope @ weights.astype(hidden.dtype))
+        for_bias, grad = jnp.ones(len(grad)) @ grad, grad.astype(hidden.dtype)
+        for_weights = sum_over_rows(chunk[0], grad, jnp.float32)
+        return (sums[0] + for_weights, sums[1] + for_bias), (loss, grad @ weights.astype(hidden.dtype))
 
     zeros = (jnp.zeros_like(weights.T), jnp.zeros_like(bias))
     (for_weights, for_bias), (losses, for_hidden) = jax.lax.scan(visit, zeros, _chunked(hidden, words, len(weights)))
     return losses.sum(), (for_hidden.reshape(-1, hidden.shape[-1])[: len(hidden)], for_weights.T, for_bias)
 
 
-summed_cross_entropy.defvjp(_forward, lambda slopes, scale: (*((s * scale).astype(s.dtype) for s in slopes), None))
+summed_cross_entropy.defvjp(_forward, lambda grads, scale: (*((s * scale).astype(s.dtype) for s in grads), None))
 
 
 def bag_of_words_loss(logits: Float[Array, "B V"], words: Int[Array, "B L"]) -> Float[Array, ""]:
@@ -74,7 +74,7 @@ def bag_of_words_loss(logits: Float[Array, "B V"], words: Int[Array, "B L"]) -> 
     return -jnp.where(words >= 0, chosen, 0).sum()
 
 
-class Words(nn.Module):
+class TokenEmbedding(nn.Module):
     """Word vectors in, word scores out. `output_width` gives the output a matrix of its own; None ties the two."""
 
     size: int

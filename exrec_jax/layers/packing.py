@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int, UInt32
 
-from exrec_jax.data.batches import Budget
+from exrec_jax.batching.batches import Budget
 
 jax.tree_util.register_static(Budget)
 

@@ -39,16 +39,16 @@ def project(x: Float[Array, "N A"], kernels: list[Float[Array, "A B"]]) -> list[
     return [x @ kernel for kernel in kernels]
 
 
-def _slopes(saved: tuple[Array, list[Array]], slopes: list[Array]) -> tuple[Any, list[Array]]:
+def _grads(saved: tuple[Array, list[Array]], grads: list[Array]) -> tuple[Any, list[Array]]:
     x, kernels = saved
-    for_x = sum(slope @ kernel.T for slope, kernel in zip(slopes, kernels, strict=True))
-    if len(slopes) == 1:
-        return for_x, [sum_over_rows(x, slopes[0])]
+    for_x = sum(grad @ kernel.T for grad, kernel in zip(grads, kernels, strict=True))
+    if len(grads) == 1:
+        return for_x, [sum_over_rows(x, grads[0])]
     shared = _transposed(x)
-    return for_x, [shared @ slope for slope in slopes]
+    return for_x, [shared @ grad for grad in grads]
 
 
-project.defvjp(lambda x, kernels: (project.fun(x, kernels), (x, kernels)), _slopes)
+project.defvjp(lambda x, kernels: (project.fun(x, kernels), (x, kernels)), _grads)
 
 
 class Dense(nn.Module):

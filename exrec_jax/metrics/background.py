@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from exrec_jax.data.corpus import Corpus
+from exrec_jax.corpus.format import Corpus
 from exrec_jax.metrics.features import FeatureSet
 from exrec_jax.text import cut
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exrec_jax.data.corpus import Corpus
+from exrec_jax.corpus.format import Corpus
 from exrec_jax.metrics.background import Background
 
 FLOORS = {

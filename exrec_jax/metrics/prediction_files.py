@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from exrec_jax.data.records import as_label, parse_rating, read_lines, read_records
-from exrec_jax.data.tables import bare, is_blank
-from exrec_jax.data.values import as_text
 from exrec_jax.errors import InputError
+from exrec_jax.readers.records import as_label, parse_rating, read_lines, read_records
+from exrec_jax.readers.rows import bare, is_blank
+from exrec_jax.readers.values import as_text
 
 # Each column's names, the preferred one first. `real` and `fake` are what PETER's descendants write.
 _COLUMNS = {

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from exrec_jax.data.corpus import open_corpus
+from exrec_jax.corpus.format import open_corpus
 from exrec_jax.errors import InputError
 from exrec_jax.metrics import features as feature_metrics
 from exrec_jax.metrics.background import Background

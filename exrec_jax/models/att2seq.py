@@ -7,11 +7,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from exrec_jax.data.batches import Condition, Target
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.dropout import Dropout, dropout_seed
-from exrec_jax.layers.output import Words
+from exrec_jax.layers.output import TokenEmbedding
 from exrec_jax.layers.recurrent import unroll
-from exrec_jax.models.interface import Count, Facts, Model, ModelConfig, Share, Stage, Table, Terms, per_word
+from exrec_jax.models.interface import Count, Dimensions, IdTable, Model, ModelConfig, Share, Stage, Terms, per_word
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,20 +26,22 @@ class Att2SeqConfig(ModelConfig):
     def predicts_rating(self) -> bool:
         return False
 
-    def build(self, facts: Facts, dtype: str) -> Model:
-        return Att2Seq(self, facts, dtype)
+    def build(self, dimensions: Dimensions, dtype: str) -> Model:
+        return Att2Seq(self, dimensions, dtype)
 
-    def tables(self, facts: Facts) -> dict[str, Table]:
-        return {"user": Table("user", self.id_width), "item": Table("item", self.id_width)}
+    def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
+        return {"user": IdTable("user", self.id_width), "item": IdTable("item", self.id_width)}
 
     def stages(self) -> tuple[Stage, ...]:
-        return (Stage("text", weights={"text": 1}, watched={"text": 1}),)
+        return (Stage("text", weights={"text": 1}, validation_weights={"text": 1}),)
 
 
 class Att2Seq(Model):
     def setup(self) -> None:
         config = self.config
-        self.words = Words(self.facts.vocabulary, config.width, None if config.tie_embeddings else config.width)
+        self.words = TokenEmbedding(
+            self.dimensions.vocabulary, config.width, None if config.tie_embeddings else config.width
+        )
         self.encoder = nn.Dense(config.layers * config.width)
         self.cell = [nn.OptimizedLSTMCell(config.width, dtype=self.dtype) for _ in range(config.layers)]
         self.drop_inputs, self.drop_outputs = Dropout(config.dropout), Dropout(config.dropout)

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
-from exrec_jax.data.batches import Condition
+from exrec_jax.batching.batches import Condition
 from exrec_jax.layers.attention import Memory
 from exrec_jax.layers.noise import Schedule, add_noise, gammas
 from exrec_jax.layers.packing import Layout
 from exrec_jax.layers.transformer import Transformer, sinusoids
-from exrec_jax.models.interface import Count, Facts, Model
+from exrec_jax.models.interface import Count, Dimensions, Model
 from exrec_jax.models.peter import Peter, PeterConfig
 
 
@@ -28,8 +28,8 @@ class DiffusionConfig(PeterConfig):
 
     reads_history: ClassVar[bool] = True
 
-    def build(self, facts: Facts, dtype: str) -> Model:
-        return Diffusion(self, facts, dtype)
+    def build(self, dimensions: Dimensions, dtype: str) -> Model:
+        return Diffusion(self, dimensions, dtype)
 
 
 def _unit_variance(x: Float[Array, "... D"]) -> Float[Array, "... D"]:
@@ -50,11 +50,11 @@ class Diffusion(Peter):
     def embed(self, tokens: Int[Array, "..."]) -> Float[Array, "... D"]:
         return _unit_variance(self.words.embed(tokens))
 
-    def remember(self, condition: Condition, seed: Array | None = None) -> Memory:
+    def encode(self, condition: Condition, seed: Array | None = None) -> Memory:
         """Self-attention over the sentences of both histories (Eqs. 3 to 5)."""
         rows, sentences, length = condition.history.shape
         budget = condition.budget
-        tokens = jnp.pad(condition.history.reshape(rows, -1), ((0, 0), (1, 0)), constant_values=self.facts.bos)
+        tokens = jnp.pad(condition.history.reshape(rows, -1), ((0, 0), (1, 0)), constant_values=self.dimensions.bos)
         capacity = None if budget.history is None else budget.history + rows // budget.groups
         layout = Layout.of(tokens >= 0, budget.groups, capacity, seed)
         place = (layout.places() % tokens.shape[1]).astype(jnp.int32) - 1
@@ -85,7 +85,7 @@ class Diffusion(Peter):
     def denoise(self, memory: Any, x_t: Float[Array, "B L D"], t: Int[Array, " B"]) -> Float[Array, "B L V"]:
         """Returns each word's logits given the noisy vectors of the words before it."""
         encoded, prefix, mask = memory
-        start = self.embed(jnp.full((len(x_t), 1), self.facts.bos))
+        start = self.embed(jnp.full((len(x_t), 1), self.dimensions.bos))
         x = jnp.concatenate([prefix, self.at_time(start, x_t[:, :-1], t)], 1)
         layout = Layout.of(jnp.pad(mask, ((0, 0), (0, x_t.shape[1])), constant_values=True))
         return self.words.logits(self.read(x, layout, encoded)[0][:, prefix.shape[1] :])

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
-from exrec_jax.data.batches import Condition, Target
-from exrec_jax.data.tokenizers import PAD
+from exrec_jax.batching.batches import Condition, Target
+from exrec_jax.batching.tokenizers import PAD
 from exrec_jax.errors import InputError
-from exrec_jax.layers.pretrained_gpt2 import PretrainedShape
+from exrec_jax.pretrained.gpt2 import PretrainedShape
 
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -30,7 +30,7 @@ Terms = dict[str, Term]
 
 
 @dataclasses.dataclass(frozen=True)
-class Facts:
+class Dimensions:
     """What a model needs to know of its training data."""
 
     users: int
@@ -47,7 +47,7 @@ class Facts:
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class IdTable:
     """Vectors for users or items. The trainer keeps them outside the module and updates only the rows of a batch."""
 
     of: Literal["user", "item"]
@@ -61,7 +61,7 @@ class Stage:
 
     name: str
     weights: Mapping[str, float]  # The loss is this weighted sum of the terms' means.
-    watched: Mapping[str, float]  # This one, on validation rows, drives the rate and picks the best weights.
+    validation_weights: Mapping[str, float]  # This one, on validation rows, drives the rate and picks the best weights.
     frozen: tuple[str, ...] = ()  # Starts of the paths that stay as they are.
 
 
@@ -97,10 +97,10 @@ class ModelConfig:
         """The checkpoint that supplies the tokenizer and the parameters under "decoder"."""
         return None
 
-    def build(self, facts: Facts, dtype: str) -> "Model":
+    def build(self, dimensions: Dimensions, dtype: str) -> "Model":
         raise NotImplementedError
 
-    def tables(self, facts: Facts) -> dict[str, Table]:
+    def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
         raise NotImplementedError
 
     def rate_share(self, path: str) -> float:
@@ -115,7 +115,7 @@ class Model(nn.Module):
     """A pure Flax module. State other than parameters lies in the collection "state"."""
 
     config: Any
-    facts: Facts
+    dimensions: Dimensions
     dtype: str
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
@@ -134,19 +134,19 @@ class Model(nn.Module):
         """Reads one token, at first the start token, and returns the next one's logits."""
         raise NotImplementedError
 
-    def rate(self, condition: Condition) -> Float[Array, " B"]:
+    def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         raise NotImplementedError
 
     @nn.nowrap
     def shifted(self, target: Target) -> Int[Array, "B L"]:
         """Returns the token that precedes each of the target's words, with padding in the same places."""
-        tokens = jnp.pad(target.words[:, :-1], ((0, 0), (1, 0)), constant_values=self.facts.bos)
+        tokens = jnp.pad(target.words[:, :-1], ((0, 0), (1, 0)), constant_values=self.dimensions.bos)
         return jnp.where(target.words == PAD, PAD, tokens)
 
     @nn.nowrap
     def unordered(self, target: Target) -> Int[Array, "B L"]:
         """Returns the target's words without the end token."""
-        return jnp.where(target.words == self.facts.eos, PAD, target.words)
+        return jnp.where(target.words == self.dimensions.eos, PAD, target.words)
 
     @nn.nowrap
     def asked_or(self, condition: Condition, predicted: Float[Array, " B"]) -> Float[Array, " B"]:
@@ -155,13 +155,13 @@ class Model(nn.Module):
 
     @nn.nowrap
     def on_unit_scale(self, rating: Float[Array, " B"]) -> Float[Array, " B"]:
-        span = self.facts.highest_rating - self.facts.lowest_rating
-        return jnp.clip((rating - self.facts.lowest_rating) / (span or 1), 0, 1)
+        span = self.dimensions.highest_rating - self.dimensions.lowest_rating
+        return jnp.clip((rating - self.dimensions.lowest_rating) / (span or 1), 0, 1)
 
     @nn.nowrap
     def around_mean(self, deviation: Float[Array, " B"]) -> Float[Array, " B"]:
         """Turns a head's output into a rating, so that it starts at the mean and trains alike on any scale."""
-        return self.facts.mean_rating + self._star() * deviation.astype(jnp.float32)
+        return self.dimensions.mean_rating + self._star() * deviation.astype(jnp.float32)
 
     @nn.nowrap
     def rating_term(self, predicted: Float[Array, " B"], target: Target) -> Term:
@@ -170,7 +170,7 @@ class Model(nn.Module):
 
     @nn.nowrap
     def _star(self) -> float:
-        return (self.facts.highest_rating - self.facts.lowest_rating) / 4 or 1.0
+        return (self.dimensions.highest_rating - self.dimensions.lowest_rating) / 4 or 1.0
 
 
 def per_row(values: Float[Array, " B"], target: Target) -> Term:

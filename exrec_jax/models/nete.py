@@ -8,12 +8,23 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from exrec_jax.data.batches import Condition, Target
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.dropout import Dropout, dropout_seed
-from exrec_jax.layers.output import Words
+from exrec_jax.layers.output import TokenEmbedding
 from exrec_jax.layers.rating import RatingHead
 from exrec_jax.layers.recurrent import unroll
-from exrec_jax.models.interface import Count, Facts, Model, ModelConfig, Share, Stage, Table, Terms, Weight, per_word
+from exrec_jax.models.interface import (
+    Count,
+    Dimensions,
+    IdTable,
+    Model,
+    ModelConfig,
+    Share,
+    Stage,
+    Terms,
+    Weight,
+    per_word,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,11 +43,11 @@ class NeteConfig(ModelConfig):
     def reads_rating(self) -> bool:
         return True
 
-    def build(self, facts: Facts, dtype: str) -> Model:
-        return Nete(self, facts, dtype)
+    def build(self, dimensions: Dimensions, dtype: str) -> Model:
+        return Nete(self, dimensions, dtype)
 
-    def tables(self, facts: Facts) -> dict[str, Table]:
-        user, item = Table("user", self.embedding_width), Table("item", self.embedding_width)
+    def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
+        user, item = IdTable("user", self.embedding_width), IdTable("item", self.embedding_width)
         return {"rating_user": user, "rating_item": item, "text_user": user, "text_item": item}
 
     def rate_share(self, path: str) -> float:
@@ -45,8 +56,8 @@ class NeteConfig(ModelConfig):
 
     def stages(self) -> tuple[Stage, ...]:
         return (
-            Stage("rating", {"rating": 1}, watched={"rating": 1}, frozen=("params/writer", "tables/text")),
-            Stage("text", {"text": 1}, watched={"text": 1}, frozen=("params/rating", "tables/rating")),
+            Stage("rating", {"rating": 1}, validation_weights={"rating": 1}, frozen=("params/writer", "tables/text")),
+            Stage("text", {"text": 1}, validation_weights={"text": 1}, frozen=("params/rating", "tables/rating")),
         )
 
 
@@ -58,7 +69,7 @@ class GatedFusion(nn.Module):
     def setup(self) -> None:
         config = self.config
         widths = (config.width, None) if config.tie_embeddings else (config.embedding_width, config.width)
-        self.words = Words(self.vocabulary, *widths)
+        self.words = TokenEmbedding(self.vocabulary, *widths)
         self.sentiment = nn.Embed(2, config.embedding_width, embedding_init=nn.initializers.normal(0.06))
         self.encoder = nn.Dense(config.width)
         self.word_cell = nn.GRUCell(config.width, dtype=self.dtype)
@@ -79,10 +90,10 @@ class GatedFusion(nn.Module):
 class Nete(Model):
     def setup(self) -> None:
         self.rating_head = RatingHead(self.config.width, self.config.rating_layers)
-        self.writer = GatedFusion(self.config, self.facts.vocabulary, self.dtype)
+        self.writer = GatedFusion(self.config, self.dimensions.vocabulary, self.dtype)
         self.dropout = [Dropout(self.config.dropout) for _ in range(2)]
 
-    def rate(self, condition: Condition) -> Float[Array, " B"]:
+    def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         pair = jnp.concatenate([condition.vectors["rating_user"], condition.vectors["rating_item"]], -1)
         return self.around_mean(self.rating_head(pair))
 
@@ -93,7 +104,7 @@ class Nete(Model):
         return feature, self.writer.first_state(condition.vectors["text_user"], condition.vectors["text_item"], liked)
 
     def start(self, condition: Condition) -> tuple[Array, Array]:
-        return self.begin(condition, self.asked_or(condition, self.rate(condition)))
+        return self.begin(condition, self.asked_or(condition, self.predict_rating(condition)))
 
     def step(self, memory: Array, carry: Array, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Array]:
         carry, hidden = self.writer.advance(carry, self.writer.words.embed(token), memory)
@@ -108,7 +119,7 @@ class Nete(Model):
             return words.loss(self.dropout[1](hidden, seed), target.words, condition.budget)
 
         terms = {
-            "rating": self.rating_term(self.rate(condition), target),
+            "rating": self.rating_term(self.predict_rating(condition), target),
             "text": per_word(text(*self.begin(condition, target.rating)), target.words),
         }
         if not train:

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from exrec_jax.data.batches import Condition, Target
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.output import symmetric_uniform
-from exrec_jax.models.interface import Facts, Model, ModelConfig, Table
+from exrec_jax.models.interface import Dimensions, IdTable, Model, ModelConfig
 
 # Tables have a multiple of this many rows, so that they split evenly over devices and keep one shape on any number.
 _ROW_MULTIPLE = 128
@@ -25,27 +25,27 @@ class Weights(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Network:
     config: ModelConfig
-    facts: Facts
+    dimensions: Dimensions
     dtype: str = "float32"
 
     @functools.cached_property
     def module(self) -> Model:
-        return self.config.build(self.facts, self.dtype)
+        return self.config.build(self.dimensions, self.dtype)
 
     @functools.cached_property
-    def tables(self) -> dict[str, Table]:
-        return self.config.tables(self.facts)
+    def tables(self) -> dict[str, IdTable]:
+        return self.config.tables(self.dimensions)
 
     @functools.partial(jax.jit, static_argnums=0)
     def create(self, key: PRNGKeyArray) -> Weights:
         """Returns random weights; pretrained ones are laid over them afterwards."""
         tables = {}
         for number, (name, table) in enumerate(self.tables.items(), 1):
-            ids = self.facts.users if table.of == "user" else self.facts.items
+            ids = self.dimensions.users if table.of == "user" else self.dimensions.items
             shape = (-(-ids // _ROW_MULTIPLE) * _ROW_MULTIPLE, table.width)
             tables[name] = symmetric_uniform(table.limit)(jax.random.fold_in(key, number), shape)
         whole, real = functools.partial(jnp.zeros, dtype=jnp.int32), jnp.ones(1)
-        keywords, history = whole((1, self.facts.keyword_tokens)), whole((1, 2, 2))
+        keywords, history = whole((1, self.dimensions.keyword_tokens)), whole((1, 2, 2))
         condition = Condition(whole(1), whole(1), real, real > 0, keywords, history, whole(1))
         condition = condition._replace(vectors=self.look_up(tables, condition))
         variables = self.module.init(key, condition, Target(whole((1, 2)), real, real), key, True, method="loss")

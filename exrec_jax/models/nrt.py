@@ -7,12 +7,23 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from exrec_jax.data.batches import Condition, Target
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.dropout import Dropout, dropout_seed
-from exrec_jax.layers.output import Words
+from exrec_jax.layers.output import TokenEmbedding
 from exrec_jax.layers.rating import RatingHead
 from exrec_jax.layers.recurrent import unroll
-from exrec_jax.models.interface import Count, Facts, Model, ModelConfig, Share, Stage, Table, Terms, Weight, per_word
+from exrec_jax.models.interface import (
+    Count,
+    Dimensions,
+    IdTable,
+    Model,
+    ModelConfig,
+    Share,
+    Stage,
+    Terms,
+    Weight,
+    per_word,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,14 +35,14 @@ class NrtConfig(ModelConfig):
     rating_weight: Weight = 1.0
     tie_embeddings: bool = False
 
-    def build(self, facts: Facts, dtype: str) -> Model:
-        return Nrt(self, facts, dtype)
+    def build(self, dimensions: Dimensions, dtype: str) -> Model:
+        return Nrt(self, dimensions, dtype)
 
-    def tables(self, facts: Facts) -> dict[str, Table]:
-        return {"user": Table("user", self.embedding_width), "item": Table("item", self.embedding_width)}
+    def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
+        return {"user": IdTable("user", self.embedding_width), "item": IdTable("item", self.embedding_width)}
 
     def stages(self) -> tuple[Stage, ...]:
-        return (Stage("joint", {"text": 1, "rating": self.rating_weight}, watched={"text": 1, "rating": 1}),)
+        return (Stage("joint", {"text": 1, "rating": self.rating_weight}, validation_weights={"text": 1, "rating": 1}),)
 
 
 def _pair(condition: Condition) -> Float[Array, "B D"]:
@@ -42,17 +53,17 @@ class Nrt(Model):
     def setup(self) -> None:
         config = self.config
         widths = (config.width, None) if config.tie_embeddings else (config.embedding_width, config.width)
-        self.words = Words(self.facts.vocabulary, *widths)
+        self.words = TokenEmbedding(self.dimensions.vocabulary, *widths)
         self.rating_head = RatingHead(config.width, config.rating_layers)
         self.encoder = nn.Dense(config.width)
         self.cell = nn.GRUCell(config.width, dtype=self.dtype)
         self.dropout = [Dropout(config.dropout) for _ in range(2)]
 
-    def rate(self, condition: Condition) -> Float[Array, " B"]:
+    def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         return self.around_mean(self.rating_head(_pair(condition)))
 
     def start(self, condition: Condition) -> tuple[None, Float[Array, "B H"]]:
-        stars = jax.nn.one_hot(jnp.round(4 * self.on_unit_scale(self.rate(condition))).astype(jnp.int32), 5)
+        stars = jax.nn.one_hot(jnp.round(4 * self.on_unit_scale(self.predict_rating(condition))).astype(jnp.int32), 5)
         return None, jnp.tanh(self.encoder(jnp.concatenate([_pair(condition), stars], -1)))
 
     def step(self, memory: None, carry: Array, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Array]:
@@ -64,7 +75,10 @@ class Nrt(Model):
         x = self.dropout[0](self.words.embed(self.shifted(target)), seed)
         hidden = unroll(self, lambda model, carry, word: model.cell(carry, word), self.start(condition)[1], x)
         text = self.words.loss(self.dropout[1](hidden, seed), target.words, condition.budget)
-        return {"rating": self.rating_term(self.rate(condition), target), "text": per_word(text, target.words)}
+        return {
+            "rating": self.rating_term(self.predict_rating(condition), target),
+            "text": per_word(text, target.words),
+        }
 
 
 CONFIG = NrtConfig

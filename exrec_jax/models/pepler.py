@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
-from exrec_jax.data.batches import Condition, Target
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.dropout import dropout_seed
 from exrec_jax.layers.rating import RatingHead
 from exrec_jax.layers.transformer import Cache
-from exrec_jax.models.interface import Facts, Model, ModelConfig, Share, Stage, Table, Terms, Weight
+from exrec_jax.models.interface import Dimensions, IdTable, Model, ModelConfig, Share, Stage, Terms, Weight
 from exrec_jax.models.prefixed_gpt2 import PrefixedGPT2, lower_layers
 
 
@@ -31,19 +31,22 @@ class PeplerConfig(ModelConfig):
     def pretrained_gpt2(self) -> str:
         return self.pretrained
 
-    def build(self, facts: Facts, dtype: str) -> Model:
-        return Pepler(self, facts, dtype)
+    def build(self, dimensions: Dimensions, dtype: str) -> Model:
+        return Pepler(self, dimensions, dtype)
 
-    def tables(self, facts: Facts) -> dict[str, Table]:
-        assert facts.pretrained is not None
-        return {"user": Table("user", facts.pretrained.width), "item": Table("item", facts.pretrained.width)}
+    def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
+        assert dimensions.pretrained is not None
+        return {
+            "user": IdTable("user", dimensions.pretrained.width),
+            "item": IdTable("item", dimensions.pretrained.width),
+        }
 
     def stages(self) -> tuple[Stage, ...]:
         weights = {"text": 1.0, "rating": self.rating_weight} if self.predicts_rating else {"text": 1.0}
-        watched = dict.fromkeys(weights, 1.0)
+        validation_weights = dict.fromkeys(weights, 1.0)
         return (
-            Stage("prompts", weights, watched, frozen=("params/decoder/",)),
-            Stage("everything", weights, watched, frozen=lower_layers(self.frozen_layers)),
+            Stage("prompts", weights, validation_weights, frozen=("params/decoder/",)),
+            Stage("everything", weights, validation_weights, frozen=lower_layers(self.frozen_layers)),
         )
 
 
@@ -53,12 +56,12 @@ def _prompt(condition: Condition) -> Float[Array, "B 2 D"]:
 
 class Pepler(PrefixedGPT2):
     def setup(self) -> None:
-        assert self.facts.pretrained is not None
-        self.decoder = self.facts.pretrained.module(self.config.dropout, self.dtype)
+        assert self.dimensions.pretrained is not None
+        self.decoder = self.dimensions.pretrained.module(self.config.dropout, self.dtype)
         if self.config.rating == "mlp":
             self.rating_head = RatingHead(400, layers=3)
 
-    def rate(self, condition: Condition) -> Float[Array, " B"]:
+    def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         prompt = _prompt(condition)
         if self.config.rating == "mf":
             return self.around_mean((prompt[:, 0] * prompt[:, 1]).sum(-1))
@@ -70,7 +73,7 @@ class Pepler(PrefixedGPT2):
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         terms = {"text": self.text_term(_prompt(condition), condition, target, dropout_seed(key, train))}
         if self.config.predicts_rating:
-            terms["rating"] = self.rating_term(self.rate(condition), target)
+            terms["rating"] = self.rating_term(self.predict_rating(condition), target)
         return terms
 
 

@@ -7,21 +7,21 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from exrec_jax.data.batches import Condition, Target
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.attention import Memory
 from exrec_jax.layers.dropout import dropout_seed
-from exrec_jax.layers.output import Words, bag_of_words_loss
+from exrec_jax.layers.output import TokenEmbedding, bag_of_words_loss
 from exrec_jax.layers.packing import Layout
 from exrec_jax.layers.rating import RatingEmbedding, RatingHead
 from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal, sinusoids
 from exrec_jax.models.interface import (
     Count,
-    Facts,
+    Dimensions,
+    IdTable,
     Model,
     ModelConfig,
     Share,
     Stage,
-    Table,
     Terms,
     Weight,
     per_word,
@@ -53,15 +53,15 @@ class PeterConfig(ModelConfig):
     def reads_rating(self) -> bool:
         return self.rating_token
 
-    def build(self, facts: Facts, dtype: str) -> Model:
-        return Peter(self, facts, dtype)
+    def build(self, dimensions: Dimensions, dtype: str) -> Model:
+        return Peter(self, dimensions, dtype)
 
-    def tables(self, facts: Facts) -> dict[str, Table]:
-        return {"user": Table("user", self.width, self.id_range), "item": Table("item", self.width, self.id_range)}
+    def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
+        return {"user": IdTable("user", self.width, self.id_range), "item": IdTable("item", self.width, self.id_range)}
 
     def stages(self) -> tuple[Stage, ...]:
         weights = {"rating": self.rating_weight, "context": self.context_weight, "text": self.text_weight}
-        return (Stage("joint", weights, watched={"text": 1, "rating": 1}),)
+        return (Stage("joint", weights, validation_weights={"text": 1, "rating": 1}),)
 
 
 def peter_pattern(length: int) -> Bool[np.ndarray, "L L"]:
@@ -72,11 +72,13 @@ def peter_pattern(length: int) -> Bool[np.ndarray, "L L"]:
 
 
 class Peter(Model):
-    """Diffusion-EXR extends this through `remember`, `embed` and `corrupt`."""
+    """Diffusion-EXR extends this through `encode`, `embed` and `corrupt`."""
 
     def setup(self) -> None:
         config = self.config
-        self.words = Words(self.facts.vocabulary, config.width, None if config.tie_embeddings else config.width)
+        self.words = TokenEmbedding(
+            self.dimensions.vocabulary, config.width, None if config.tie_embeddings else config.width
+        )
         self.decoder = Transformer(self.architecture(config.layers, config.reads_history))
         self.rating_head = RatingHead(config.width)
         if config.rating_token:
@@ -86,7 +88,7 @@ class Peter(Model):
         sizes = (self.config.width, self.config.heads, self.config.feed_forward, self.config.dropout)
         return Architecture(layers, *sizes, cross_attention=cross_attention, dtype=self.dtype)
 
-    def remember(self, condition: Condition, seed: Array | None = None) -> Memory | None:
+    def encode(self, condition: Condition, seed: Array | None = None) -> Memory | None:
         return None
 
     def embed(self, tokens: Int[Array, "..."]) -> Float[Array, "... D"]:
@@ -113,7 +115,7 @@ class Peter(Model):
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         """Rating from the first place, context from the second, the next word from the rest (Eqs. 7 to 12)."""
         seed, budget = dropout_seed(key, train), condition.budget
-        memory = self.remember(condition, seed)
+        memory = self.encode(condition, seed)
 
         def run(x: Array, rating: Array) -> tuple[Array, Array]:
             prefix, mask = self.prefix(condition, rating if self.config.rating_token else None)
@@ -139,14 +141,14 @@ class Peter(Model):
         x, mask = self.prefix(condition, None)
         return self.around_mean(self.rating_head(self.read(x[:, :2], Layout.of(mask[:, :2]), memory)[0][:, 0]))
 
-    def rate(self, condition: Condition) -> Float[Array, " B"]:
-        return self.rating_from(condition, self.remember(condition))
+    def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
+        return self.rating_from(condition, self.encode(condition))
 
     def start(self, condition: Condition) -> tuple[Any, Cache]:
-        memory = self.remember(condition)
+        memory = self.encode(condition)
         rating = self.asked_or(condition, self.rating_from(condition, memory)) if self.config.rating_token else None
         x, mask = self.prefix(condition, rating)
-        cache = Cache.after(self.read(x, Layout.of(mask), memory)[1], mask, self.facts.max_tokens + 1)
+        cache = Cache.after(self.read(x, Layout.of(mask), memory)[1], mask, self.dimensions.max_tokens + 1)
         return (memory, x, mask), cache
 
     def step(self, memory: Any, carry: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:

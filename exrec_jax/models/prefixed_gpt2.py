@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from exrec_jax.data.batches import Condition, Target
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.transformer import Cache
 from exrec_jax.models.interface import Model, Term, per_word
 
@@ -28,7 +28,7 @@ class PrefixedGPT2(Model):
         return per_word(self.decoder.words.loss(hidden, target.words, condition.budget), target.words)
 
     def start_from(self, vectors: Float[Array, "B P D"], condition: Condition) -> tuple[None, Cache]:
-        return None, self.decoder.start(*self.with_keywords(vectors, condition), self.facts.max_tokens + 1)
+        return None, self.decoder.start(*self.with_keywords(vectors, condition), self.dimensions.max_tokens + 1)
 
     def step(self, memory: Any, carry: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:
         return self.decoder.step(carry, token)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from exrec_jax.errors import InputError, did_you_mean
+from exrec_jax.evaluation.results import WORDS
 from exrec_jax.metrics.bootstrap import Difference, difference, resample
 from exrec_jax.metrics.names import MAIN_METRICS, METRICS, in_order
 from exrec_jax.metrics.predictions import Predictions
@@ -17,7 +18,6 @@ from exrec_jax.metrics.scorer import row_tallies
 from exrec_jax.metrics.tally import Tally
 from exrec_jax.reporting.evaluations import Evaluation
 from exrec_jax.reporting.systems import System, check_comparable, floor_systems
-from exrec_jax.runs.results import WORDS
 
 
 @dataclasses.dataclass

@@ -9,7 +9,7 @@ from typing import Any
 from etils import epath
 
 from exrec_jax.errors import InputError
-from exrec_jax.runs.results import FLOORS_FILE, PREDICTIONS_FILE, SCORES_FILE
+from exrec_jax.evaluation.results import FLOORS_FILE, PREDICTIONS_FILE, SCORES_FILE
 
 _log = logging.getLogger(__name__)
 _RESULT_KEYS = {"scores", "protocol", "sees", "rows", "split", "max_words", "corpus_hash", "reviews_hash", "floors"}

@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from exrec_jax.inference.latents import LatentSpace
+from exrec_jax.evaluation.latents import LatentSpace
 from exrec_jax.text import printable
 
 _STYLE = {"font.size": 9, "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}

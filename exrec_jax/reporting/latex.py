@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from exrec_jax.reporting.tables import Table
+from exrec_jax.reporting.tables import ResultsTable
 from exrec_jax.text import printable
 
 _COMMANDS = {
@@ -29,11 +29,11 @@ _COMMANDS = {
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327", "`'^~=u.\"rvc", strict=True))
 
 
-def to_latex(tables: Sequence[Table]) -> str:
+def to_latex(tables: Sequence[ResultsTable]) -> str:
     return "\n".join(map(_table, tables))
 
 
-def _table(table: Table) -> str:
+def _table(table: ResultsTable) -> str:
     columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
     lines = [
         r"\begin{table*}",

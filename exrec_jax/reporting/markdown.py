@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from exrec_jax.reporting.tables import Table
+from exrec_jax.reporting.tables import ResultsTable
 from exrec_jax.text import printable
 
 # An underscore inside a word starts no emphasis, so names like small_peter stay as they are.
 _MARKUP = re.compile(r"[\\|*`\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def to_markdown(tables: Sequence[Table]) -> str:
+def to_markdown(tables: Sequence[ResultsTable]) -> str:
     blocks = []
     for table in tables:
         rows = [list(map(_escape, row)) for group in table.groups for row in group]

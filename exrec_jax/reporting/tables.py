@@ -5,17 +5,17 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 
+from exrec_jax.evaluation.results import WORDS
 from exrec_jax.metrics.bootstrap import RESAMPLES
 from exrec_jax.metrics.names import LOWER_IS_BETTER, format_value
 from exrec_jax.reporting.comparison import Comparison, Line
 from exrec_jax.reporting.published import DATA_SETS, Publication
-from exrec_jax.runs.results import WORDS
 
 NO_VALUE = "-"
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class ResultsTable:
     """Each of `groups` is rows that belong together. The first `labels` columns are words and the rest figures."""
 
     header: list[str]
@@ -24,7 +24,7 @@ class Table:
     caption: str
 
 
-def lay_out(comparison: Comparison, publications: Sequence[Publication] = ()) -> list[Table]:
+def lay_out(comparison: Comparison, publications: Sequence[Publication] = ()) -> list[ResultsTable]:
     tables = [_results(comparison)]
     if comparison.against is not None:
         tables.append(_differences(comparison))
@@ -37,7 +37,7 @@ def sees_label(sees: Sequence[str]) -> str:
     return ", ".join(sees) or "nothing"
 
 
-def _results(comparison: Comparison) -> Table:
+def _results(comparison: Comparison) -> ResultsTable:
     metrics, result = comparison.metrics, comparison.result
     lines = [line for line in comparison.lines if not line.is_floor or line.means.keys() & set(metrics)]
     rows = f"{lines[0].rows:,} {result['split']} rows"
@@ -63,10 +63,12 @@ def _results(comparison: Comparison) -> Table:
             *_figures(line, metrics, usual),
         ]
 
-    return Table(["run", "sees", "runs", *metrics], _by_sees(lines, cells), 2, " ".join(sentences + comparison.notes))
+    return ResultsTable(
+        ["run", "sees", "runs", *metrics], _by_sees(lines, cells), 2, " ".join(sentences + comparison.notes)
+    )
 
 
-def _differences(comparison: Comparison) -> Table:
+def _differences(comparison: Comparison) -> ResultsTable:
     lines = [line for line in comparison.lines if line.differences]
     metrics = [name for name in comparison.metrics if any(name in line.differences for line in lines)]
 
@@ -76,7 +78,7 @@ def _differences(comparison: Comparison) -> Table:
         value, low, high = (format_value(name, each, signed=True) for each in (gap.value, gap.low, gap.high))
         return f"{value} ({low}, {high}) p={gap.p:.3f}"
 
-    return Table(
+    return ResultsTable(
         ["run", "sees", *metrics],
         _by_sees(lines, lambda line: [line.name, sees_label(line.sees), *(figure(line, name) for name in metrics)]),
         2,
@@ -86,7 +88,7 @@ def _differences(comparison: Comparison) -> Table:
     )
 
 
-def _breakdown(comparison: Comparison) -> Table:
+def _breakdown(comparison: Comparison) -> ResultsTable:
     lines = comparison.breakdown
     metrics = [name for name in comparison.metrics if any(name in line.means for line in lines)]
     groups = [
@@ -94,10 +96,10 @@ def _breakdown(comparison: Comparison) -> Table:
         for history, group in itertools.groupby(lines, lambda line: line.history)
     ]
     caption = f"By the number of training reviews that a row's user wrote; protocol {comparison.result['protocol']}."
-    return Table(["run", "sees", "history", "rows", *metrics], groups, 3, caption)
+    return ResultsTable(["run", "sees", "history", "rows", *metrics], groups, 3, caption)
 
 
-def _beside_published(comparison: Comparison, publication: Publication) -> Table:
+def _beside_published(comparison: Comparison, publication: Publication) -> ResultsTable:
     metrics, data_set = publication.metrics.split(), DATA_SETS[publication.data_set]
     source = f"measured here, protocol {comparison.result['protocol']}"
     ours = [
@@ -107,7 +109,9 @@ def _beside_published(comparison: Comparison, publication: Publication) -> Table
     ]
     theirs = [[name, sees, publication.source, *figures.split()] for name, sees, figures in publication.systems]
     caption = f"Ours beside figures published on {data_set}. They compare only if these runs' data is that set."
-    return Table(["run", "sees", "source", *metrics], [ours, theirs], 3, f"{caption} {publication.caveat}".strip())
+    return ResultsTable(
+        ["run", "sees", "source", *metrics], [ours, theirs], 3, f"{caption} {publication.caveat}".strip()
+    )
 
 
 def _by_sees(lines: Sequence[Line], cells: Callable[[Line], list[str]]) -> list[list[list[str]]]:

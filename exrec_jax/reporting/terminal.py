@@ -1,11 +1,17 @@
-"""Explanations as they are shown in a terminal."""
+"""Explanations and scores as they are shown in a terminal."""
 
 import itertools
 import json
+import textwrap
+from collections.abc import Mapping
+from typing import Any
 
 from etils import epath
 
-from exrec_jax.inference.requests import Explanation
+from exrec_jax.evaluation.results import WORDS
+from exrec_jax.explaining.answers import Explanation
+from exrec_jax.metrics.floors import FLOORS
+from exrec_jax.metrics.names import MAIN_METRICS, format_value, in_order
 from exrec_jax.text import printable
 
 
@@ -30,3 +36,30 @@ def format_examples(folder: epath.Path, rows: int, synthetic: bool, count: int =
             lines.append(f"    model:    {predicted}{row['explanation']}")
             lines.append(f"    reviewer: {given}{row['reference']}")
     return "\n".join(map(printable, lines))
+
+
+def format_scores(result: Mapping[str, Any]) -> str:
+    """Returns scores.json, or what `exrec score` found, as a block for the terminal."""
+    from tabulate import tabulate
+
+    heading = f"{result['rows']:,} {result.get('split', 'scored')} rows, protocol {result['protocol']}"
+    if "split" in result:
+        heading += f"; of each row the model saw {', '.join(result['sees']) or 'only the user and the item'}"
+    scores, floors = result["scores"], result.get("floors")
+    if floors:
+        names = [name for name in in_order(scores) if name in MAIN_METRICS]
+        systems = {"This model": scores} | {FLOORS[floor]: values for floor, values in floors.items()}
+        cells = [[name, *(format_value(name, values.get(name)) for values in systems.values())] for name in names]
+        headers = ["", *(label.replace(" ", "\n", 1) for label in systems)]
+        table = tabulate(cells, headers, disable_numparse=True, colalign=["left"] + ["right"] * len(systems))
+    else:
+        cells = [[name, format_value(name, scores[name], extra_digits=2)] for name in in_order(scores)]
+        table = tabulate(cells, tablefmt="plain", disable_numparse=True, colalign=["left", "right"])
+    notes = [f"{name}: {signature}" for name, signature in result.get("signatures", {}).items()]
+    if floors and result.get("vocabulary", WORDS) != WORDS:
+        notes.append(f"text_ppl counts tokens of {result['vocabulary']}, so the unigram model's is not comparable")
+    missing = result.get("unavailable", {})
+    for cure in dict.fromkeys(missing.values()):
+        notes.append(f"{', '.join(name for name in missing if missing[name] == cure)} unavailable: {cure}")
+    wrapped = [textwrap.fill(printable(note), 100, subsequent_indent="  ", break_long_words=False) for note in notes]
+    return "\n".join([heading, table, *wrapped])

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow.parquet as pq
 from etils import epath
 
+from exrec_jax.batching.history import History, strings
+from exrec_jax.batching.persona import Embedder, LexicalEmbedder, embed_history
+from exrec_jax.batching.tokenizers import Tokenizer, WordTokenizer, load_tokenizer
 from exrec_jax.config.schema import Config
-from exrec_jax.data.corpus import Corpus
-from exrec_jax.data.history import History, strings
-from exrec_jax.data.persona import Embedder, LexicalEmbedder, embed_history
-from exrec_jax.data.tokenizers import Tokenizer, WordTokenizer, load_tokenizer
+from exrec_jax.corpus.format import Corpus
 from exrec_jax.errors import InputError
-from exrec_jax.grounding.ratings import Factors, fit_factors
-from exrec_jax.layers import pretrained_gpt2
-from exrec_jax.models.interface import Facts
-from exrec_jax.models.sentence_bert import cached_embedder
+from exrec_jax.models.factors import Factors, fit_factors
+from exrec_jax.models.interface import Dimensions
+from exrec_jax.pretrained import gpt2 as pretrained_gpt2
+from exrec_jax.pretrained.sentence_bert import cached_embedder
 from exrec_jax.runs.folder import read_json
 
 LEXICAL = "lexical"
@@ -31,7 +31,7 @@ def make_embedder(name: str, history: History) -> Embedder:
 class Assets:
     """A user's or item's number is its place of first appearance in `history`, so that table is the ID map too."""
 
-    facts: Facts
+    dimensions: Dimensions
     tokenizer: Tokenizer
     history: History
     vectors: np.ndarray | None
@@ -46,7 +46,7 @@ class Assets:
             tokenizer = pretrained_gpt2.load_tokenizer(pretrained)
         else:
             tokenizer = WordTokenizer.fit(strings(history.table["text"]), config.data.vocabulary_size)
-        facts = Facts(
+        dimensions = Dimensions(
             users=history.users.count,
             items=history.items.count,
             vocabulary=tokenizer.size,
@@ -60,7 +60,7 @@ class Assets:
             pretrained=pretrained_gpt2.load_shape(pretrained) if pretrained else None,
         )
         vectors = embed_history(history, make_embedder(config.persona.encoder, history)) if config.persona else None
-        return cls(facts, tokenizer, history, vectors, fit_factors(history) if config.grounding else None)
+        return cls(dimensions, tokenizer, history, vectors, fit_factors(history) if config.grounding else None)
 
     def save(self, folder: epath.Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -73,20 +73,22 @@ class Assets:
         for side, values in self.factors._asdict().items() if self.factors else ():
             with (folder / f"factors_{side}.npy").open("wb") as file:
                 np.save(file, values, allow_pickle=False)
-        facts = {**dataclasses.asdict(self.facts), "rating_scale": self.history.rating_scale}
-        (folder / "facts.json").write_text(json.dumps(facts, indent=2), encoding="utf-8")
+        dimensions = {**dataclasses.asdict(self.dimensions), "rating_scale": self.history.rating_scale}
+        (folder / "facts.json").write_text(json.dumps(dimensions, indent=2), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: epath.Path, config: Config) -> "Assets":
-        facts = read_json(folder / "facts.json")
+        dimensions = read_json(folder / "facts.json")
         try:
-            facts["pretrained"] = facts["pretrained"] and pretrained_gpt2.PretrainedShape(**facts["pretrained"])
+            dimensions["pretrained"] = dimensions["pretrained"] and pretrained_gpt2.PretrainedShape(
+                **dimensions["pretrained"]
+            )
             with (folder / "history.parquet").open("rb") as file:
-                history = History(pq.read_table(file), facts.pop("rating_scale", None))
+                history = History(pq.read_table(file), dimensions.pop("rating_scale", None))
             vectors = _read_vectors(folder / "sentence_vectors.npy") if config.persona else None
             paths = [folder / f"factors_{side}.npy" for side in Factors._fields]
             factors = Factors(*map(_read_vectors, paths)) if paths[0].exists() else None
-            return cls(Facts(**facts), load_tokenizer(folder), history, vectors, factors)
+            return cls(Dimensions(**dimensions), load_tokenizer(folder), history, vectors, factors)
         except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
             raise InputError(
                 f"{folder} is incomplete or damaged ({error}). Copy the whole run folder again."

@@ -15,7 +15,7 @@ from etils import epath
 from exrec_jax import sharding
 from exrec_jax.runs.folder import write_failure
 
-# Each of Orbax's threads logs a failed write with its traceback. `Shelf` reports it once, with the cure.
+# Each of Orbax's threads logs a failed write with its traceback. `CheckpointFolder` reports it once, with the cure.
 logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
 
 
@@ -44,7 +44,7 @@ def _by_path(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
-class Shelf:
+class CheckpointFolder:
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder
         # Hosts meet at barriers that are named after the step, and two shelves may be writing the same step.

@@ -10,8 +10,8 @@ from etils import epath
 from exrec_jax import __version__
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.data.files import as_path
 from exrec_jax.errors import InputError, TrainingError
+from exrec_jax.storage import as_path, write_whole
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -19,19 +19,6 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 def library_versions() -> dict[str, str]:
     return {"exrec_jax": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
-
-
-def write_whole(path: epath.Path, text: str) -> None:
-    """Replaces a file so that a reader, or a crash, finds the old text or the new and never a part."""
-    if "://" in os.fspath(path):  # An object in a bucket appears whole by itself.
-        path.write_text(text, encoding="utf-8")
-        return
-    draft = path.with_name(f"{path.name}.partial")
-    with open(draft, "w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(draft, path)
 
 
 def write_failure(folder: epath.Path, error: Exception) -> TrainingError:

@@ -10,7 +10,8 @@ from typing import Any
 from etils import epath
 
 from exrec_jax import sharding
-from exrec_jax.runs.folder import write_failure, write_whole
+from exrec_jax.runs.folder import write_failure
+from exrec_jax.storage import write_whole
 
 _NOT_CURVES = ("step", "stage", "epoch", "split")
 

@@ -1,14 +1,16 @@
 """Opens a run with its best weights."""
 
 import dataclasses
+import os
 from typing import Any
 
 from exrec_jax import sharding
 from exrec_jax.config.schema import Config
+from exrec_jax.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.errors import InputError
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.runs.assets import Assets
-from exrec_jax.runs.checkpoints import DamagedError, Shelf
+from exrec_jax.runs.checkpoints import CheckpointFolder, DamagedError
 from exrec_jax.runs.folder import RunFolder
 
 
@@ -24,7 +26,7 @@ class Trained:
 
 def restore_best(run: RunFolder, step: int, target: Weights) -> Weights:
     try:
-        return Shelf(run.best).restore(step, target)
+        return CheckpointFolder(run.best).restore(step, target)
     except DamagedError as error:
         raise InputError(f"The best weights are missing or damaged ({error}). Copy the run folder again.") from error
 
@@ -34,7 +36,17 @@ def open_trained(run: RunFolder, config: Config, mesh: Any) -> Trained:
     if step is None:
         raise InputError(f"{run.path} has no weights yet. Run its `exrec train` command again to finish training.")
     assets = Assets.load(run.assets, config)
-    network = Network(config.model, assets.facts, config.train.dtype)
+    network = Network(config.model, assets.dimensions, config.train.dtype)
     shapes = network.shapes
     target = sharding.with_shardings(shapes, sharding.state_shardings(shapes, mesh, config.sharding.mode == "fsdp"))
     return Trained(config, assets, network, restore_best(run, step, target), mesh, step)
+
+
+def corpus_of(run: RunFolder, path: str | os.PathLike[str] | None = None) -> Corpus:
+    """Opens the run's own copy of its corpus, or the same corpus at `path`."""
+    if path is None and not is_corpus(run.corpus):
+        raise InputError(f"{run.corpus} has been removed. Pass the corpus that the run was trained on with --data.")
+    corpus = open_corpus(run.corpus if path is None else path)
+    if corpus.digest != run.manifest()["corpus_hash"]:
+        raise InputError(f"{path or run.corpus} is not the corpus that {run.path} was trained on. Pass that one.")
+    return corpus

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
+from exrec_jax.batching.requests import identifier, make_request
 from exrec_jax.errors import InputError
-from exrec_jax.inference.requests import Explanation, Recommendation, identifier, make_request
+from exrec_jax.explaining.answers import Explanation, Recommendation
 from exrec_jax.serving.batching import MAX_WAITING, Batcher, OverloadedError
 from exrec_jax.serving.messages import Body, ExplainBody, Info, Recommendations, RecommendBody, Refusal
 from exrec_jax.serving.page import page_routes
 from exrec_jax.serving.reading import MAX_BODY_BYTES, read_body
 
 if TYPE_CHECKING:
-    from exrec_jax.inference.explainer import Explainer
+    from exrec_jax.explaining.explainer import Explainer
 
 _REFUSALS = {
     400: "The body is not JSON.",

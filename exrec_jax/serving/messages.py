@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from exrec_jax import __version__
-from exrec_jax.inference.requests import MAX_KEYWORD_LENGTH, MAX_KEYWORDS, Recommendation
+from exrec_jax.batching.requests import MAX_KEYWORD_LENGTH, MAX_KEYWORDS
+from exrec_jax.explaining.answers import Recommendation
 
 MAX_RECOMMENDATIONS = 100
 

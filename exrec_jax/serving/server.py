@@ -33,7 +33,7 @@ def serve(run: str, host: str, port: int, settings: Mapping[str, Any]) -> None:
 
 
 def open_app(run: str, settings: Mapping[str, Any] | None = None) -> FastAPI:
-    from exrec_jax.inference.explainer import load
+    from exrec_jax.explaining.explainer import load
     from exrec_jax.runs.folder import RunFolder
 
     explainer = load(run, settings)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from exrec_jax import sharding
+from exrec_jax.batching.batches import Budget, Condition, Conditions, Target, Targets, budget_for, deal
+from exrec_jax.batching.history import UNKNOWN
 from exrec_jax.config.schema import Config
-from exrec_jax.data.batches import Budget, Condition, Conditions, Target, Targets, budget_for, deal
-from exrec_jax.data.history import UNKNOWN
 from exrec_jax.errors import InputError
 
 

@@ -17,14 +17,14 @@ from tqdm import tqdm
 from exrec_jax import sharding
 from exrec_jax.config.schema import Config
 from exrec_jax.errors import TrainingError
-from exrec_jax.inference.losses import mean_terms, weighted
 from exrec_jax.models.network import Network, Weights
+from exrec_jax.models.terms import mean_terms, weighted
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.log import TrainingLog
 from exrec_jax.runs.trained import restore_best
 from exrec_jax.training.feed import Feed
 from exrec_jax.training.interruption import Preempted, stop_requests
-from exrec_jax.training.progress import Keeper, Progress
+from exrec_jax.training.progress import Checkpointer, Progress
 from exrec_jax.training.step import Stepper, TrainState
 
 _log = logging.getLogger(__name__)
@@ -51,11 +51,11 @@ class Trainer:
         self._run, self._train, self._feed, self._validate = run, config.train, feed, validate
         self._stages = config.model.stages()
         self._stepper = functools.cache(lambda n: Stepper(config, network, self._stages[n], feed.steps_per_epoch, mesh))
-        self._mesh, self._keeper = mesh, Keeper(run)
+        self._mesh, self._checkpointer = mesh, Checkpointer(run)
 
     def train(self) -> tuple[Weights, int]:
         """Trains from the newest checkpoint to the end. Returns the best weights and their step."""
-        resumed = self._keeper.resume(lambda stage: self._stepper(stage).abstract_state)
+        resumed = self._checkpointer.resume(lambda stage: self._stepper(stage).abstract_state)
         state, self._progress = resumed or (self._stepper(0).begin(self._stepper(0).first_weights(), 0), Progress())
         if resumed:
             _log.info("Resuming from step %d.", self._progress.step)
@@ -63,7 +63,7 @@ class Trainer:
             self._run.update_manifest(resumed_from_step=self._progress.step)
         self._log = TrainingLog(self._run.path, self._progress.log_lines, self._train.tensorboard)
         del resumed
-        with contextlib.closing(self._keeper), contextlib.closing(self._log), stop_requests() as stop:
+        with contextlib.closing(self._checkpointer), contextlib.closing(self._log), stop_requests() as stop:
             while True:
                 stepper = self._stepper(self._progress.stage)
                 state = self._train_stage(stepper, state, stop)
@@ -71,7 +71,7 @@ class Trainer:
                 del state
                 weights = restore_best(self._run, best, stepper.abstract_state.weights)
                 if self._progress.stage + 1 == len(self._stages):
-                    self._keeper.tidy()
+                    self._checkpointer.tidy()
                     return weights, best
                 self._progress = Progress(step=self._progress.step, stage=self._progress.stage + 1)
                 state = self._stepper(self._progress.stage).begin(weights, self._progress.step)
@@ -111,9 +111,9 @@ class Trainer:
                 if due or stopping:
                     progress.log_lines = len(self._log)
                     self._log.flush()
-                    self._keeper.checkpoint(state, progress)
+                    self._checkpointer.checkpoint(state, progress)
                 if stopping:
-                    self._keeper.tidy()
+                    self._checkpointer.tidy()
                     _log.warning("Stopped by SIGTERM after saving step %d. The same command resumes.", progress.step)
                     raise Preempted
                 if progress.plateau.exhausted(train):
@@ -130,7 +130,7 @@ class Trainer:
     def _record(self, split: str, values: dict[str, float]) -> None:
         progress = self._progress
         if not all(map(math.isfinite, values.values())):
-            self._keeper.tidy()
+            self._checkpointer.tidy()
             raise TrainingError(
                 f"The {split} loss became NaN or infinite by step {progress.step}. Nothing after the last checkpoint "
                 "was saved, and the checkpoints are intact. Run the command again with a lower rate, such as "
@@ -155,7 +155,7 @@ class Trainer:
 
     def _validation_loss(self, weights: Weights) -> float:
         means, stage = self._validate(weights), self._stages[self._progress.stage]
-        loss = weighted(means, stage.watched)
+        loss = weighted(means, stage.validation_weights)
         self._record("validation", {"loss": loss, **means})
         if sharding.is_lead():
             shown = {"text_ppl": np.exp(means["inference_text"])} if "text" in stage.weights else {}
@@ -169,7 +169,7 @@ class Trainer:
     def _end_epoch(self, stepper: Stepper, state: TrainState) -> TrainState:
         progress, loss = self._progress, self._validation_loss(state.weights)
         if progress.improves(loss):
-            self._keeper.save_best(state.weights, progress.step)
+            self._checkpointer.save_best(state.weights, progress.step)
             progress.best_step, progress.best_loss = progress.step, loss
         progress.plateau = progress.plateau.after(loss, self._train)
         return stepper.with_scale(state, progress.plateau.scale(self._train))
@@ -179,8 +179,8 @@ class Trainer:
         progress = self._progress
         inside_epoch = progress.stage_step % self._feed.steps_per_epoch
         if inside_epoch and progress.improves(self._validation_loss(state.weights)):
-            self._keeper.save_best(state.weights, progress.step)
+            self._checkpointer.save_best(state.weights, progress.step)
             return progress.step
         assert progress.best_step is not None
-        self._keeper.publish(progress.best_step)
+        self._checkpointer.publish(progress.best_step)
         return progress.best_step

@@ -9,7 +9,7 @@ from typing import Any
 from exrec_jax import sharding
 from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.models.network import Weights
-from exrec_jax.runs.checkpoints import DamagedError, Shelf
+from exrec_jax.runs.checkpoints import CheckpointFolder, DamagedError
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.training.plateau import Plateau
 from exrec_jax.training.step import TrainState
@@ -33,11 +33,11 @@ class Progress:
         return self.best_loss is None or loss < self.best_loss
 
 
-class Keeper:
+class Checkpointer:
     """Keeps the two newest whole checkpoints, and the best weights that they or the manifest name."""
 
     def __init__(self, run: RunFolder) -> None:
-        self._run, self._checkpoints, self._best = run, Shelf(run.checkpoints), Shelf(run.best)
+        self._run, self._checkpoints, self._best = run, CheckpointFolder(run.checkpoints), CheckpointFolder(run.best)
         self._saved: int | None = None
         self._published: int | None = run.manifest().get("best_step")
 

@@ -11,12 +11,12 @@ import optax
 from flax import traverse_util
 
 from exrec_jax import sharding
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.config.schema import Config
-from exrec_jax.data.batches import Condition, Target
-from exrec_jax.inference.losses import weighted
-from exrec_jax.layers import pretrained_gpt2
 from exrec_jax.models.interface import Stage, Terms
 from exrec_jax.models.network import Network, Weights
+from exrec_jax.models.terms import weighted
+from exrec_jax.pretrained import gpt2 as pretrained_gpt2
 from exrec_jax.training.optimizer import make_optimizer, merge_repeats, rate_shape, update_rows, with_rate
 
 _READ_ON_HOST = ("max_steps", "learning_rate", "plateau_", "checkpoint_", "log_", "tensorboard", "profile")

@@ -1,8 +1,8 @@
 import pytest
 
+from exrec_jax.batching.requests import Request
 from exrec_jax.errors import InputError
-from exrec_jax.inference.request_files import read_requests
-from exrec_jax.inference.requests import Request
+from exrec_jax.explaining.request_files import read_requests
 
 EXPECTED = [Request("Zoë", "007", 4.5, ("pool", "view")), Request("17", "i4")]
 

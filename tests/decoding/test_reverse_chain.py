@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from exrec_jax.data.tokenizers import PAD
+from exrec_jax.batching.tokenizers import PAD
 from exrec_jax.decoding.reverse_chain import own_evidence, reverse_chain, step_back
 from exrec_jax.decoding.search import Rules
 from exrec_jax.layers.noise import gammas

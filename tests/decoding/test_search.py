@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 
-from exrec_jax.data.tokenizers import PAD
+from exrec_jax.batching.tokenizers import PAD
 from exrec_jax.decoding import search
 
 BOS, EOS, SIZE, LENGTH, STATES, ROWS = 0, 1, 5, 4, 101, 20

@@ -3,12 +3,12 @@ import random
 import pyarrow as pa
 import pytest
 
-from exrec_jax.data.corpus import SCHEMA
-from exrec_jax.data.history import History
+from exrec_jax.batching.history import History
+from exrec_jax.corpus.format import SCHEMA
+from exrec_jax.explaining.evidence import find_evidence
 from exrec_jax.grounding.claims import Usage
 from exrec_jax.grounding.restating import restatements
 from exrec_jax.grounding.slips import is_clumsy
-from exrec_jax.inference.evidence import find_evidence
 from exrec_jax.metrics.features import FeatureSet
 
 ELSEWHERE = [

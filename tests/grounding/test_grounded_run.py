@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 import exrec_jax
-from exrec_jax.data.corpus import Corpus, write_corpus
-from exrec_jax.data.sample import make_sample
-from exrec_jax.inference.evaluation import evaluate_run
+from exrec_jax.corpus.format import Corpus, write_corpus
+from exrec_jax.corpus.sample import make_sample
+from exrec_jax.jobs.evaluation import evaluate_run
 from exrec_jax.metrics.sentiment import polarity
 
 pytestmark = pytest.mark.xdist_group("grounded")

@@ -2,16 +2,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from exrec_jax.data.corpus import SCHEMA
-from exrec_jax.data.history import UNKNOWN, History
-from exrec_jax.data.sample import make_sample
-from exrec_jax.data.tokenizers import WordTokenizer
-from exrec_jax.grounding.choice import Draft, Judge
+from exrec_jax.batching.history import UNKNOWN, History
+from exrec_jax.batching.tokenizers import WordTokenizer
+from exrec_jax.corpus.format import SCHEMA
+from exrec_jax.corpus.sample import make_sample
+from exrec_jax.grounding.choice import Judge
 from exrec_jax.grounding.expectation import Expectation
 from exrec_jax.grounding.phrasing import Phrasing
 from exrec_jax.grounding.plans import Planner
-from exrec_jax.grounding.ratings import fit_factors
 from exrec_jax.grounding.steering import Steering
+from exrec_jax.models.factors import fit_factors
+from exrec_jax.text import Draft
 
 
 def history_of(rows, scale=None):
@@ -37,13 +38,13 @@ def test_ratings_recover_planted_biases_ranges_and_factors(seed):
     numbers = [history.users.number(f"u{u}") for u in users], [history.items.number(f"i{i}") for i in items]
     factors = fit_factors(history)
     # Biases alone could get no nearer than the factors' deviation, 0.7.
-    assert np.sqrt(np.mean((factors.rate(*numbers) - truth[~seen]) ** 2)) < 0.2
-    assert factors.rate([UNKNOWN], [UNKNOWN])[0] == pytest.approx(history.ratings.mean(), abs=0.1)
+    assert np.sqrt(np.mean((factors.predict_rating(*numbers) - truth[~seen]) ** 2)) < 0.2
+    assert factors.predict_rating([UNKNOWN], [UNKNOWN])[0] == pytest.approx(history.ratings.mean(), abs=0.1)
 
 
 def test_equal_ratings_give_that_rating():
     factors = fit_factors(history_of((f"u{n % 3}", f"i{n % 4}", 5.0, "x", "") for n in range(12)))
-    np.testing.assert_allclose(factors.rate([0, 1, 2], [1, 0, 2]), 5, atol=1e-3)
+    np.testing.assert_allclose(factors.predict_rating([0, 1, 2], [1, 0, 2]), 5, atol=1e-3)
 
 
 def test_plans_find_the_planted_tastes():

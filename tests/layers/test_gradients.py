@@ -15,10 +15,10 @@ def assert_alike(ours, plain, *shapes):
     random = np.random.default_rng(0)
     arguments = [random.normal(1, 1, shape).astype(np.float32) for shape in shapes]
 
-    def slopes(function):
+    def grads(function):
         return jax.jit(jax.value_and_grad(lambda given: jnp.sin(function(*given)).sum()))(arguments)
 
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), slopes(ours), slopes(plain))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), grads(ours), grads(plain))
 
 
 @pytest.mark.parametrize("outputs", [[3], [9], [3, 9]])

@@ -5,7 +5,7 @@ import optax
 import pytest
 from scipy.special import log_softmax
 
-from exrec_jax.data.tokenizers import PAD
+from exrec_jax.batching.tokenizers import PAD
 from exrec_jax.layers.output import bag_of_words_loss, summed_cross_entropy
 
 

@@ -4,7 +4,7 @@ import random
 
 import pyarrow as pa
 
-from exrec_jax.data.corpus import SCHEMA, Corpus
+from exrec_jax.corpus.format import SCHEMA, Corpus
 
 FEATURES = ("room", "staff", "location", "pool", "station", "breakfast")
 

@@ -8,9 +8,9 @@ from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
+from exrec_jax.evaluation.results import write_results
 from exrec_jax.metrics.background import Background
 from exrec_jax.metrics.floors import floor_answers, unigram_perplexity
-from exrec_jax.runs.results import write_results
 from tests.metrics.corpora import corpus_of, hotel_corpus
 from tests.reporting.made_runs import prediction_rows
 

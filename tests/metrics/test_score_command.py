@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from exrec_jax.data.corpus import write_corpus
+from exrec_jax.corpus.format import write_corpus
 from exrec_jax.metrics.prediction_files import read_predictions
 from exrec_jax.score import main
 from tests.metrics.corpora import hotel_corpus

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from textblob import TextBlob
 
-from exrec_jax.data.corpus import write_corpus
+from exrec_jax.corpus.format import write_corpus
 from exrec_jax.metrics import sentiment
 from exrec_jax.metrics.background import Background
 from exrec_jax.metrics.features import FeatureSet, diversity

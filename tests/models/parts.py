@@ -6,12 +6,12 @@ import jax
 import numpy as np
 
 from exrec_jax import sharding
+from exrec_jax.batching.batches import Budget
 from exrec_jax.config.loading import load_config
-from exrec_jax.data.batches import Budget
-from exrec_jax.inference.conditions import ConditionBuilder
+from exrec_jax.generation.conditions import ConditionBuilder
+from exrec_jax.jobs.training import training_feed
 from exrec_jax.models.network import Network
 from exrec_jax.runs.assets import Assets
-from exrec_jax.training.job import training_feed
 from exrec_jax.training.step import Stepper
 from tests import tiny
 
@@ -20,7 +20,7 @@ class Parts:
     def __init__(self, settings, changes=None):
         self.config = load_config(settings, changes)
         self.assets = Assets.fit(self.config, tiny.corpus())
-        self.network = Network(self.config.model, self.assets.facts, self.config.train.dtype)
+        self.network = Network(self.config.model, self.assets.dimensions, self.config.train.dtype)
         self.builder = ConditionBuilder(self.config, self.assets)
         table = tiny.corpus().splits["validation"]
         self.conditions = self.builder.of_split(table, self.config.model.keyword_columns)

@@ -9,8 +9,8 @@ import pytest
 from jax.sharding import AbstractMesh
 
 from exrec_jax import sharding
-from exrec_jax.data.batches import budget_for
-from exrec_jax.inference.writer import generate
+from exrec_jax.batching.batches import budget_for
+from exrec_jax.generation.generator import generate
 from exrec_jax.training.step import Stepper
 from tests import tiny
 from tests.models.parts import Parts

@@ -14,11 +14,11 @@ import pytest
 
 import exrec_jax
 from exrec_jax.__main__ import main
+from exrec_jax.batching.batches import NO_ROW, budget_for
 from exrec_jax.config.loading import load_config
-from exrec_jax.data.batches import NO_ROW, budget_for
-from exrec_jax.data.corpus import Corpus, write_corpus
+from exrec_jax.corpus.format import Corpus, write_corpus
 from exrec_jax.models.registry import registered
-from exrec_jax.training.progress import Keeper
+from exrec_jax.training.progress import Checkpointer
 from tests import run_files, tiny
 from tests.models.parts import Parts
 
@@ -52,7 +52,7 @@ def model(settings):
             loss = -jnp.take_along_axis(jax.nn.log_softmax(logits), word[:, None], 1)[:, 0]
             return (carry, jnp.maximum(word, 0)), jnp.where(word >= 0, loss, 0)
 
-        cached = jax.lax.scan(advance, (carry, jnp.full(len(target.words), network.facts.bos)), target.words.T)[1]
+        cached = jax.lax.scan(advance, (carry, jnp.full(len(target.words), network.dimensions.bos)), target.words.T)[1]
         terms = call("loss", condition, target, jax.random.key(0), False)
         return cached.sum(0), terms.get("inference_text", terms["text"]).total
 
@@ -115,7 +115,7 @@ def test_resuming_on_junk_test_rows_equals_not_stopping(settings, run, tmp_path,
     config, again = tiny.write_config(tmp_path / "tiny.py", settings), tmp_path / "run"
     corpus = junk_corpus(run_files.scores(run)["sees"], tmp_path / "junk")
     command = ["train", "--config", str(config), "--data", str(corpus), "--workdir", str(again)]
-    checkpoint, stop_at = Keeper.checkpoint, 8 * len(load_config(settings).model.stages()) - 4
+    checkpoint, stop_at = Checkpointer.checkpoint, 8 * len(load_config(settings).model.stages()) - 4
 
     def checkpoint_then_stop(keeper, state, progress):
         checkpoint(keeper, state, progress)
@@ -123,7 +123,7 @@ def test_resuming_on_junk_test_rows_equals_not_stopping(settings, run, tmp_path,
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Keeper, "checkpoint", checkpoint_then_stop)
+        patch.setattr(Checkpointer, "checkpoint", checkpoint_then_stop)
         assert main(command) == 130
     assert main(command) == 0
     assert run_files.manifest(again)["resumed_from_step"] == stop_at

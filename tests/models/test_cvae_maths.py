@@ -40,9 +40,9 @@ def test_spectral_norm_divides_by_the_largest_singular_value(seed, scale):
     np.testing.assert_allclose(matrix_after(0, variables), kernel / stale, atol=1e-3)
 
 
-def matrix_kl(q_mean, q_log_deviation, p_mean, p_log_deviation):
+def matrix_kl(q_mean, q_log_std, p_mean, p_log_std):
     """The textbook form for any two multivariate Gaussians."""
-    q, p = (np.diag(np.exp(2 * log_deviation.astype(float))) for log_deviation in (q_log_deviation, p_log_deviation))
+    q, p = (np.diag(np.exp(2 * log_std.astype(float))) for log_std in (q_log_std, p_log_std))
     gap, inverse = p_mean - q_mean, np.linalg.inv(p)
     return (np.trace(inverse @ q) + gap @ inverse @ gap - len(gap) + np.log(np.linalg.det(p) / np.linalg.det(q))) / 2
 

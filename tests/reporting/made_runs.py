@@ -5,7 +5,7 @@ import random
 
 from etils import epath
 
-from exrec_jax.runs.results import write_results
+from exrec_jax.evaluation.results import write_results
 from exrec_jax.text import cut
 from tests.metrics.corpora import hotel_corpus
 

@@ -54,7 +54,7 @@ def test_a_run_in_a_bucket_trains_resumes_evaluates_and_explains_like_one_on_dis
     code = f"""
         import sys
         from exrec_jax import train
-        from exrec_jax.data.corpus import write_corpus
+        from exrec_jax.corpus.format import write_corpus
         from tests import tiny
 
         write_corpus(tiny.corpus(), "{ROOT}/corpus")

@@ -4,7 +4,7 @@ import contextlib
 import threading
 
 from exrec_jax.errors import InputError
-from exrec_jax.inference.requests import Explanation, Recommendation
+from exrec_jax.explaining.answers import Explanation, Recommendation
 from exrec_jax.serving import server
 from exrec_jax.serving.app import make_app
 from exrec_jax.serving.messages import Info

@@ -1,8 +1,8 @@
 import asyncio
 
+from exrec_jax.batching.requests import Request
 from exrec_jax.errors import InputError
-from exrec_jax.inference.requests import Request
-from exrec_jax.inference.writer import BATCH_SIZES
+from exrec_jax.generation.generator import BATCH_SIZES
 from exrec_jax.serving.batching import MAX_BATCH, Batcher
 from tests.serving.fakes import FakeExplainer
 

@@ -6,7 +6,7 @@ import json
 import httpx
 import pytest
 
-from exrec_jax.inference.requests import Explanation
+from exrec_jax.explaining.answers import Explanation
 from exrec_jax.serving import batching, reading
 from tests.serving.fakes import FakeExplainer, fake_app, serving
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from exrec_jax.__main__ import main
-from exrec_jax.data.corpus import Corpus, write_corpus
+from exrec_jax.corpus.format import Corpus, write_corpus
 from tests import run_files, tiny
 
 pytestmark = pytest.mark.xdist_group("nrt")

@@ -8,7 +8,7 @@ import exrec_jax
 from exrec_jax import sharding
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.trained import open_trained
-from exrec_jax.training.progress import Keeper
+from exrec_jax.training.progress import Checkpointer
 from tests import run_files, tiny
 
 pytestmark = pytest.mark.xdist_group("nete")
@@ -28,7 +28,7 @@ def test_each_stage_has_its_own_steps_and_is_validated_where_it_stops(tiny_runs)
 def test_stopping_between_stages_changes_nothing_and_the_second_keeps_the_firsts_best(
     tiny_runs, tiny_corpus, run, monkeypatch
 ):
-    checkpoint = Keeper.checkpoint
+    checkpoint = Checkpointer.checkpoint
 
     def stop_in_second_stage(keeper, state, progress):
         if progress.stage == 1:
@@ -36,7 +36,7 @@ def test_stopping_between_stages_changes_nothing_and_the_second_keeps_the_firsts
         checkpoint(keeper, state, progress)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Keeper, "checkpoint", stop_in_second_stage)
+        patch.setattr(Checkpointer, "checkpoint", stop_in_second_stage)
         exrec_jax.train_model(tiny.settings("nete"), data=tiny_corpus, workdir=run)
     first = best_weights(run)
     exrec_jax.train_model(tiny.settings("nete"), data=tiny_corpus, workdir=run)

@@ -11,10 +11,10 @@ from jaxtyping import Array, Float
 
 class Gaussian(NamedTuple):
     mean: Float[Array, "B Z"]
-    log_deviation: Float[Array, "B Z"]
+    log_std: Float[Array, "B Z"]
 
     def at(self, noise: Float[Array, "B Z"]) -> Float[Array, "B Z"]:
-        return self.mean + jnp.exp(self.log_deviation) * noise
+        return self.mean + jnp.exp(self.log_std) * noise
 
 
 def _unit(x: Array) -> Array:
@@ -66,9 +66,9 @@ class LatentEncoder(nn.Module):
         for width in self.plain_widths:
             hidden = TransformationBlock(width)(hidden)
         for width in self.latent_widths:
-            mean, log_deviation, hidden = jnp.split(TransformationBlock(3 * width)(hidden), 3, -1)
+            mean, log_std, hidden = jnp.split(TransformationBlock(3 * width)(hidden), 3, -1)
             # Spectral norm keeps the means within about a unit, so noise of deviation 1 would drown them at the start.
-            groups.append(Gaussian(mean, log_deviation - 2))
+            groups.append(Gaussian(mean, log_std - 2))
         return hidden, groups
 
 

@@ -11,14 +11,14 @@ _TEMPERATURE = 0.1
 
 def gaussian_kl(q: Gaussian, p: Gaussian) -> Float[Array, " B"]:
     """KL(q || p) between diagonal Gaussians (Eq. 12)."""
-    log_ratio = q.log_deviation - p.log_deviation
-    distance = (q.mean - p.mean) * jnp.exp(-p.log_deviation)
+    log_ratio = q.log_std - p.log_std
+    distance = (q.mean - p.mean) * jnp.exp(-p.log_std)
     return (0.5 * (jnp.exp(2 * log_ratio) + distance**2 - 1) - log_ratio).sum(-1)
 
 
 def statistic_kl(statistic: Float[Array, " Z"], q: Gaussian, p: Gaussian) -> Float[Array, " B"]:
     """The term of Eqs. 9 to 11: the same KL, with the running statistic in place of the row's posterior mean."""
-    return gaussian_kl(Gaussian(jnp.broadcast_to(statistic, q.mean.shape), q.log_deviation), p)
+    return gaussian_kl(Gaussian(jnp.broadcast_to(statistic, q.mean.shape), q.log_std), p)
 
 
 def categorical_kl(q_logits: Float[Array, "B V"], p_logits: Float[Array, "B V"]) -> Float[Array, " B"]:
@@ -28,7 +28,7 @@ def categorical_kl(q_logits: Float[Array, "B V"], p_logits: Float[Array, "B V"])
 
 def total_correlation(z: Float[Array, "B Z"], q: Gaussian, real: Bool[Array, " B"]) -> Float[Array, " B"]:
     """log q(z) - sum_d log q(z_d) (Chen et al., 2018), with the batch's mixture of posteriors standing for q."""
-    log_density = -0.5 * ((z[:, None] - q.mean) * jnp.exp(-q.log_deviation)) ** 2 - q.log_deviation
+    log_density = -0.5 * ((z[:, None] - q.mean) * jnp.exp(-q.log_std)) ** 2 - q.log_std
     log_share = jnp.where(real, -jnp.log(jnp.maximum(real.sum(), 1)), -1e30)
     joint = jax.nn.logsumexp(log_density.sum(-1) + log_share, 1)
     return joint - jax.nn.logsumexp(log_density + log_share[:, None], 1).sum(-1)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
-from exrec_jax.data.batches import Condition, Target
+from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.dropout import Dropout, dropout_seed
 from exrec_jax.layers.gpt2 import GPT2, gpt2_architecture
 from exrec_jax.layers.output import bag_of_words_loss
@@ -20,12 +20,12 @@ from exrec_jax.models.cvae import losses
 from exrec_jax.models.cvae.blocks import Gaussian, LatentEncoder, Reconstruction
 from exrec_jax.models.interface import (
     Count,
-    Facts,
+    Dimensions,
+    IdTable,
     Model,
     ModelConfig,
     Share,
     Stage,
-    Table,
     Terms,
     Weight,
     per_row,
@@ -74,11 +74,11 @@ class CvaeConfig(ModelConfig):
     def pretrained_gpt2(self) -> str | None:
         return self.pretrained
 
-    def build(self, facts: Facts, dtype: str) -> Model:
-        return Cvae(self, facts, dtype)
+    def build(self, dimensions: Dimensions, dtype: str) -> Model:
+        return Cvae(self, dimensions, dtype)
 
-    def tables(self, facts: Facts) -> dict[str, Table]:
-        return {"user": Table("user", self.width, 0.02), "item": Table("item", self.width, 0.02)}
+    def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
+        return {"user": IdTable("user", self.width, 0.02), "item": IdTable("item", self.width, 0.02)}
 
     def rate_share(self, path: str) -> float:
         return self.block_rate_share if path.startswith(("prior/", "recognition/", "reconstruction/")) else 1.0
@@ -96,13 +96,13 @@ class CvaeConfig(ModelConfig):
 
 class Cvae(PrefixedGPT2):
     def setup(self) -> None:
-        config, facts = self.config, self.facts
+        config, dimensions = self.config, self.dimensions
         sizes = (config.width, config.heads, config.feed_forward, config.dropout)
-        if facts.pretrained:
-            self.decoder = facts.pretrained.module(config.dropout, self.dtype)
+        if dimensions.pretrained:
+            self.decoder = dimensions.pretrained.module(config.dropout, self.dtype)
         else:
-            positions = 2 + facts.keyword_tokens + facts.max_tokens
-            self.decoder = GPT2(gpt2_architecture(config.layers, *sizes, self.dtype), facts.vocabulary, positions)
+            positions = 2 + dimensions.keyword_tokens + dimensions.max_tokens
+            self.decoder = GPT2(gpt2_architecture(config.layers, *sizes, self.dtype), dimensions.vocabulary, positions)
         self.text_input = nn.Dense(config.width)
         self.text_encoder = Transformer(Architecture(config.encoder_layers, *sizes, "gelu", dtype=self.dtype))
         stacks = (config.plain_widths, config.latent_widths)
@@ -125,19 +125,19 @@ class Cvae(PrefixedGPT2):
     def pair(self, condition: Condition) -> Float[Array, "B D"]:
         return jnp.concatenate([condition.vectors["user"], condition.vectors["item"]], -1) * self.config.width**0.5
 
-    def rate(self, condition: Condition) -> Float[Array, " B"]:
+    def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         return self.around_mean(self.rating_head(self.pair(condition)))
 
     def inputs(self, condition: Condition, rating: Float[Array, " B"]) -> Float[Array, "B D"]:
         """y = [user, item, rating]."""
         return jnp.concatenate([self.pair(condition), self.rating_embedding(self.on_unit_scale(rating))], -1)
 
-    def believe(self, y: Float[Array, "B D"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
+    def prior_of(self, y: Float[Array, "B D"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
         """Returns the condition signal and p(z | y)."""
         signal, groups = self.prior(y)
         return signal + self.to_signal(y) if self.config.shortcuts else signal, groups
 
-    def recognise(self, y: Array, condition: Condition, target: Target, seed: Array | None) -> tuple[Array, list]:
+    def posterior_of(self, y: Array, condition: Condition, target: Target, seed: Array | None) -> tuple[Array, list]:
         """q(z | x, y), from the first output of a Transformer that reads the text in both directions."""
         tokens, budget = self.shifted(target), condition.budget
         layout = Layout.of(tokens >= 0, budget.groups, budget.words, seed)
@@ -148,7 +148,7 @@ class Cvae(PrefixedGPT2):
 
     def prior_prompt(self, condition: Condition, sample: bool) -> Float[Array, "B P D"]:
         """The decoder's prompt at inference, through the prior alone."""
-        signal, groups = self.believe(self.inputs(condition, self.asked_or(condition, self.rate(condition))))
+        signal, groups = self.prior_of(self.inputs(condition, self.asked_or(condition, self.predict_rating(condition))))
         z = _joined(groups).mean
         if sample:
             noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), z.shape[1:]))(condition.seed)
@@ -159,10 +159,10 @@ class Cvae(PrefixedGPT2):
         token = self.reconstruction(signal, self.grouped(z))[:, None]
         if self.config.shortcuts:
             token += self.to_token(signal)[:, None]
-        if not self.facts.pretrained:
+        if not self.dimensions.pretrained:
             return token
         # A pretrained GPT-2 parks idle attention on its first place and takes nothing from what stands there.
-        return jnp.concatenate([self.decoder.words.embed(jnp.full((len(z), 1), self.facts.bos)), token], 1)
+        return jnp.concatenate([self.decoder.words.embed(jnp.full((len(z), 1), self.dimensions.bos)), token], 1)
 
     def grouped(self, z: Float[Array, "B Z"]) -> list[Array]:
         widths = self.config.latent_widths
@@ -174,18 +174,18 @@ class Cvae(PrefixedGPT2):
     def latents(self, condition: Condition, target: Target) -> tuple[Array, Array, list[Array]]:
         """Returns the condition signal, the recognition state and each group's posterior mean, for `analyze`."""
         y = self.inputs(condition, target.rating)
-        state, groups = self.recognise(y, condition, target, None)
-        return self.believe(y)[0], state, [group.mean for group in groups]
+        state, groups = self.posterior_of(y, condition, target, None)
+        return self.prior_of(y)[0], state, [group.mean for group in groups]
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         seed, y = dropout_seed(key, train), self.inputs(condition, target.rating)
-        signal, priors = self.believe(self.dropout[0](y, seed))
-        state, posteriors = self.recognise(self.dropout[0](y, seed), condition, target, seed)
+        signal, priors = self.prior_of(self.dropout[0](y, seed))
+        state, posteriors = self.posterior_of(self.dropout[0](y, seed), condition, target, seed)
         q = _joined(posteriors)
         z = q.at(jax.random.normal(jax.random.fold_in(key, 1), q.mean.shape))
         terms = {
             "text": self.text_term(self.prompt(signal, z), condition, target, seed),
-            "rating": self.rating_term(self.rate(condition), target),
+            "rating": self.rating_term(self.predict_rating(condition), target),
             **self.divergences(posteriors, priors, z, target),
             **self.regularisers(y, signal, state, target, seed),
         }
@@ -218,7 +218,7 @@ class Cvae(PrefixedGPT2):
         if kind == "none":
             return {}
         if kind != "css":
-            other = self.believe(self.dropout[1](y, seed))[0] if kind == "simcse" else state
+            other = self.prior_of(self.dropout[1](y, seed))[0] if kind == "simcse" else state
             return {kind: per_row(losses.contrastive(signal, other, target.weight > 0), target)}
         words, from_prior, from_text = self.unordered(target), self.bag[0](signal), self.bag[1](state)
         return {

@@ -1,0 +1,1 @@
+"""The stored corpus, and the synthetic ones."""

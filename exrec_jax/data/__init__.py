@@ -1,1 +1,0 @@
-"""Reviews, corpora, tokenizers and batches. Nothing here imports JAX."""

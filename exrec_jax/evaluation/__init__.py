@@ -1,0 +1,1 @@
+"""Scores a held-out split."""

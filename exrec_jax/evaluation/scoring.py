@@ -1,0 +1,97 @@
+"""Generates for a held-out split and scores the result."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from exrec_jax import sharding
+from exrec_jax.config import loading
+from exrec_jax.config.schema import Config
+from exrec_jax.corpus.format import Corpus
+from exrec_jax.evaluation.losses import LossMeter
+from exrec_jax.evaluation.results import WORDS, write_results
+from exrec_jax.explaining.answering import Answerer
+from exrec_jax.generation.conditions import ConditionBuilder, requests_from
+from exrec_jax.pretrained.sentence_bert import load_embedder
+from exrec_jax.runs.trained import Trained
+from exrec_jax.text import cut
+
+# The keys that may change without training again.
+SCORING_KEYS = ("decode.", "eval.", "grounding.", "sharding.", "persona.query", "model.sample_prior")
+_log = logging.getLogger(__name__)
+
+
+def scoring_settings(config: Config, step: int) -> dict[str, Any]:
+    keys = loading.keys_of(config)
+    settings = {key: value for key, value in keys.items() if key.startswith(SCORING_KEYS) and "sharding" not in key}
+    return {**settings, "eval.extras": list(config.eval.extras), "best_step": step}
+
+
+def warn_of_leaks(config: Config) -> None:
+    if config.oracle:
+        _log.warning(
+            "Warning: persona.query='oracle' picks each row's history by the row's own sentence. The scores can be "
+            "set beside the paper's, but no deployed model could reach them, and this run cannot be served."
+        )
+
+
+def _vocabulary(trained: Trained) -> str:
+    config, size = trained.config, trained.config.data.vocabulary_size
+    if config.model.pretrained_gpt2:
+        return "GPT-2's byte pairs"
+    return WORDS if trained.assets.tokenizer.size < size else f"the {size:,} commonest words"
+
+
+def score_split(
+    trained: Trained,
+    builder: ConditionBuilder,
+    corpus: Corpus,
+    split: str,
+    folder: epath.Path,
+    meter: LossMeter | None = None,
+) -> dict[str, Any]:
+    """Every host takes part in generating. The lead writes `folder` and returns scores.json; the others return {}."""
+    config, table = trained.config, corpus.splits[split]
+    requests = list(requests_from(table, config.given_keywords, config.eval.rating == "given"))
+    answers = Answerer(trained, builder, bulk=True).answer(requests, table["text"] if config.oracle else None)
+    meter = meter or LossMeter(trained.network, trained.mesh, config.eval.batch_size)
+    targets = builder.targets(table)
+    loss = meter(trained.weights, builder.of_split(table, config.given_keywords), targets)["inference_text"]
+    if not sharding.is_lead():
+        return {}
+    rows = [
+        {
+            "user": row["user"],
+            "item": row["item"],
+            "reference": cut(row["text"], config.data.max_words),
+            "explanation": explanation.text,
+            "rating": row["rating"] if math.isfinite(row["rating"]) else None,
+            "predicted_rating": predicted,
+            "feature": row["feature"],
+            "evidence": explanation.evidence,
+            "quote": explanation.quote,
+            "cold_start": explanation.cold_start,
+        }
+        for row, (explanation, predicted) in zip(table.to_pylist(), answers, strict=True)
+    ]
+    model_scores = {"text_ppl": float(np.exp(loss))}
+    if config.model.pretrained_gpt2:
+        words = sum(len(row["reference"].split()) + 1 for row in rows)
+        model_scores["word_ppl"] = float(np.exp(loss * targets.lengths().sum() / words))
+    return write_results(
+        folder,
+        rows,
+        corpus,
+        split,
+        sees=config.sees,
+        protocol=config.eval.protocol,
+        max_words=config.data.max_words,
+        model_scores=model_scores,
+        extras=config.eval.extras,
+        embed=lambda texts: load_embedder()(texts),
+        settings=scoring_settings(config, trained.step),
+        vocabulary=_vocabulary(trained),
+    )

@@ -1,0 +1,1 @@
+"""The Explainer: a request in, an answer out."""

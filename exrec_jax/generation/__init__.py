@@ -1,0 +1,1 @@
+"""Text and ratings from any trained network."""

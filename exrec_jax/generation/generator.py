@@ -1,0 +1,132 @@
+"""Runs a model and a sampler over conditions, in compiled batches of a few fixed sizes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from exrec_jax import sharding
+from exrec_jax.batching.batches import Budget, Condition, Conditions, budget_for, in_order
+from exrec_jax.batching.history import UNKNOWN
+from exrec_jax.batching.tokenizers import PAD
+from exrec_jax.config.schema import DecodeConfig
+from exrec_jax.decoding import search
+from exrec_jax.decoding.guidance import guided
+from exrec_jax.decoding.reverse_chain import reverse_chain
+from exrec_jax.models.network import Network, Weights
+from exrec_jax.runs.trained import Trained
+from exrec_jax.text import Draft, cut
+
+# A request is padded to the next of these sizes, so that a server compiles each once, when it warms up.
+BATCH_SIZES = (1, 8, 32)
+
+
+def _for_anyone(condition: Condition) -> Condition:
+    """Keeps only the keywords."""
+    unknown, history = jnp.full_like(condition.user, UNKNOWN), jnp.full_like(condition.history[..., :1], PAD)
+    unrated, budget = jnp.zeros_like(condition.has_rating), Budget(condition.budget.groups)
+    return condition._replace(user=unknown, item=unknown, has_rating=unrated, history=history, budget=budget)
+
+
+def generate(
+    network: Network,
+    decode: DecodeConfig,
+    never: tuple[int, ...],
+    weights: Weights,
+    condition: Condition,
+    bonus: jax.Array | None = None,
+) -> tuple[search.Candidates, jax.Array | None]:
+    """Returns candidates for each row and, if the model predicts them, ratings."""
+    call, condition = network.bind(weights, condition)
+    dimensions, rows = network.dimensions, len(condition.user)
+    rules = search.Rules(dimensions.bos, dimensions.eos, dimensions.max_tokens, never, decode.block_repeats, bonus)
+    memory, carry = call("start", condition)
+    step: search.Step = functools.partial(call, "step")
+    keys = jax.vmap(jax.random.key)(condition.seed)
+    if decode.guidance and decode.sampler != "diffusion":
+        anyone = network.bind(weights, _for_anyone(condition))[1]
+        memory, carry = zip((memory, carry), call("start", anyone), strict=True)
+        step = guided(step, decode.guidance)
+    if decode.sampler == "greedy":
+        candidates = search.greedy(step, memory, carry, rows, rules)
+    elif decode.sampler == "beam":
+        candidates = search.beam(step, memory, carry, rows, rules, decode.beam_size)
+    elif decode.sampler == "sample":
+        candidates = search.sample(step, memory, carry, keys, rules, decode.samples, decode.temperature, decode.top_k)
+    else:
+        candidates = reverse_chain(
+            functools.partial(call, "denoise", memory),
+            call("word_vectors"),
+            call("signal"),
+            keys,
+            rules,
+            steps=decode.diffusion_steps,
+            eta={"ddpm": 1.0, "ddim": 0.0}.get(decode.diffusion_update),
+            nearest=decode.diffusion_estimate == "nearest",
+            temperature=decode.diffusion_temperature,
+        )
+    if candidates.scores.shape[1] == 1:
+        # Scores only rank a row's candidates. Without them, the compiler drops a softmax for each word.
+        candidates = candidates._replace(scores=jnp.zeros_like(candidates.scores))
+    return candidates, call("predict_rating", condition) if network.config.predicts_rating else None
+
+
+def _predict_rating(network: Network, weights: Weights, condition: Condition) -> jax.Array:
+    call, condition = network.bind(weights, condition)
+    return call("predict_rating", condition)
+
+
+@functools.lru_cache(maxsize=16)
+def _compiled(function: Callable[..., Any], mesh: Any, *fixed: Any) -> Any:
+    """Shared between generators of one architecture, since tracing takes seconds."""
+    return jax.jit(functools.partial(function, *fixed), out_shardings=sharding.replicated(mesh))
+
+
+class Generator:
+    """With `bulk`, batches have the config's evaluation size and skip padding, which suits a whole split."""
+
+    def __init__(self, trained: Trained, bulk: bool) -> None:
+        self._trained, self._bulk = trained, bulk
+        never = trained.assets.tokenizer.never_generated
+        self._generate = _compiled(generate, trained.mesh, trained.network, trained.config.decode, never)
+        self._predict_rating = _compiled(_predict_rating, trained.mesh, trained.network)
+
+    def _map(self, function: Callable[..., Any], conditions: Conditions, *extras: np.ndarray) -> Any:
+        mesh, count = self._trained.mesh, len(conditions)
+        if self._bulk:
+            batches = in_order(count, -(-self._trained.config.eval.batch_size // mesh.size) * mesh.size)
+            # A steered split comes in many calls, and a budget for each would compile each.
+            budget = Budget(mesh.size) if extras else budget_for(batches, mesh.size, conditions, None)
+        else:
+            batches, budget = in_order(count, next((n for n in BATCH_SIZES if n >= count), BATCH_SIZES[-1])), Budget()
+        outputs = []
+        for rows in tqdm(
+            batches, desc="writing", delay=2, leave=False, disable=None if self._bulk and not extras else True
+        ):
+            own = sharding.own_rows(rows, mesh)
+            batch = sharding.put_batch((conditions.take(own, budget), *(extra[own] for extra in extras)), mesh)
+            outputs.append(jax.device_get(function(self._trained.weights, *batch)))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
+
+    def generate(
+        self, conditions: Conditions, bonus: np.ndarray | None = None
+    ) -> tuple[list[list[Draft]], np.ndarray | None]:
+        (tokens, scores), ratings = self._map(self._generate, conditions, *(() if bonus is None else (bonus,)))
+        tokenizer, limit = self._trained.assets.tokenizer, self._trained.config.data.max_words
+
+        def draft(candidate: list[int], score: float) -> Draft:
+            text = tokenizer.decode(candidate)
+            return Draft(cut(text, limit), score, tokenizer.eos in candidate and len(text.split()) <= limit)
+
+        drafts = [list(map(draft, row.tolist(), values.tolist())) for row, values in zip(tokens, scores, strict=True)]
+        return drafts, None if ratings is None else self._in_range(ratings)
+
+    def predict_rating(self, conditions: Conditions) -> np.ndarray:
+        return self._in_range(self._map(self._predict_rating, conditions))
+
+    def _in_range(self, ratings: np.ndarray) -> np.ndarray:
+        return ratings.astype(np.float64).clip(*self._trained.assets.history.rating_range)

@@ -1,0 +1,1 @@
+"""Sentences, parts of speech, aspects and sentiment, with no pretrained network."""

@@ -1,0 +1,1 @@
+"""Reviews to a corpus: cleaning, selection and splits."""

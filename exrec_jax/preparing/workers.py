@@ -1,0 +1,118 @@
+"""Runs the extractor over a stream of reviews on every core."""
+
+import collections
+import hashlib
+import itertools
+import os
+import re
+import signal
+import threading
+import time
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from exrec_jax.language.extraction import Clause, extract
+
+_BATCH_ROWS = 500
+_BATCH_CHARACTERS = 1_000_000
+# Workers take about as long to start as the extractor takes over this many batches.
+_BATCHES_WITHOUT_WORKERS = 8
+# Two people may well write the same short review, but hardly the same long one.
+_WORDS_IN_A_COPY = 20
+
+
+class Task(NamedTuple):
+    """A review, the clauses that its source gave if any, and whether its text must stay as it is."""
+
+    text: str
+    given: list[Clause] | None
+    keep_text: bool
+
+
+class Extracted(NamedTuple):
+    """For each review, its number of clauses and its fingerprint (0 if it is short); then all the clauses."""
+
+    counts: list[int]
+    fingerprints: list[int]
+    clauses: list[tuple[str, str, str, int]]
+
+
+def extract_all(tasks: Iterable[Task], whole_sentences: bool) -> Generator[Extracted]:
+    """Yields results in order, with only a few batches in flight."""
+    # loky starts fresh interpreters that do not import __main__. A fork is unsafe once JAX has started its threads,
+    # and multiprocessing's spawn would run an unguarded script again.
+    import loky
+
+    cores = loky.cpu_count()
+    pool = None
+    pending: collections.deque[Future[Extracted]] = collections.deque()
+    try:
+        for number, batch in enumerate(_batches(tasks)):
+            needs_work = any(task.given is None for task in batch)
+            if pool is None and cores > 1 and needs_work and number >= _BATCHES_WITHOUT_WORKERS:
+                pool = loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),))
+            if pool is None:
+                yield _extract_batch(batch, whole_sentences)
+                continue
+            pending.append(pool.submit(_extract_batch, batch, whole_sentences))
+            if len(pending) > 3 * cores:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        if pool is not None:
+            for future in pending:
+                future.cancel()
+            pool.shutdown()
+
+
+def _follow(parent: int) -> None:
+    """Leaves Ctrl-C to the parent, and ends the worker if the parent is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _batches(tasks: Iterable[Task]) -> Generator[list[Task]]:
+    batch: list[Task] = []
+    size = 0
+    for task in tasks:
+        batch.append(task)
+        size += len(task.text)
+        if len(batch) == _BATCH_ROWS or size > _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _extract_batch(batch: list[Task], whole_sentences: bool) -> Extracted:
+    found = [_clauses(task, whole_sentences) for task in batch]
+    clauses = [(*clause,) for clause in itertools.chain.from_iterable(found)]
+    return Extracted(list(map(len, found)), [_fingerprint(task.text) for task in batch], clauses)
+
+
+def _clauses(task: Task, whole_sentences: bool) -> list[Clause]:
+    if task.given is not None:
+        return task.given
+    found = extract(task.text, whole_sentences)
+    if task.keep_text:
+        return [found[0]._replace(text=task.text) if found else Clause(task.text)]
+    return found
+
+
+def _fingerprint(text: str) -> int:
+    """A hash that ignores case, spacing and punctuation."""
+    spelt = re.findall(r"\w+", text.lower())
+    # Chinese, Japanese and Thai have no spaces, and take about two characters for a word.
+    unspaced = 0 if text.isascii() else len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", text))
+    if len(spelt) + unspaced // 2 < _WORDS_IN_A_COPY:
+        return 0
+    return int.from_bytes(hashlib.blake2b("".join(spelt).encode(), digest_size=8).digest(), signed=True)

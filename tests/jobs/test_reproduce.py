@@ -1,0 +1,96 @@
+import re
+import sys
+
+import pytest
+from etils import epath
+
+from exrec_jax.jobs import sweep_runner
+from exrec_jax.jobs.sweep import parse_entries, plan_jobs
+from exrec_jax.reporting.published import PUBLICATIONS
+from exrec_jax.reproduce import main
+from tests.reporting.made_runs import make_run
+
+# Exits with the status that train.max_steps gives, or notes that it ran.
+STAND_IN = """
+import pathlib, sys
+for status in (1, 2):
+    if f"train.max_steps={status}" in sys.argv:
+        print("the trainer's own message", file=sys.stderr)
+        sys.exit(status)
+print("the trainer's own scores")
+pathlib.Path(sys.argv[sys.argv.index("--workdir") + 1] + ".started").touch()
+"""
+
+
+@pytest.fixture(autouse=True)
+def stand_in_trainer(monkeypatch):
+    monkeypatch.setattr(sweep_runner, "TRAIN_COMMAND", (sys.executable, "-c", STAND_IN))
+
+
+def test_a_config_can_have_its_own_name_settings_and_seeds():
+    entries = parse_entries(["configs/small_nrt.py", "small_peter", "name=A+", "model.keywords=feature", "seeds=7"])
+    jobs = plan_jobs(entries, epath.Path("out"), data="d", seeds=[0, 1], splits=[3], settings=["train.max_steps=9"])
+    assert [job.workdir.name for job in jobs] == ["small_nrt-seed0-split3", "A+-seed7-split3", "small_nrt-seed1-split3"]
+    assert " ".join(jobs[1].arguments) == (
+        "--config small_peter --data d --workdir out/A+-seed7-split3 "
+        "--set train.max_steps=9 --set model.keywords=feature --set seed=7 --set data.split_index=3"
+    )
+
+
+def test_a_sweep_ends_in_its_table_with_the_published_figures(tmp_path, capfd):
+    for split in (1, 2):
+        make_run(tmp_path / f"tripadvisor_peter-seed0-split{split}", split_index=split)
+    assert main(["--config", "tripadvisor_peter", "--splits", "1", "2", "--jobs", "2", "--out", str(tmp_path)]) == 0
+    out = capfd.readouterr().out
+    assert out.startswith("| run") and len(list(tmp_path.glob("*.started"))) == 2
+    assert re.search(r"\| tripadvisor_peter +\| nothing +\| +2 \|", out) and "2 splits" in out
+    assert re.search(r"\| Diffusion-EXR +\| reference +\| Diffusion-EXR paper, Table 2 .* 25\.42 ", out)
+    assert "another scorer" in out and "Yelp" not in out
+
+
+def test_one_failed_run_does_not_stop_the_others(tmp_path, capsys):
+    assert main(["--config", "small_nrt", "train.max_steps=1", "small_peter", "--out", str(tmp_path)]) == 1
+    out, err = capsys.readouterr()
+    assert "1 of 2 runs failed" in err and "small_nrt-seed0" in err and not out
+    assert (tmp_path / "small_peter-seed0.started").exists()
+
+
+def test_bad_input_stops_the_sweep_with_the_trainers_message(tmp_path, capsys):
+    flags = ["--config", "small_nrt", "train.max_steps=2", "--seeds", *"01234", "--jobs", "2"]
+    assert main([*flags, "--out", str(tmp_path)]) == 2
+    err = capsys.readouterr().err
+    assert "the trainer's own message" in err and "[5/5]" not in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("a a", "Two rows are called a"),
+        ("k=v a", "before any config"),
+        ("a seeds=x", "whole numbers"),
+        ("a name=../b", "without slashes"),
+        ("a --set seed=3", "Use --seeds"),
+        ("tripadvisor_cvae yelp_cvae", "differ in data.path"),
+        ("small_nrt small_peter eval.protocol=standard", "differ in eval.protocol"),
+        ("small_nrt small_peter train.max_step=3", "Did you mean 'train.max_steps'"),
+        ("small_nrt --against b", "No row is called 'b'"),
+        ("small_nrt --metrics blue", "Unknown metric"),
+        ("a --jobs 0", "1 or more"),
+    ],
+)
+def test_slips_are_caught_before_any_training(tmp_path, capsys, arguments, message):
+    assert main(["--out", str(tmp_path), "--config", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_published_figures_are_rows_of_the_papers_tables(shared_data):
+    for publication in PUBLICATIONS:
+        paper = {"Diffusion-EXR": "diffusion-exr", "Disentangled": "disentangled-cvae"}.get(
+            publication.source.split()[0]
+        )
+        for _, _, figures in publication.systems:
+            assert len(figures.split()) == len(publication.metrics.split())
+            if paper:
+                text = (shared_data.parent / "papers" / f"{paper}.txt").read_text(encoding="utf-8")
+                assert figures in " ".join(re.sub(r"</?b>|\$|\(.*?\)", " ", text).split())
