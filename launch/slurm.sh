@@ -48,7 +48,8 @@ done
 case $action in
   setup)
     (($# == 0)) || refuse "Only run takes flags after '--'."
-    need_number --cuda "$cuda" 12
+    # pip only warns of an extra that JAX lacks, and installs it for the CPU.
+    [[ $cuda == 1[23] ]] || refuse "--cuda must be 12 or 13, not '$cuda'."
     $dry_run || "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
       refuse "$python is not Python 3.11 or newer. Load a module that has one, or name one with --python."
     act "$python" -m venv "$venv"

@@ -5,15 +5,16 @@ set -euo pipefail
 restarts=$1
 shift
 
-# The warning of the time limit reaches only the tasks. SIGTERM here too means scancel or preemption, after which Slurm
-# decides whether the job runs again; the trap keeps the job alive while the tasks save.
-ended_by_slurm=false
-trap 'ended_by_slurm=true' TERM
+# scancel sends SIGTERM here too, and the job must stay alive while its tasks save.
+trap : TERM
 
+# srun inherits neither the job's CPUs for each task nor, after --export=NONE, its environment. Where the cluster sets
+# KillOnBadExit, the first task to save and exit would end the others.
 status=0
-srun "--cpus-per-task=${SLURM_CPUS_PER_TASK:-1}" --wait=120 "$@" || status=$?
+srun "--cpus-per-task=${SLURM_CPUS_PER_TASK:-1}" --export=ALL --kill-on-bad-exit=0 --wait=120 "$@" || status=$?
 
-if ((status == 143)) && ! $ended_by_slurm; then
+# Requeueing would revive a cancelled job. Its tasks can end before SIGTERM comes here, so only Slurm can tell.
+if ((status == 143)) && [[ $(squeue --noheader "--jobs=$SLURM_JOB_ID" --format=%T) == RUNNING ]]; then
   if ((${SLURM_RESTART_COUNT:-0} < restarts)); then
     scontrol requeue "$SLURM_JOB_ID"
   else

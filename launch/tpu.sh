@@ -29,6 +29,9 @@ END
 }
 
 poll_seconds=30
+# Exit statuses: tpu_worker.sh's after `stop`, and ssh's when it cannot keep a connection.
+stopped=99 disconnected=255
+scratch='' own_agent=false
 zone='' project='' type='' runtime='' spot=false restarts=20 words=()
 while (($#)); do
   case $1 in
@@ -45,6 +48,12 @@ done
 action=${words[0]:-} name=${words[1]:-}
 place=("--zone=$zone" ${project:+"--project=$project"})
 
+clean_up() {
+  [[ -z $scratch ]] || rm -rf "$scratch"
+  if $own_agent; then ssh-agent -k >/dev/null; fi
+}
+trap clean_up EXIT
+
 choose_runtime() {
   case $type in
     '') refuse "Give --type, such as v5litepod-16, so that the slice can be made." ;;
@@ -54,15 +63,15 @@ choose_runtime() {
   [[ -n $runtime ]] || refuse "No runtime is known for $type. Give --runtime; 'gcloud compute tpus tpu-vm versions list' has them."
 }
 
-state() {
-  gcloud compute tpus queued-resources describe "$name" "${place[@]}" '--format=value(state.state)'
+describe() {
+  gcloud compute tpus queued-resources describe "$name" "${place[@]}" "--format=value($1)"
 }
 
 # Waits while the slice is on its way in or out, and prints the state that it comes to.
 settled_state() {
   local now before='' misses=0
   while true; do
-    if now=$(state); then misses=0; else now=UNKNOWN misses=$((misses + 1)); fi
+    if now=$(describe state.state); then misses=0; else now=UNKNOWN misses=$((misses + 1)); fi
     if [[ $now =~ ^(ACTIVE|SUSPENDED|FAILED)$ ]] || ((misses == 5)); then break; fi
     [[ $now == "$before" ]] || say "$name is $now."
     before=$now
@@ -86,8 +95,24 @@ delete() {
   act gcloud compute tpus queued-resources delete "$name" "${place[@]}" --force --quiet
 }
 
+# gcloud reaches the workers all at once, so it cannot ask for a passphrase, and its scp refuses an agent that lacks the
+# key. An agent of this script's own leaves the user's as it was.
+load_key() {
+  local variables key=$HOME/.ssh/google_compute_engine
+  if $dry_run || ssh-add -T "$key.pub" 2>/dev/null; then return 0; fi
+  # gcloud makes its key at the first connection.
+  [[ -f $key ]] || gcloud compute tpus tpu-vm ssh "$name" "${place[@]}" --worker=0 --command=true
+  variables=$(ssh-agent -s)
+  eval "$variables" >/dev/null
+  own_agent=true
+  ssh-add "$key" || refuse "ssh-add could not load $key. Run this in a terminal, where it can ask for the passphrase."
+}
+
+# Without signs of life, the network drops a quiet worker's connection, and ssh waits hours for a preempted one.
+# -n keeps ssh from reading the terminal, which would suspend this script in the background.
 on_workers() {
-  act gcloud compute tpus tpu-vm ssh "$name" "${place[@]}" --worker=all "--command=$1"
+  act gcloud compute tpus tpu-vm ssh "$name" "${place[@]}" --worker=all \
+    --ssh-flag=-n --ssh-flag=-oServerAliveInterval=30 "--command=$1"
 }
 
 # Takes what an install needs, committed or not, and leaves data, runs and history behind.
@@ -95,26 +120,32 @@ pack() {
   archive=exrec-source.tar.gz
   if ! $dry_run; then
     scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
     archive=$scratch/$archive
   fi
-  act tar -czf "$archive" -C "$root" --exclude=__pycache__ pyproject.toml setup.py README.md LICENSE exrec_jax configs launch
+  # macOS's tar would add a ._NAME beside each file.
+  COPYFILE_DISABLE=1 act tar -czf "$archive" -C "$root" --exclude=__pycache__ \
+    pyproject.toml setup.py README.md LICENSE exrec_jax configs launch
 }
 
 setup() {
+  # The script is read from the archive, because a trainer may still be using the unpacked source.
+  # shellcheck disable=SC2016
+  local install='script=$(tar -xzOf exrec-source.tar.gz launch/tpu_worker.sh) && bash -c "$script" tpu_worker.sh install'
   act gcloud compute tpus tpu-vm scp "$archive" "$name:exrec-source.tar.gz" "${place[@]}" --worker=all &&
-    on_workers 'rm -rf exrec/source && mkdir -p exrec/source && tar -xzf exrec-source.tar.gz -C exrec/source && bash exrec/source/launch/tpu_worker.sh install'
+    on_workers "$install"
 }
 
 train() {
-  on_workers "$(quoted bash exrec/source/launch/tpu_worker.sh train "$@" --set sharding.multihost=true)"
+  local launch
+  launch=$(date +%Y%m%d-%H%M%S)-$RANDOM
+  on_workers "LAUNCH=$launch $(quoted bash exrec/source/launch/tpu_worker.sh train "$@" --set sharding.multihost=true)"
 }
 
-# The workers can go a while before the state says so.
+# The workers can go a while before the state says so. A slice that its owner deletes is SUSPENDED too.
 preempted() {
   for _ in 1 2 3 4; do
     case $(settled_state) in
-      SUSPENDED) return 0 ;;
+      SUSPENDED) if [[ $(describe state.stateInitiator) == USER ]]; then return 1; else return 0; fi ;;
       ACTIVE) sleep "$poll_seconds" ;;
       *) return 1 ;;
     esac
@@ -125,10 +156,10 @@ preempted() {
 train_through_preemptions() {
   local status=0 replaced=0
   # Packed now, so that edits made while it trains do not reach a later slice.
-  $dry_run || pack
+  $dry_run || pack || return
   train "$@" || status=$?
   # Status 2 is a mistake in the flags or the data, which a new slice would only repeat.
-  while ((status != 0 && status != 2)) && preempted; do
+  while ((status != 0 && status != 2 && status != stopped)) && preempted; do
     if ((replaced++ == restarts)); then
       say "$name was preempted again after $restarts replacements. The same command replaces it and resumes."
       break
@@ -138,6 +169,18 @@ train_through_preemptions() {
     { delete && create && setup && train "$@"; } || status=$?
   done
   return "$status"
+}
+
+run() {
+  local status=0
+  if $spot; then choose_runtime; fi
+  load_key
+  if $spot; then train_through_preemptions "$@" || status=$?; else train "$@" || status=$?; fi
+  case $status in
+    "$stopped") say "Stopped. The same command resumes." && exit 143 ;;
+    "$disconnected") say "The connection is lost. Training may be going on: 'tpu.sh stop' ends it." ;;
+  esac
+  exit "$status"
 }
 
 case $action in
@@ -155,20 +198,19 @@ need_program gcloud "Install the Google Cloud CLI and run 'gcloud init'."
 case $action in
   create) choose_runtime && create ;;
   setup)
+    load_key
     pack
     setup
     ;;
   run)
     [[ $(flag_value --workdir "$@") == gs://* ]] ||
       refuse "The workers share no disk, and theirs go with the slice. After '--', give --workdir gs://BUCKET/RUN."
-    if $spot; then
-      choose_runtime
-      train_through_preemptions "$@"
-    else
-      train "$@"
-    fi
+    run "$@"
     ;;
-  stop) on_workers 'bash exrec/source/launch/tpu_worker.sh stop' ;;
+  stop)
+    load_key
+    on_workers 'bash exrec/source/launch/tpu_worker.sh stop'
+    ;;
   fetch) act gcloud storage rsync "$name" "${words[2]}" --recursive '--exclude=^checkpoints/' ${project:+"--project=$project"} ;;
   delete) delete ;;
 esac

@@ -19,7 +19,7 @@ class Stage:
         programs.mkdir()
         (programs / "gcloud").write_text(f"#!{sys.executable} -S\n" + (HERE / "stand_ins.py").read_text())
         (programs / "gcloud").chmod(0o755)
-        for name in ("sbatch", "srun", "scontrol", "python3", "sleep"):
+        for name in ("ssh-agent", "ssh-add", "sbatch", "srun", "squeue", "scontrol", "python3", "sleep"):
             (programs / name).symlink_to("gcloud")
         self.env = {"PATH": f"{programs}{os.pathsep}{os.defpath}", "HOME": str(folder), "STAGE": str(folder)}
 
@@ -38,11 +38,15 @@ class Stage:
         assert not (self.folder / "calls").exists()
         return shlex.split(out)
 
-    def script(self, **lines):
-        """Sets the states that gcloud will report and the statuses that exrec will exit with, and forgets calls."""
+    def script(self, **scripts):
+        """Sets what the stand-ins will answer, word by word, and forgets calls. A list has a script for each worker."""
         (self.folder / "calls").unlink(missing_ok=True)
-        for name, text in lines.items():
-            (self.folder / name).write_text(text)
+        for name, script in scripts.items():
+            files = (
+                {f"{name} {n}": text for n, text in enumerate(script)} if isinstance(script, list) else {name: script}
+            )
+            for file, text in files.items():
+                (self.folder / file).write_text(text)
 
     def calls(self, name):
         calls = map(json.loads, (self.folder / "calls").read_text().splitlines())

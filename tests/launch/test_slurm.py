@@ -18,14 +18,26 @@ def test_each_gpu_gets_a_task_with_the_same_intact_flags(ready, awkward_flags):
 
 
 @pytest.mark.parametrize(
-    ("status", "restarted", "cancelled", "requeued"),
-    [(143, 0, False, True), (143, 20, False, False), (143, 0, True, False), (1, 0, False, False)],
+    ("status", "restarted", "state", "signal", "requeued"),
+    [
+        pytest.param(143, 0, "RUNNING", "none", True, id="warned"),
+        pytest.param(143, 20, "RUNNING", "none", False, id="warned too often"),
+        pytest.param(143, 0, "COMPLETING", "TERM", False, id="cancelled"),
+        pytest.param(143, 0, "COMPLETING", "none", False, id="cancelled, and the tasks heard first"),
+        pytest.param(1, 0, "RUNNING", "none", False, id="failed"),
+    ],
 )
-def test_a_job_requeues_itself_only_at_its_time_limit(ready, status, restarted, cancelled, requeued):
-    ready.script(statuses=str(status), **({"cancelled": ""} if cancelled else {}))
+def test_a_job_requeues_itself_only_after_a_warning(ready, status, restarted, state, signal, requeued):
+    ready.script(statuses=[str(status)], states=state, signals=signal)
     ready.env["SLURM_RESTART_COUNT"] = str(restarted)
     ready.run("slurm.sh", *RUN, "--", "--config", "small_cvae", status=status)
     assert ready.calls("scontrol") == [["requeue", "77"]] * requeued
+
+
+def test_the_first_task_to_exit_does_not_end_the_others(ready):
+    ready.script(statuses=["143 143"])
+    ready.run("slurm.sh", *RUN, "--gpus", "2", "--", "--config", "small_cvae", status=143)
+    assert len(ready.calls("exrec")) == 2
 
 
 def test_a_dry_run_prints_commands_that_a_shell_reads_back(stage, awkward_flags):
@@ -44,6 +56,7 @@ def test_a_dry_run_prints_commands_that_a_shell_reads_back(stage, awkward_flags)
         (["run", "--gpus", "0", "--", "--config", "x"], "from 1 up"),
         (["run", "--sbatch", "gpu", "--", "--config", "x"], "one option in one word"),
         (["run", "--", "--config", "x"], "slurm.sh setup"),
+        (["setup", "--cuda", "14"], "12 or 13"),
         (["setup", "--python", "false"], "3.11 or newer"),
     ],
 )
