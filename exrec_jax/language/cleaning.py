@@ -35,14 +35,20 @@ _CLITIC = re.compile(r"(?:n't|'(?:s|m|d|re|ve|ll))\b(?<=\w\w\w|\w'\w|'\w\w)")
 _ENDS = frozenset([".", "!", "?", "\n", "。", "！", "？", "।", "؟"])
 
 
-def clean(text: str) -> str:
-    """Removes HTML, links and control characters, and makes typographic punctuation plain."""
+def without_markup(text: str) -> str:
+    """Returns what a browser would show of a review. The end of a block becomes an empty line."""
     # Scrapers often escape twice.
     for _ in range(2):
         if "&" in text:
             text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if "<" in text or "[[" in text:
         text = _MARKUP.sub(" ", _BLOCK_TAG.sub("\n\n", _SCRIPT.sub(" ", text)))
+    return text
+
+
+def clean(text: str) -> str:
+    """Removes HTML, links and control characters, and makes typographic punctuation plain."""
+    text = without_markup(text)
     if "://" in text or "www." in text:
         text = _LINK.sub(" ", text)
     if not text.isascii():

@@ -94,7 +94,8 @@ def test_a_higher_step_limit_goes_on_from_the_stored_checkpoint(run, here, recor
     assert keys <= manifest.keys()
     assert (manifest["status"], manifest["resumed_from_step"]) == ("complete", old["resumed_from_step"])
     assert longer[: len(log)] == log
-    assert part(longer[-1], old["last_log_line"]) == pytest.approx(old["last_log_line"], rel=0.03, abs=0.01)
+    for key, value in old["last_log_line"].items():
+        assert longer[-1][key] == (value if isinstance(value, str) else pytest.approx(value, rel=0.03, abs=0.01)), key
     assert manifest["best_step"] == old["best_step"]
     for name in ("text_ppl", "rmse"):
         assert result["scores"][name] == pytest.approx(old["scores"][name], rel=0.02)
