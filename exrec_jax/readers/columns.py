@@ -30,9 +30,14 @@ _USUAL = {
         " ".join(_THINGS) + " sku productsku producthandle isbn",
         " ".join(noun + suffix for noun in _THINGS for suffix in ("name", "title")),
     ],
-    "rating": ["rating ratings stars star overall starrating overallrating reviewrating reviewscore", "score rate"],
+    "rating": [
+        "rating ratings stars star overall starrating overallrating reviewrating reviewscore",
+        "score rate",
+        "votedup recommended isrecommended recommend recommendation liked thumb thumbs",
+    ],
     "text": [
         "text reviewtext reviewbody reviewcontent review body comment comments content feedback blurb explanation",
+        "reviewmessage",
         "sentence message description",
     ],
     "time": [
@@ -44,7 +49,20 @@ _USUAL = {
     "opinion": ["opinion"],
     "polarity": ["polarity"],
     "split": ["split"],
+    "title": [
+        " ".join(noun + suffix for noun in (*_THINGS, "game", "app") for suffix in ("title", "name")),
+        " ".join(_THINGS) + " title name",
+    ],
+    # A second identity, which tells apart the people who share an ID.
+    "email": [
+        "email emailaddress commentauthoremail " + " ".join(noun + "email" for noun in _PEOPLE),
+        "commentauthor reviewerdisplayname displayname nickname " + " ".join(f"{noun}name {noun}" for noun in _PEOPLE),
+    ],
+    # `moderation` finds these, since several columns may count at once.
+    "status": [],
 }
+# Reviews can be read without these, so the first of two candidates is taken, and printed.
+_FIRST_WILL_DO = ("title", "email")
 
 
 class MissingColumnError(InputError):
@@ -81,7 +99,7 @@ def likely_names(chosen: Mapping[str, str]) -> set[str]:
 
 
 def assign_roles(table: str, names: Collection[str], chosen: Mapping[str, str], timed: bool) -> dict[str, str]:
-    """Maps roles to columns. An optional role chosen as the empty name is switched off."""
+    """Maps roles to columns. An optional role, or the text, is switched off by choosing the empty name."""
     listing = ", ".join(repr(name[:40]) for name in list(names)[:30])
     roles = {}
     for role, name in chosen.items():
@@ -96,11 +114,13 @@ def assign_roles(table: str, names: Collection[str], chosen: Mapping[str, str], 
     free = [name for name in names if name not in roles.values()]
     options = {}
     for role in _USUAL:
-        if role not in chosen and (timed or role != "time"):
+        if role not in chosen:
             ranks = ([name for name in free if bare(name) in rank.split()] for rank in _USUAL[role])
             if best := next(filter(None, ranks), None):
-                options[role] = best
-    if missing := [role for role in REQUIRED if role not in roles and role not in options]:
+                options[role] = best[:1] if role in _FIRST_WILL_DO or (role == "time" and not timed) else best
+                free = [name for name in free if name not in options[role]]
+    required = [role for role in REQUIRED if role != "text" or chosen.get(role) != ""]
+    if missing := [role for role in required if role not in roles and role not in options]:
         raise MissingColumnError(
             f"{table} has no column with a usual name for the {' or '.join(missing)}. Its columns are {listing}. "
             f"Name yours with --columns {','.join(f'{role}=NAME' for role in missing)}."

@@ -25,21 +25,28 @@ _NOT_TABLES = re.compile(r"(\.(md|pdf|html?|py|sh|png|jpe?g|docx?|ya?ml)|/(readm
 
 @dataclasses.dataclass(frozen=True)
 class ReviewTable:
-    """`split` is the split that the table's name gives it. `annotated` marks Sentires output."""
+    """`split` is the split that the table's name gives it. `annotated` marks Sentires output.
+
+    `columns` are all its columns, with a role or without.
+    """
 
     name: str
     rows: Iterator[Row]
     roles: dict[str, str]
     split: str | None
     annotated: bool
+    columns: Sequence[str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Sources:
+    """Without `needs_text`, a lone table that has no column of prose is read as ratings alone."""
+
     names: Sequence[str]
     columns: Mapping[str, str]
     encoding: str | None
     timed: bool
+    needs_text: bool = True
 
     def tables(self) -> Generator[ReviewTable]:
         for source in self.names:
@@ -96,7 +103,21 @@ class Sources:
             fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
             raise MissingColumnError(f"{table.name} has no rows.{fault} Give a header, then one review a row.")
         names = dict.fromkeys(name for record in records for name in record)
-        roles = assign_roles(table.name, names, self.columns, self.timed)
+        try:
+            roles = assign_roles(table.name, names, self.columns, self.timed)
+        except MissingColumnError:
+            if self.needs_text or table.inside:
+                raise
+            roles = assign_roles(table.name, names, {"text": "", **self.columns}, self.timed)
+            if any(_is_prose(record.get(name)) for name in names.keys() - roles.values() for record in records):
+                raise
         sentences = (record.get("sentence") for record in records)
         annotated = any(isinstance(found, list) and any(map(is_quadruple, found)) for found in sentences)
-        return ReviewTable(table.name, itertools.chain(head, table.rows), roles, split, annotated)
+        return ReviewTable(table.name, itertools.chain(head, table.rows), roles, split, annotated, list(names))
+
+
+def _is_prose(cell: object) -> bool:
+    """Five words, or five letters of a script that has no spaces."""
+    return isinstance(cell, str) and bool(
+        re.search(r"(\w{2,}\W* ){4}[^\W\d]|[\u0e00-\u0e7f\u3040-\u9fff]{5}", cell[:200])
+    )
