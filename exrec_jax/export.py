@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _export(arguments: argparse.Namespace) -> None:
     from exrec_jax.corpus.format import open_corpus
-    from exrec_jax.readers.tfds import export_tfds
+    from exrec_jax.corpus.tfds_export import export_tfds
 
     corpus = open_corpus(arguments.corpus)
     export_tfds(corpus, arguments.out)
