@@ -1,13 +1,21 @@
 """What every command shares: a parser that shows an example, logs on standard error, and exit statuses."""
 
 import argparse
+import contextlib
 import io
 import logging
 import os
+import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TextIO, cast
 
 from exrec_jax.errors import InputError, TrainingError
+from exrec_jax.interrupts import reliable_ctrl_c
+from exrec_jax.text import escape_controls
+
+# How tqdm redraws a bar: it returns to the line's start, or goes up to another bar's line.
+_BAR_MOVES = r"\r|(\x1b\[A)+\Z"
 
 
 def make_parser(verb: str, description: str | None, example: str) -> argparse.ArgumentParser:
@@ -38,30 +46,53 @@ def run(
     parser: argparse.ArgumentParser, action: Callable[[argparse.Namespace], None], argv: Sequence[str] | None
 ) -> int:
     """Parses `argv`, calls `action` and returns the exit status."""
-    arguments = parser.parse_args(argv)
-    for stream in (sys.stdout, sys.stderr):
+    with _terminal():
+        try:
+            with reliable_ctrl_c():
+                action(parser.parse_args(argv))
+                sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has gone, as with `| head`; Python would otherwise complain again while it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (InputError, TrainingError, OSError) as error:
+            print(f"{parser.prog}: error: {error}", file=sys.stderr)
+            return 1 if isinstance(error, TrainingError) else 2
+        except KeyboardInterrupt:
+            print(f"{parser.prog}: interrupted", file=sys.stderr)
+            return 130
+    return 0
+
+
+class _TextOnly:
+    """A stream on which nothing that is printed can drive the terminal, but for a match of `allowed` at its start."""
+
+    def __init__(self, stream: TextIO, allowed: str = "") -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    log = logging.getLogger("exrec_jax")
-    handler = logging.StreamHandler(sys.stderr)
+        self._stream, self._allowed = stream, re.compile(allowed)
+
+    def write(self, text: str) -> int:
+        start = found.end() if (found := self._allowed.match(text)) else 0
+        self._stream.write(text[:start] + escape_controls(text[start:]))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def _terminal() -> Iterator[None]:
+    """Sends the package's log to standard error, and all output through `_TextOnly`."""
+    out, err = cast(TextIO, _TextOnly(sys.stdout)), cast(TextIO, _TextOnly(sys.stderr, _BAR_MOVES))
+    log, handler = logging.getLogger("exrec_jax"), logging.StreamHandler(err)
     level, propagate = log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        action(arguments)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`; Python would otherwise complain again while it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (InputError, TrainingError, OSError) as error:
-        print(f"{parser.prog}: error: {error}", file=sys.stderr)
-        return 1 if isinstance(error, TrainingError) else 2
-    except KeyboardInterrupt:
-        print(f"{parser.prog}: interrupted", file=sys.stderr)
-        return 130
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            yield
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagate
-    return 0

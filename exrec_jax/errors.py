@@ -1,7 +1,7 @@
 """The errors that a user can put right."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class InputError(ValueError):
@@ -10,6 +10,15 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training could not go on, and its checkpoints are intact. Commands exit with status 1."""
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yields an error, then each that led to it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

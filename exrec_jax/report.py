@@ -5,7 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from exrec_jax import cli
-from exrec_jax.errors import InputError
+
+# Every report ends with these words, and only a report is replaced.
+_SIGNATURE = b'<p class="note">Written by exrec_jax '
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,17 +18,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from etils import epath
-
+    from exrec_jax import storage
     from exrec_jax.reporting.page import render_page
     from exrec_jax.reporting.systems import open_systems
 
-    out = epath.Path(arguments.out)
-    if out.is_dir() or (out.exists() and out.suffix.lower() not in (".html", ".htm")):
-        raise InputError(f"{out} exists and is not an HTML file. Give --out a name such as report.html.")
+    out = storage.as_path(arguments.out)
+    storage.check_replaceable(out, "an earlier report", lambda page: _SIGNATURE in page)
     page = render_page(open_systems(arguments.runs))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(page.encode("utf-8", "replace"))
+    with storage.reporting_failure(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        storage.write_whole(out, page.encode("utf-8", "replace"))
     print(out)
 
 

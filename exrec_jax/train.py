@@ -15,8 +15,10 @@ def _train(arguments: argparse.Namespace) -> None:
     from exrec_jax.jobs import training as job
     from exrec_jax.reporting.terminal import format_examples, format_scores
 
-    config, run = job.plan(arguments.config, arguments.data, arguments.workdir, parse_settings(arguments.settings))
-    result = job.train(config, run)
+    config, run, base = job.plan(
+        arguments.config, arguments.data, arguments.workdir, parse_settings(arguments.settings)
+    )
+    result = job.train(config, run, base)
     if sharding.is_lead():
         examples = format_examples(run.evaluations / "test", result["rows"], run.manifest()["synthetic"])
         print(format_scores(result), examples, sep="\n\n")

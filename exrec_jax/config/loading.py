@@ -2,6 +2,8 @@
 
 import ast
 import dataclasses
+import functools
+import hashlib
 import json
 import os
 import pathlib
@@ -26,12 +28,41 @@ _SECTIONS: dict[str, type] = {
     "sharding": schema.ShardingConfig,
 }
 _MAX_EXTENDS = 16
+_adapter = functools.cache(pydantic.TypeAdapter[Any])
 
 
 class Typed(str):
     """A value as typed after `--set`. The key's type decides whether it is text, so "none" can be either."""
 
 
+@dataclasses.dataclass(frozen=True)
+class Base:
+    """A shipped config, with its settings by dotted key."""
+
+    name: str
+    settings: dict[str, Any]
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.name, self.settings], sort_keys=True).encode()).hexdigest()[:8]
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """Settings before they are checked: the shipped config that they rest on, if any, and the user's own."""
+
+    base: Base | None
+    own: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return _checked("name", str, self.own.get("name", Config.name))
+
+    def build(self) -> Config:
+        return build((self.base.settings if self.base else {}) | self.own)
+
+
+@functools.cache
 def shipped() -> dict[str, pathlib.Path]:
     package = pathlib.Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
@@ -75,7 +106,7 @@ def _find(name: str, beside: pathlib.Path) -> pathlib.Path:
     )
 
 
-def _read(path: pathlib.Path, depth: int = 0) -> dict[str, Any]:
+def _read(path: pathlib.Path, depth: int = 0) -> Recipe:
     try:
         settings = runpy.run_path(str(path))["get_config"]()
     except Exception as error:  # The file is the user's own program, and may raise anything.
@@ -85,12 +116,18 @@ def _read(path: pathlib.Path, depth: int = 0) -> dict[str, Any]:
         ) from error
     if not isinstance(settings, Mapping):
         raise InputError(f"get_config() in {path} must return a dict, not {type(settings).__name__}.")
-    flat = flatten(settings)
-    if "extends" not in flat:
-        return flat
-    if depth == _MAX_EXTENDS:
+    if depth > _MAX_EXTENDS:
         raise InputError(f"The config {path} extends itself. Make 'extends' name another config.")
-    return _read(_find(str(flat.pop("extends")), path.parent), depth + 1) | flat
+    recipe = _extended(settings, path.parent, depth)
+    if path.resolve() != shipped().get(path.stem):
+        return recipe
+    return Recipe(Base(path.stem, (recipe.base.settings if recipe.base else {}) | recipe.own), {})
+
+
+def _extended(settings: Mapping[str, Any], beside: pathlib.Path, depth: int = 0) -> Recipe:
+    flat = flatten(settings)
+    parent = _read(_find(str(flat.pop("extends")), beside), depth + 1) if "extends" in flat else Recipe(None, {})
+    return Recipe(parent.base, parent.own | flat)
 
 
 def _readings(value: Any) -> list[Any]:
@@ -107,7 +144,7 @@ def _readings(value: Any) -> list[Any]:
 
 
 def _checked(key: str, annotation: Any, value: Any) -> Any:
-    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)
+    adapter = _adapter(annotation)
     problems = []
     for reading in _readings(value):
         try:
@@ -141,18 +178,20 @@ def build(settings: Mapping[str, Any]) -> Config:
     return Config(**values[""], **{section: kind(**values[section]) for section, kind in sections.items()})
 
 
+def read_recipe(source: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any] | None) -> Recipe:
+    """`source` is a config file, the name of a shipped one, or the settings themselves."""
+    if isinstance(source, Mapping):
+        recipe, named = _extended(source, pathlib.Path()), {}
+    else:
+        path = _find(os.fspath(source), pathlib.Path())
+        recipe, named = _read(path), {"name": path.stem}
+    return Recipe(recipe.base, recipe.own | named | flatten(settings or {}))
+
+
 def load_config(
     source: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any] | None = None
 ) -> Config:
-    """`source` is a config file, the name of a shipped one, or the settings themselves."""
-    if isinstance(source, Mapping):
-        flat = flatten(source)
-        if "extends" in flat:
-            flat = _read(_find(str(flat.pop("extends")), pathlib.Path())) | flat
-    else:
-        path = _find(os.fspath(source), pathlib.Path())
-        flat = _read(path) | {"name": path.stem}
-    return build(flat | flatten(settings or {}))
+    return read_recipe(source, settings).build()
 
 
 def changed(config: Config, settings: Mapping[str, Any]) -> Config:

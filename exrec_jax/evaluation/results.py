@@ -14,6 +14,7 @@ from exrec_jax.metrics.extras import Embed
 from exrec_jax.metrics.floors import SENTENCE_FLOORS, floor_answers, floor_rows, unigram_perplexity
 from exrec_jax.metrics.predictions import Predictions
 from exrec_jax.metrics.scorer import rating_tallies, score_predictions
+from exrec_jax.storage import write_files
 
 PREDICTIONS_FILE = "predictions.jsonl"
 FLOORS_FILE = "floors.jsonl"
@@ -83,13 +84,8 @@ def write_results(
         "reviews_hash": reviews_hash(corpus),
         "floors": floors,
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / SCORES_FILE).unlink(missing_ok=True)
-    _write_lines(folder / PREDICTIONS_FILE, rows)
-    _write_lines(folder / FLOORS_FILE, answers)
-    draft = folder / f"{SCORES_FILE}.partial"
-    draft.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
-    draft.replace(folder / SCORES_FILE)
+    scores = json.dumps(result, indent=2).encode() + b"\n"
+    write_files(folder, {PREDICTIONS_FILE: _lines(rows), FLOORS_FILE: _lines(answers), SCORES_FILE: scores})
     return result
 
 
@@ -115,7 +111,5 @@ def reviews_hash(corpus: Corpus) -> str:
     return f"{total % 2**256:064x}"
 
 
-def _write_lines(path: epath.Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    with path.open("wb") as file:
-        for row in rows:
-            file.write(json.dumps(row).encode() + b"\n")
+def _lines(rows: Iterable[Mapping[str, Any]]) -> bytes:
+    return b"".join(json.dumps(row).encode() + b"\n" for row in rows)

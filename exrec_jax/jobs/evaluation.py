@@ -9,6 +9,7 @@ from etils import epath
 from exrec_jax import machine, sharding
 from exrec_jax.config import loading
 from exrec_jax.errors import InputError
+from exrec_jax.evaluation.folders import new_folder
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, warn_of_leaks
 from exrec_jax.generation.conditions import ConditionBuilder
 from exrec_jax.runs.folder import RunFolder
@@ -30,9 +31,12 @@ def evaluate_run(
     sharding.join_hosts(config.sharding.multihost)
     machine.use_compilation_cache()
     warn_of_leaks(config)
+    run.check_writable()
     corpus, trained = corpus_of(run, data), open_trained(run, config, sharding.make_mesh())
-    folder, number = run.evaluations / split, 1
-    while (folder / "scores.json").exists():
-        number += 1
-        folder = run.evaluations / f"{split}-{number}"
-    return folder, score_split(trained, ConditionBuilder(config, trained.assets), corpus, split, folder)
+    builder = ConditionBuilder(config, trained.assets)
+    if not sharding.is_lead():
+        return run.evaluations, score_split(trained, builder, corpus, split, run.evaluations)
+    # eval/test stands for the run in tables, so only the run's own settings may take a damaged one's place.
+    as_trained = not loading.differences(stored, config, ("sharding.",))
+    with new_folder(run.evaluations, split, mend=as_trained) as folder:
+        return folder, score_split(trained, builder, corpus, split, folder)

@@ -16,7 +16,11 @@ from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.jobs.sweep import Job
 from exrec_jax.text import printable
 
-TRAIN_COMMAND = (sys.executable, "-m", "exrec_jax.train")
+_TRAINER = (
+    "import sys, exrec_jax.train, exrec_jax.training.interruption as interruption;"
+    "interruption.stop_with_parent(); sys.exit(exrec_jax.train.main())"
+)
+TRAIN_COMMAND = (sys.executable, "-c", _TRAINER)
 _BAD_INPUT = 2
 _LINES_SHOWN = 20
 _log = logging.getLogger(__name__)
@@ -38,11 +42,12 @@ def run_jobs(jobs: Sequence[Job], at_once: int) -> None:
                 # Several progress bars on one terminal are unreadable, so only a failure's output is shown then.
                 output = stack.enter_context(tempfile.TemporaryFile()) if at_once > 1 else None
                 command = [*TRAIN_COMMAND, *job.arguments]
-                process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=output)
+                process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=output)
                 running[process] = job, output
             time.sleep(0.05)
             for process in [process for process in running if process.poll() is not None]:
                 job, output = running.pop(process)
+                process.communicate()
                 if process.returncode == 0:
                     continue
                 if output is not None:
@@ -64,6 +69,7 @@ def _stop(processes: Collection[subprocess.Popen[bytes]]) -> None:
         process.terminate()
     for process in processes:
         process.wait()
+        process.communicate()
 
 
 @contextlib.contextmanager

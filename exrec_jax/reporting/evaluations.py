@@ -1,7 +1,6 @@
 """Reads back what a run was scored on and what it wrote."""
 
 import dataclasses
-import json
 import logging
 import os
 from typing import Any
@@ -9,10 +8,11 @@ from typing import Any
 from etils import epath
 
 from exrec_jax.errors import InputError
+from exrec_jax.evaluation.folders import read_rows, read_scores
 from exrec_jax.evaluation.results import FLOORS_FILE, PREDICTIONS_FILE, SCORES_FILE
+from exrec_jax.runs.folder import read_json
 
 _log = logging.getLogger(__name__)
-_RESULT_KEYS = {"scores", "protocol", "sees", "rows", "split", "max_words", "corpus_hash", "reviews_hash", "floors"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,23 +39,10 @@ class Evaluation:
         return self.result["corpus_hash"]
 
     def predictions(self) -> list[dict[str, Any]]:
-        return self._rows(PREDICTIONS_FILE)
+        return read_rows(self.folder, PREDICTIONS_FILE, self.result["rows"])
 
     def floor_answers(self) -> list[dict[str, Any]]:
-        return self._rows(FLOORS_FILE)
-
-    def _rows(self, name: str) -> list[dict[str, Any]]:
-        path = self.folder / name
-        try:
-            rows = [json.loads(line) for line in path.read_bytes().splitlines()]
-        except (FileNotFoundError, ValueError) as error:
-            raise InputError(f"{path} is missing or damaged. Score again with `exrec evaluate {self.run}`.") from error
-        if len(rows) != self.result["rows"]:
-            raise InputError(
-                f"{path} has {len(rows)} rows, but {self.result['rows']} were scored. "
-                f"Score again with `exrec evaluate {self.run}`."
-            )
-        return rows
+        return read_rows(self.folder, FLOORS_FILE, self.result["rows"])
 
 
 def open_evaluation(path: str | os.PathLike[str]) -> Evaluation:
@@ -70,28 +57,11 @@ def open_evaluation(path: str | os.PathLike[str]) -> Evaluation:
     run, folder = (given.parent.parent, given) if is_evaluation else (given, given / "eval" / "test")
     if not (run / "manifest.json").exists():
         raise InputError(f"{path} is not a run: it has no manifest.json. Give a folder that `exrec train` wrote.")
-    manifest = _read_object(run / "manifest.json")
+    manifest = read_json(run / "manifest.json")
     status = manifest.get("status")
-    if not (folder / SCORES_FILE).exists():
-        cure = (
-            f"Run `exrec evaluate {run}`" if status == "complete" else "Repeat its `exrec train` command to finish it"
-        )
-        raise InputError(f"{path} has no scores yet (its status is {status}). {cure}.")
     if status != "complete":
+        if not (folder / SCORES_FILE).exists():
+            raise InputError(f"{path} has no scores yet (its status is {status}). Repeat its `exrec train` command.")
         _log.warning("%s has the status %s, so its scores may be those of an earlier checkpoint.", path, status)
-    result = _read_object(folder / SCORES_FILE)
-    if missing := _RESULT_KEYS - result.keys():
-        raise InputError(
-            f"{folder / SCORES_FILE} lacks {', '.join(sorted(missing))}. Score again with `exrec evaluate {run}`."
-        )
-    return Evaluation(run, folder, result, _read_object(run / "config.json"), bool(manifest.get("synthetic")))
-
-
-def _read_object(path: epath.Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        content = None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} is missing or damaged. Restore it from a copy of the run, or leave this run out.")
-    return content
+    config = read_json(run / "config.json")
+    return Evaluation(run, folder, read_scores(folder), config, bool(manifest.get("synthetic")))

@@ -13,12 +13,11 @@ from exrec_jax.batching.persona import Embedder, LexicalEmbedder, embed_history
 from exrec_jax.batching.tokenizers import Tokenizer, WordTokenizer, load_tokenizer
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus
-from exrec_jax.errors import InputError
 from exrec_jax.models.factors import Factors, fit_factors
 from exrec_jax.models.interface import Dimensions
 from exrec_jax.pretrained import gpt2 as pretrained_gpt2
 from exrec_jax.pretrained.sentence_bert import cached_embedder
-from exrec_jax.runs.folder import read_json
+from exrec_jax.runs.folder import RunFolder, damaged, read_json
 
 LEXICAL = "lexical"
 
@@ -63,7 +62,7 @@ class Assets:
         return cls(dimensions, tokenizer, history, vectors, fit_factors(history) if config.grounding else None)
 
     def save(self, folder: epath.Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        """Fills an empty local folder."""
         self.tokenizer.save(folder)
         with (folder / "history.parquet").open("wb") as file:
             pq.write_table(self.history.table, file)
@@ -77,7 +76,9 @@ class Assets:
         (folder / "facts.json").write_text(json.dumps(dimensions, indent=2), encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: epath.Path, config: Config) -> "Assets":
+    def load(cls, run: RunFolder, config: Config) -> "Assets":
+        folder = run.assets
+        run.verify(folder)
         dimensions = read_json(folder / "facts.json")
         try:
             dimensions["pretrained"] = dimensions["pretrained"] and pretrained_gpt2.PretrainedShape(
@@ -90,9 +91,7 @@ class Assets:
             factors = Factors(*map(_read_vectors, paths)) if paths[0].exists() else None
             return cls(Dimensions(**dimensions), load_tokenizer(folder), history, vectors, factors)
         except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
-            raise InputError(
-                f"{folder} is incomplete or damaged ({error}). Copy the whole run folder again."
-            ) from error
+            raise damaged(f"{folder} is incomplete or damaged ({error})") from error
 
 
 def _read_vectors(path: epath.Path) -> np.ndarray:

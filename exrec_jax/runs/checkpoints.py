@@ -3,6 +3,7 @@
 import functools
 import json
 import logging
+import re
 import sys
 from collections.abc import Container
 from typing import Any
@@ -13,7 +14,14 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from exrec_jax import sharding
+from exrec_jax.errors import TrainingError, causes
 from exrec_jax.runs.folder import write_failure
+from exrec_jax.storage import is_remote
+
+_OF_CONTENT = (ValueError, LookupError, TypeError, AssertionError, FileNotFoundError, NotADirectoryError, EOFError)
+# TensorStore raises every failure as a ValueError, and names its kind in the text.
+_OF_ACCESS = re.compile(r"PERMISSION_DENIED|UNAUTHENTICATED|UNAVAILABLE|DEADLINE_EXCEEDED|CANCELLED|ABORTED|EMFILE")
+_OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|[Oo]ut of memory|Cannot allocate memory|bad_alloc")
 
 # Each of Orbax's threads logs a failed write with its traceback. `CheckpointFolder` reports it once, with the cure.
 logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
@@ -44,10 +52,42 @@ def _by_path(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
+def stored_steps(folder: epath.Path) -> list[int]:
+    """Returns the steps that were written to the end, the newest first."""
+    named = [entry for entry in (folder.iterdir() if folder.is_dir() else ()) if entry.name.isdecimal()]
+    # In a bucket a folder has its name from the start, and Orbax marks it when it is complete.
+    whole = [entry for entry in named if not is_remote(entry) or (entry / "commit_success.txt").exists()]
+    return sorted((int(entry.name) for entry in whole), reverse=True)
+
+
+def read_notes(folder: epath.Path, step: int) -> dict[str, Any]:
+    path = folder / str(step) / "notes" / "metadata"
+    try:
+        return {**json.loads(path.read_bytes())}
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError) as error:
+        raise DamagedError(f"{path}: {error}") from error
+
+
+def _restore_failure(path: epath.Path, error: Exception) -> Exception:
+    """Only an error about what the files hold is damage. Any other would meet an older step too."""
+    chain = list(causes(error))
+    root, told = chain[-1], " ".join(map(str, chain))
+    if isinstance(root, MemoryError) or _OUT_OF_MEMORY.search(told):
+        cause = "Memory ran out. Free some, use a larger device, or spread it over several with sharding.mode=fsdp"
+    elif isinstance(root, _OF_CONTENT) and not _OF_ACCESS.search(told):
+        return DamagedError(f"{path}: {str(root)[:200]}")
+    else:
+        cause = "Check that its files can be read"
+    return TrainingError(
+        f"Could not load {path} ({type(root).__name__}: {str(root)[:200]}). It shows no damage, and is untouched. "
+        f"{cause}; then run the same command again."
+    )
+
+
 class CheckpointFolder:
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder
-        # Hosts meet at barriers that are named after the step, and two shelves may be writing the same step.
+        # Hosts meet at barriers that are named after the step, and two folders may be writing the same step.
         options = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=folder.name)
         self._checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), multiprocessing_options=options)
 
@@ -55,11 +95,7 @@ class CheckpointFolder:
         return list(self._folder.iterdir()) if self._folder.exists() else []
 
     def steps(self) -> list[int]:
-        """Returns the steps that were written to the end, the newest first."""
-        named = [entry for entry in self._entries() if entry.name.isdecimal()]
-        # In a bucket a folder has its name from the start, and Orbax marks it when it is complete.
-        whole = [e for e in named if "://" not in str(e) or (e / "commit_success.txt").exists()]
-        return sorted((int(entry.name) for entry in whole), reverse=True)
+        return stored_steps(self._folder)
 
     def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
         """Copies the arrays to the host and returns; the files are written meanwhile."""
@@ -77,21 +113,15 @@ class CheckpointFolder:
         except Exception as error:  # Orbax hands on whatever its writing thread met.
             raise write_failure(self._folder, error) from error
 
-    def notes(self, step: int) -> dict[str, Any]:
-        try:
-            return dict(json.loads((self._folder / str(step) / "notes" / "metadata").read_bytes()))
-        except (OSError, ValueError, TypeError) as error:
-            raise DamagedError(f"{self._folder / str(step)}: {error}") from error
-
     def restore(self, step: int, target: Any) -> Any:
         """`target` gives shapes and shardings, which need not be those of the devices that saved the step."""
         wanted, path = _by_path(target), self._folder / str(step)
         try:
             parts = self._checkpointer.restore(path, args=ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted)))
         except Exception as error:  # Orbax and TensorStore raise many types for a broken file.
-            raise DamagedError(f"{path}: {str(error)[:200]}") from error
+            raise _restore_failure(path, error) from error
         arrays = jax.tree.unflatten(jax.tree.structure(target), [parts["arrays"][name] for name in wanted])
-        if int(_checksum(arrays)) != self.notes(step).get("checksum"):
+        if int(_checksum(arrays)) != read_notes(self._folder, step).get("checksum"):
             raise DamagedError(f"{path}: its values are not those that were written")
         return arrays
 
@@ -110,7 +140,7 @@ class CheckpointFolder:
         if sharding.is_lead():
             for entry in self._entries():
                 if entry.name.isdecimal() and int(entry.name) not in steps:
-                    if "://" in str(entry):
+                    if is_remote(entry):
                         (entry / "commit_success.txt").unlink(missing_ok=True)
                         entry.rmtree()
                     else:  # Renamed first, so that a kill cannot leave half a step under a step's name.

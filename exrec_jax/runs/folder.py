@@ -1,75 +1,141 @@
-"""A run's folder, its manifest and its stored config."""
+"""A run's folder: its manifest, its stored config, and the checksums of what loading reads."""
 
-import importlib.metadata
+import hashlib
 import json
 import os
-from typing import Any
+from typing import Any, Literal
 
+import pydantic
 from etils import epath
 
-from exrec_jax import __version__
+from exrec_jax import storage
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.errors import InputError, TrainingError
-from exrec_jax.storage import as_path, write_whole
 
-FORMAT_VERSION = 1
-_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+FORMAT_VERSION = 2
+MANIFEST_FILE = "manifest.json"
+ID_LENGTH = 12
+# Orbax's records of when and where it wrote. Loading does not depend on what they say.
+_UNCHECKED = ("commit_success.txt", "_CHECKPOINT_METADATA")
+_OTHER_FOLDER = "Name a folder that `exrec train` wrote or, to train, a new or empty one."
 
 
-def library_versions() -> dict[str, str]:
-    return {"exrec_jax": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
+class _Signature(pydantic.BaseModel):
+    """What a manifest holds from its first moment, and so what tells it from another program's manifest.json."""
+
+    format_version: Literal[1, 2]
+    status: Literal["training", "interrupted", "failed", "complete"]
+    corpus_hash: str = pydantic.Field(pattern="^[0-9a-f]{64}$")
+    libraries: dict[str, str]
+    best_step: int | None = None
+    checksums: dict[str, str] = {}
 
 
 def write_failure(folder: epath.Path, error: Exception) -> TrainingError:
     return TrainingError(
         f"Could not write to {folder}: {str(error)[:300]}\nEarlier checkpoints are intact. "
-        "If the disk is full, free some space; then run the same command again to resume."
+        f"{storage.write_cure(error)}; then run the same command again to resume."
     )
 
 
-def read_json(path: epath.Path) -> Any:
+def damaged(cause: str) -> InputError:
+    return InputError(f"{cause}. Restore it from a copy of the run, or train again with a new --workdir.")
+
+
+def read_json(path: epath.Path) -> dict[str, Any]:
     try:
-        return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError) as error:
-        raise InputError(f"{path} is missing or damaged ({error}). Copy the whole run folder again.") from error
+        return {**json.loads(path.read_bytes())}
+    except FileNotFoundError as error:
+        raise damaged(f"{path} is missing") from error
+    except (ValueError, TypeError) as error:
+        raise damaged(f"{path} is damaged ({error})") from error
 
 
 class RunFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        text = os.fspath(path)
+    def __init__(self, path: storage.PathLike) -> None:
         # Orbax takes only absolute paths.
-        self.path = as_path(text if "://" in text else os.path.abspath(os.path.expanduser(text)))
+        self.path = storage.as_path(path if storage.is_remote(path) else os.path.abspath(os.path.expanduser(path)))
         self.assets = self.path / "assets"
         self.best = self.path / "best"
         self.checkpoints = self.path / "checkpoints"
         self.corpus = self.path / "corpus"
         self.evaluations = self.path / "eval"
+        self._config = self.path / "config.json"
 
-    def is_run(self) -> bool:
-        return (self.path / "manifest.json").exists()
+    def has_manifest(self) -> bool:
+        return (self.path / MANIFEST_FILE).exists()
 
     def manifest(self) -> dict[str, Any]:
-        if not self.is_run():
+        """Raises unless the folder is a run that this release can read."""
+        if not self.has_manifest():
+            cause = f"it has no {MANIFEST_FILE}" if self.path.exists() else "it does not exist"
+            raise InputError(f"{self.path} is not a run: {cause}. {_OTHER_FOLDER}")
+        try:
+            manifest = json.loads((self.path / MANIFEST_FILE).read_bytes())
+        except (ValueError, IsADirectoryError):
+            manifest = None
+        match manifest:
+            case {"format_version": int(version)} if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.path} has run format {version}, and this release reads up to {FORMAT_VERSION}. "
+                    "Upgrade exrec_jax, or name another run."
+                )
+        try:
+            _Signature.model_validate(manifest)
+        except pydantic.ValidationError as error:
             raise InputError(
-                f"{self.path} is not a run: it has no manifest.json. Name the folder that `exrec train` wrote."
-            )
-        manifest = read_json(self.path / "manifest.json")
-        version = manifest.get("format_version") if isinstance(manifest, dict) else None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has run format {version!r}, and this release reads format {FORMAT_VERSION}. "
-                "Upgrade exrec_jax, or name another run."
-            )
-        return manifest
+                f"{self.path} is not a run, or its {MANIFEST_FILE} is damaged; it is left alone. "
+                f"{_OTHER_FOLDER} If it was a run, restore that file from a copy."
+            ) from error
+        return manifest if "id" in manifest else manifest | {"id": self._derived_id(manifest)}
+
+    def _derived_id(self, manifest: dict[str, Any]) -> str:
+        """Format 1 stored no ID. This one is the same in every copy, and is stored when the manifest next changes."""
+        settings = self._config.read_bytes() if self._config.exists() else b""
+        return hashlib.sha256(manifest["corpus_hash"].encode() + settings).hexdigest()[:ID_LENGTH]
+
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        storage.write_whole(self.path / MANIFEST_FILE, json.dumps(manifest, indent=2) + "\n")
 
     def update_manifest(self, **changes: Any) -> None:
-        manifest = self.manifest() if self.is_run() else {"format_version": FORMAT_VERSION}
-        write_whole(self.path / "manifest.json", json.dumps(manifest | changes, indent=2) + "\n")
+        self.write_manifest(self.manifest() | changes)
 
     def config(self) -> Config:
-        self.manifest()
-        return loading.build(read_json(self.path / "config.json"))
+        self.verify(self._config)
+        return loading.build(read_json(self._config))
 
     def write_config(self, config: Config) -> None:
-        write_whole(self.path / "config.json", json.dumps(loading.to_json(config), indent=2) + "\n")
+        # Two files cannot change at once, and a kill between them must not look like damage.
+        self._replace_checksums(self._config.name, [])
+        storage.write_whole(self._config, json.dumps(loading.to_json(config), indent=2) + "\n")
+        self._replace_checksums(self._config.name, [self._config.name])
+
+    def seal_assets(self) -> None:
+        """Records the checksum of every file under assets/, at any depth."""
+        self._replace_checksums("assets/", [f"assets/{name}" for name in storage.files_in(self.assets)])
+
+    def publish_best(self, step: int | None) -> None:
+        """Makes best/STEP the weights that loading reads."""
+        files = [] if step is None else storage.files_in(self.best / str(step))
+        names = [f"best/{step}/{name}" for name in files if not name.endswith(_UNCHECKED)]
+        self._replace_checksums("best/", names, best_step=step)
+
+    def _replace_checksums(self, prefix: str, names: list[str], **changes: Any) -> None:
+        manifest = self.manifest() | changes
+        # A run of format 1 stays one, and the release that wrote it would not keep checksums up to date.
+        if manifest["format_version"] > 1:
+            others = {name: old for name, old in manifest.get("checksums", {}).items() if not name.startswith(prefix)}
+            manifest["checksums"] = others | {name: storage.checksum(self.path / name) for name in names}
+        self.write_manifest(manifest)
+
+    def verify(self, part: epath.Path) -> None:
+        """Raises unless a file of the run, or every file of one of its folders, is as it was written."""
+        stored, prefix = self.manifest().get("checksums", {}), f"{part.relative_to(self.path).as_posix()}/"
+        wanted = {name: value for name, value in stored.items() if f"{name}/".startswith(prefix)}
+        if cause := (storage.find_damage(self.path, wanted) if part.exists() else f"{part} is missing"):
+            raise damaged(cause)
+
+    def check_writable(self) -> None:
+        if storage.is_read_only(self.path):
+            raise InputError(f"{self.path} is read-only. Make it writable, or work on a writable copy of it.")

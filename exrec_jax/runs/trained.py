@@ -11,7 +11,7 @@ from exrec_jax.errors import InputError
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.runs.assets import Assets
 from exrec_jax.runs.checkpoints import CheckpointFolder, DamagedError
-from exrec_jax.runs.folder import RunFolder
+from exrec_jax.runs.folder import RunFolder, damaged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,17 +25,18 @@ class Trained:
 
 
 def restore_best(run: RunFolder, step: int, target: Weights) -> Weights:
+    run.verify(run.best / str(step))
     try:
         return CheckpointFolder(run.best).restore(step, target)
     except DamagedError as error:
-        raise InputError(f"The best weights are missing or damaged ({error}). Copy the run folder again.") from error
+        raise damaged(f"The best weights are damaged ({error})") from error
 
 
 def open_trained(run: RunFolder, config: Config, mesh: Any) -> Trained:
     step = run.manifest().get("best_step")
     if step is None:
         raise InputError(f"{run.path} has no weights yet. Run its `exrec train` command again to finish training.")
-    assets = Assets.load(run.assets, config)
+    assets = Assets.load(run, config)
     network = Network(config.model, assets.dimensions, config.train.dtype)
     shapes = network.shapes
     target = sharding.with_shardings(shapes, sharding.state_shardings(shapes, mesh, config.sharding.mode == "fsdp"))

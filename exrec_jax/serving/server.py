@@ -55,7 +55,8 @@ def open_app(run: str, settings: Mapping[str, Any] | None = None) -> FastAPI:
 
 
 def make_server(app: FastAPI) -> uvicorn.Server:
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, ws="none", server_header=False))
+    quiet: dict[str, Any] = {"log_level": "warning", "access_log": False, "use_colors": False}
+    return uvicorn.Server(uvicorn.Config(app, ws="none", server_header=False, **quiet))
 
 
 @contextlib.contextmanager

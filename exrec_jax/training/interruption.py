@@ -1,6 +1,7 @@
 """Turns SIGTERM, which announces preemption, into a request to save and stop."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -24,3 +25,13 @@ def stop_requests() -> Iterator[threading.Event]:
         yield requested
     finally:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+
+
+def stop_with_parent() -> None:
+    """Sends this process SIGTERM when its standard input closes, as a pipe does however its other end dies."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

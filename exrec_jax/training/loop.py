@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -24,7 +24,7 @@ from exrec_jax.runs.log import TrainingLog
 from exrec_jax.runs.trained import restore_best
 from exrec_jax.training.feed import Feed
 from exrec_jax.training.interruption import Preempted, stop_requests
-from exrec_jax.training.progress import Checkpointer, Progress
+from exrec_jax.training.progress import Checkpointer, Progress, step_limit
 from exrec_jax.training.step import Stepper, TrainState
 
 _log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Trainer:
         self._run, self._train, self._feed, self._validate = run, config.train, feed, validate
         self._stages = config.model.stages()
         self._stepper = functools.cache(lambda n: Stepper(config, network, self._stages[n], feed.steps_per_epoch, mesh))
-        self._mesh, self._checkpointer = mesh, Checkpointer(run)
+        self._mesh, self._checkpointer = mesh, Checkpointer(run, config)
 
     def train(self) -> tuple[Weights, int]:
         """Trains from the newest checkpoint to the end. Returns the best weights and their step."""
@@ -69,6 +69,8 @@ class Trainer:
                 state = self._train_stage(stepper, state, stop)
                 best = self._best_step(state)
                 del state
+                if sharding.on_any_host(stop.is_set()):
+                    self._stop()
                 weights = restore_best(self._run, best, stepper.abstract_state.weights)
                 if self._progress.stage + 1 == len(self._stages):
                     self._checkpointer.tidy()
@@ -78,14 +80,14 @@ class Trainer:
 
     def _train_stage(self, stepper: Stepper, state: TrainState, stop: threading.Event) -> TrainState:
         train, progress, per_epoch = self._train, self._progress, self._feed.steps_per_epoch
-        limit = min(train.max_epochs * per_epoch, train.max_steps or math.inf)
+        limit = step_limit(train, per_epoch)
         state = stepper.with_scale(state, progress.plateau.scale(train))
-        if progress.plateau.exhausted(train) or progress.stage_step >= limit:
+        if progress.ends_stage(train, per_epoch):
             return state
         pending: list[Any] = []
         self._clock, first = time.perf_counter(), progress.step
-        with self._bar(int(limit)) as bar, contextlib.ExitStack() as profiler:
-            for batch in self._feed.batches(progress.stage, progress.stage_step, int(limit)):
+        with self._bar(limit) as bar, contextlib.ExitStack() as profiler:
+            for batch in self._feed.batches(progress.stage, progress.stage_step, limit):
                 if train.profile and progress.step - first == _PROFILED_STEPS.start:
                     profiler.enter_context(_trace(os.fspath(self._run.path / "tensorboard")))
                 state, outcome = stepper.step(state, *batch)
@@ -113,12 +115,15 @@ class Trainer:
                     self._log.flush()
                     self._checkpointer.checkpoint(state, progress)
                 if stopping:
-                    self._checkpointer.tidy()
-                    _log.warning("Stopped by SIGTERM after saving step %d. The same command resumes.", progress.step)
-                    raise Preempted
+                    self._stop()
                 if progress.plateau.exhausted(train):
                     break
         return state
+
+    def _stop(self) -> NoReturn:
+        self._checkpointer.tidy()
+        _log.warning("Stopped by SIGTERM after saving step %d. The same command resumes.", self._progress.step)
+        raise Preempted
 
     @contextlib.contextmanager
     def _bar(self, total: int) -> Iterator[Any]:
@@ -169,7 +174,7 @@ class Trainer:
     def _end_epoch(self, stepper: Stepper, state: TrainState) -> TrainState:
         progress, loss = self._progress, self._validation_loss(state.weights)
         if progress.improves(loss):
-            self._checkpointer.save_best(state.weights, progress.step)
+            self._checkpointer.save_best(state.weights, progress)
             progress.best_step, progress.best_loss = progress.step, loss
         progress.plateau = progress.plateau.after(loss, self._train)
         return stepper.with_scale(state, progress.plateau.scale(self._train))
@@ -179,7 +184,8 @@ class Trainer:
         progress = self._progress
         inside_epoch = progress.stage_step % self._feed.steps_per_epoch
         if inside_epoch and progress.improves(self._validation_loss(state.weights)):
-            self._checkpointer.save_best(state.weights, progress.step)
+            self._checkpointer.save_best(state.weights, progress)
+            self._checkpointer.publish(progress.step)
             return progress.step
         assert progress.best_step is not None
         self._checkpointer.publish(progress.best_step)

@@ -3,14 +3,17 @@
 import contextlib
 import dataclasses
 import logging
+import math
 from collections.abc import Callable
 from typing import Any
 
 from exrec_jax import sharding
+from exrec_jax.config.schema import Config, TrainConfig
 from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.models.network import Weights
-from exrec_jax.runs.checkpoints import CheckpointFolder, DamagedError
-from exrec_jax.runs.folder import RunFolder
+from exrec_jax.runs.checkpoints import CheckpointFolder, DamagedError, read_notes, stored_steps
+from exrec_jax.runs.folder import RunFolder, damaged
+from exrec_jax.runs.lifecycle import record_config
 from exrec_jax.training.plateau import Plateau
 from exrec_jax.training.step import TrainState
 
@@ -32,68 +35,105 @@ class Progress:
     def improves(self, loss: float) -> bool:
         return self.best_loss is None or loss < self.best_loss
 
+    def ends_stage(self, train: TrainConfig, steps_per_epoch: int) -> bool:
+        return self.plateau.exhausted(train) or self.stage_step >= step_limit(train, steps_per_epoch)
+
+
+def step_limit(train: TrainConfig, steps_per_epoch: int) -> int:
+    return int(min(train.max_epochs * steps_per_epoch, train.max_steps or math.inf))
+
+
+def _stored_progress(run: RunFolder, step: int) -> Progress:
+    try:
+        notes: dict[str, Any] = read_notes(run.checkpoints, step)["progress"]
+        return Progress(**{**notes, "plateau": Plateau(**notes["plateau"])})
+    except (KeyError, TypeError) as error:
+        raise DamagedError(f"{run.checkpoints / str(step)}: its notes lack {error}") from error
+
+
+def steps_remain(run: RunFolder, config: Config, training_rows: int) -> bool:
+    """Whether `config` asks for any step past the newest checkpoint."""
+    steps_per_epoch = math.ceil(training_rows / config.train.batch_size)
+    for step in stored_steps(run.checkpoints):
+        try:
+            progress = _stored_progress(run, step)
+        except DamagedError:
+            return run.manifest()["status"] != "complete" or config.train != run.config().train
+        return progress.stage + 1 < len(config.model.stages()) or not progress.ends_stage(config.train, steps_per_epoch)
+    return False
+
 
 class Checkpointer:
     """Keeps the two newest whole checkpoints, and the best weights that they or the manifest name."""
 
-    def __init__(self, run: RunFolder) -> None:
+    def __init__(self, run: RunFolder, config: Config) -> None:
         self._run, self._checkpoints, self._best = run, CheckpointFolder(run.checkpoints), CheckpointFolder(run.best)
+        self._unrecorded: Config | None = config
+        self._saved_best: int | None = None
         self._saved: int | None = None
         self._published: int | None = run.manifest().get("best_step")
 
-    def _progress(self, step: int) -> Progress:
-        try:
-            notes: dict[str, Any] = self._checkpoints.notes(step)["progress"]
-            return Progress(**{**notes, "plateau": Plateau(**notes["plateau"])})
-        except (KeyError, TypeError) as error:
-            raise DamagedError(f"{self._run.checkpoints / str(step)}: its notes lack {error}") from error
-
     def resume(self, target_for_stage: Callable[[int], TrainState]) -> tuple[TrainState, Progress] | None:
         """Returns the newest checkpoint that is whole, or None if training has not saved one yet."""
-        damaged: dict[int, DamagedError] = {}
+        skipped: dict[int, DamagedError] = {}
         for step in self._checkpoints.steps():
             try:
-                progress = self._progress(step)
+                progress = _stored_progress(self._run, step)
                 state = self._checkpoints.restore(step, target_for_stage(progress.stage))
             except DamagedError as error:
-                damaged[step] = error
+                skipped[step] = error
                 continue
-            for bad, cause in damaged.items():
+            for bad, cause in skipped.items():
                 _log.warning("Warning: checkpoint %d is damaged (%s). Falling back to checkpoint %d.", bad, cause, step)
                 self._checkpoints.set_aside(bad)
             self._saved = step
             return state, progress
-        if damaged:
+        if skipped:
             raise InputError(
-                f"Every checkpoint is damaged ({'; '.join(map(str, damaged.values()))}). "
+                f"Every checkpoint is damaged ({'; '.join(map(str, skipped.values()))}). "
                 "Restore the folder from a copy, or start afresh with another --workdir."
             )
         return None
 
     def checkpoint(self, state: TrainState, progress: Progress) -> None:
-        if progress.step != self._saved:
-            self.tidy()
-            self._checkpoints.save(progress.step, state, {"progress": dataclasses.asdict(progress)})
-            self._saved = progress.step
+        if progress.step == self._saved:
+            return
+        self.tidy()
+        self._checkpoints.save(progress.step, state, {"progress": dataclasses.asdict(progress)})
+        self._saved = progress.step
+        if self._unrecorded and sharding.is_lead():  # Settings are stored once they have shaped a checkpoint.
+            record_config(self._run, self._unrecorded)
+        self._unrecorded = None
+        if progress.best_step == progress.step:
+            self.publish(progress.step)
 
-    def save_best(self, weights: Weights, step: int) -> None:
-        """Writes the weights to the end before the manifest names them."""
-        self._best.save(step, weights, {})
+    def save_best(self, weights: Weights, progress: Progress) -> None:
+        if progress.step == self._published:  # The manifest must not name a folder while it is replaced.
+            self.publish(progress.best_step)
+        self._best.save(progress.step, weights, {})
         self._best.wait()
-        self.publish(step)
+        self._saved_best = progress.step
 
-    def publish(self, step: int) -> None:
+    def publish(self, step: int | None) -> None:
+        """The first weights wait for a whole checkpoint, so that weights with none show that it has been removed."""
+        if step == self._published:
+            return
+        if self._published is None:
+            self._checkpoints.wait()
+        if step is not None and not (self._run.best / str(step)).exists():
+            raise damaged(f"{self._run.best / str(step)} is missing")
         self._published = step
         if sharding.is_lead():
-            self._run.update_manifest(best_step=step)
+            self._run.publish_best(step)
+        sharding.wait_for_hosts()
 
     def tidy(self) -> None:
         """Waits for the checkpoint being written. Only then is an older one let go."""
         self._checkpoints.wait()
-        kept, named = self._checkpoints.steps()[:2], {self._published}
+        kept, named = self._checkpoints.steps()[:2], {self._published, self._saved_best}
         for step in kept:
             try:
-                named.add(self._progress(step).best_step)
+                named.add(_stored_progress(self._run, step).best_step)
             except DamagedError:
                 continue
         self._checkpoints.keep_only(kept)

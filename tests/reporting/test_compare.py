@@ -168,9 +168,9 @@ def test_the_latex_compiles_whatever_the_names_hold(hostile, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("damage", "flags", "message"),
     [
-        ("eval/test/scores.json", [], "has no scores yet"),
+        ("eval/test/scores.json", [], "exrec evaluate"),
         ("manifest.json", [], "is not a run"),
-        ("config.json", [], "missing or damaged"),
+        ("config.json", [], "config.json is missing"),
         ("eval/test/predictions.jsonl", ["--by-history"], "exrec evaluate"),
         (None, ["--against", "rum"], "Did you mean 'run'"),
         (None, ["--against", "Unigram model"], "can be resampled"),

@@ -52,7 +52,7 @@ def resume(command):
 
 def test_a_run_killed_at_random_moments_ends_like_an_undisturbed_one(command, run, undisturbed):
     moments = [
-        ("/assets/", 1, 3),
+        ("/new/", 1, 3),
         ("/checkpoints/6.", 2, 6),
         ("/best/12.", 2, 6),
         ("-old.", 1, 1),

@@ -1,0 +1,95 @@
+"""Whether a command may go on with the run in its folder, and with which settings."""
+
+import dataclasses
+import logging
+import math
+
+from exrec_jax.config import loading
+from exrec_jax.config.schema import Config
+from exrec_jax.corpus.format import Corpus
+from exrec_jax.errors import InputError
+from exrec_jax.runs.checkpoints import stored_steps
+from exrec_jax.runs.folder import RunFolder
+
+_LIMITS = ("max_epochs", "max_steps", "plateau_limit")
+_MAY_CHANGE = (
+    *("name", "data.path", "data.split_index", *(f"train.{limit}" for limit in _LIMITS)),
+    *("train.learning_rate", "train.table_learning_rate", "train.accumulation_steps", "train.dtype"),
+    *("train.checkpoint_every_steps", "train.log_every_steps", "train.tensorboard", "train.profile"),
+)
+# Format 1 does not record its shipped config. These are the digests of those that shipped with it.
+_SHIPPED_WITH_FORMAT_1 = (
+    "83b47107 c2209503 b76d40cd ef7d917c f2c75d15 8a596475 18597df7 5ad6cf27 ab0b671f 47707e7b a17cd48a "
+    "4d160f19 1664ec1e 8689c099 00e481c7 e0dd141e 71154989 458a8abc 64d121c9 ee301175 0be1a72e"
+)
+_log = logging.getLogger(__name__)
+
+
+def has_progress(run: RunFolder) -> bool:
+    """Whether the folder holds anything that starting over would lose."""
+    if not run.has_manifest():
+        return False
+    manifest = run.manifest()
+    return manifest["status"] == "complete" or bool(manifest.get("best_step") or stored_steps(run.checkpoints))
+
+
+def config_for(run: RunFolder, recipe: loading.Recipe) -> Config:
+    """A run outlives changes to the shipped config that it began from: its stored settings take that one's place."""
+    if recipe.base is None or not has_progress(run):
+        return recipe.build()
+    manifest, base = run.manifest(), recipe.base
+    if manifest["format_version"] == 1:
+        outdated = manifest.get("config_name") == recipe.name and base.digest not in _SHIPPED_WITH_FORMAT_1.split()
+    else:
+        began = manifest.get("shipped_config") or {}
+        outdated = began.get("name") == base.name and began.get("digest") != base.digest
+    if not outdated:
+        return recipe.build()
+    _log.info(
+        "The shipped config %s has changed since %s began, so that run keeps the settings in its config.json. "
+        "To train the present %s, choose another --workdir.",
+        *(base.name, run.path, base.name),
+    )
+    # Where the data lie and how many hosts there are is for each command to say.
+    anew = {"data.path": base.settings.get("data.path"), "sharding.multihost": False}
+    return loading.changed(run.config(), anew | recipe.own)
+
+
+def check_resume(run: RunFolder, config: Config, corpus: Corpus, scoring_keys: tuple[str, ...]) -> None:
+    """Refuses to go on with other data, another model, damaged files, or weights that would be trained over."""
+    manifest, stored = run.manifest(), run.config()
+    cure = "It is untouched. To start a new run, choose another folder with --workdir."
+    if manifest["corpus_hash"] != corpus.digest:
+        raise InputError(f"{run.path} was trained on a different corpus, so it cannot resume on this one. {cure}")
+    may_change = (*_MAY_CHANGE, *(key for key in scoring_keys if key != "persona.query"))
+    if changes := loading.differences(stored, config, may_change):
+        raise InputError(f"{run.path} was trained with other settings: {', '.join(changes[:6])}. {cure}")
+    run.verify(run.assets)
+    if (best := manifest.get("best_step")) is None:
+        return
+    run.verify(run.best / str(best))
+    if not stored_steps(run.checkpoints) and (manifest["status"] != "complete" or _raises_a_limit(stored, config)):
+        raise InputError(
+            f"{run.path} has trained weights, but its checkpoints are gone, so it cannot go on. It is untouched. "
+            "Restore checkpoints/ from a copy, score it as it is with `exrec evaluate`, or choose another --workdir."
+        )
+
+
+def _raises_a_limit(stored: Config, config: Config) -> bool:
+    return any((getattr(config.train, k) or math.inf) > (getattr(stored.train, k) or math.inf) for k in _LIMITS)
+
+
+def without_idle_changes(run: RunFolder, config: Config) -> Config:
+    """Takes back changes to train.* where no step is left to train with them, and says so."""
+    # A limit does have an effect on an unfinished run: it ends it.
+    limits = () if run.manifest()["status"] == "complete" else _LIMITS
+    train = dataclasses.replace(run.config().train, **{limit: getattr(config.train, limit) for limit in limits})
+    kept = dataclasses.replace(config, train=train)
+    if idle := loading.differences(kept, config, ()):
+        _log.warning(
+            "Warning: %s has no steps left to train, so these changes have no effect and are not recorded: %s. "
+            "To train with them, choose another --workdir, or raise the limit that ended the run "
+            "(train.max_epochs, train.max_steps or train.plateau_limit).",
+            *(run.path, ", ".join(idle)),
+        )
+    return kept
