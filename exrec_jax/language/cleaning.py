@@ -83,3 +83,10 @@ def _tokens(text: str) -> list[str]:
     if "'" in text:
         text = _CLITIC.sub(r" \g<0>", text)
     return _TOKEN.findall(text)
+
+
+def as_sentence(text: str) -> str:
+    """Gives a corpus's tokens capitals, normal spacing and a full stop: `i do n't mind` becomes `I don't mind.`"""
+    text = re.sub(r" (?=n't\b|'(?:s|m|d|re|ve|ll)\b|[,.;:!?%)]+(?: |$))|(?<=[($]) ", "", text.strip(" ,;:-"))
+    text = re.sub(r"\bi\b(?![.-])|(?:^|(?<=[.!?] ))\w", lambda letter: letter[0].upper(), text)
+    return text + "." if text and text[-1] not in _ENDS else text

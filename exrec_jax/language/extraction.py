@@ -101,6 +101,13 @@ def extract(text: str, whole_sentences: bool = False) -> list[Clause]:
     return list(clauses.values())
 
 
+def judged(tokens: list[str], tags: str) -> Iterator[tuple[int, int, int]]:
+    """Yields the place of each thing that a sentence judges, the place of the opinion, and its polarity."""
+    for pair in _pairs(tokens, tags):
+        if _confidence(tokens, tags, pair) >= _MIN_CONFIDENCE:
+            yield pair.feature, pair.opinion, _polarity(tokens, tags, pair)
+
+
 def _pairs(tokens: list[str], tags: str) -> Iterator[_Pair]:
     yield from _predicates(tokens, tags)
     for match in _ATTRIBUTE.finditer(tags):  # "a sturdy , compact stand"

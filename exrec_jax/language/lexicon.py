@@ -1,4 +1,4 @@
-"""English words by part of speech and by sentiment, from the files that TextBlob and VADER install."""
+"""English words by part of speech and by sentiment, from the files that TextBlob, VADER and others install."""
 
 import functools
 import importlib.util
@@ -44,6 +44,14 @@ NO_OPINION = words(
     worth"""
 )
 
+# The list of profanity has these too, but goods and dishes cannot do without them.
+_INNOCENT = words(
+    """breasts dummy enlargement erect facial fat fingering flange hemp homey hookah hump kill knob kraut len loin loins
+    lube maxi murder naked nappy niggle nipple nipples nob nude oral orally organ paddy panties panty pasty pawn
+    penetrate penetration pollock pot potty revue rum rump screw shag slave slope snatch sniper steamy strip stroke
+    tampon teat thrust ugly virgin vodka weed woody"""
+)
+
 
 def _package_file(package: str, *parts: str) -> pathlib.Path:
     # Importing textblob would import nltk and scipy, at seconds and 100 MB for each worker.
@@ -62,6 +70,12 @@ def penn_tags() -> dict[str, str]:
         if len(fields) > 1 and fields[0] != ";;;" and (fields[0].islower() or fields[0].lower() not in tags):
             tags[fields[0].lower()] = fields[1].partition("|")[0]
     return tags | dict.fromkeys(_PRAISE | _BLAME, "JJ")
+
+
+@functools.cache
+def profanity() -> frozenset[str]:
+    listed = _package_file("better_profanity", "profanity_wordlist.txt").read_text(encoding="utf-8")
+    return frozenset(listed.lower().splitlines()) - _INNOCENT
 
 
 @functools.cache
