@@ -65,7 +65,7 @@ class ConditionBuilder:
         assert self._config.persona is not None
         if self._config.persona.encoder == LEXICAL:
             return self._embedder([text])[0]
-        return load_embedder(self._config.persona.encoder).short_query(text)
+        return load_embedder(self._config.persona.encoder, exact=True).short_query(text)
 
     def build(
         self, requests: Iterable[Request], *, references: pa.ChunkedArray | None = None, training: bool = False

@@ -23,7 +23,7 @@ LEXICAL = "lexical"
 
 
 def make_embedder(name: str, history: History) -> Embedder:
-    return LexicalEmbedder(history) if name == LEXICAL else cached_embedder(name)
+    return LexicalEmbedder(history) if name == LEXICAL else cached_embedder(name, exact=True)
 
 
 @dataclasses.dataclass(frozen=True)

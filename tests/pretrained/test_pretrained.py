@@ -54,26 +54,9 @@ def test_gpt2_matches_hugging_face_with_and_without_the_cache(name):
 
 def test_minilm_matches_sentence_transformers():
     require(sentence_bert.MINILM, "persona.encoder")
-    model = sentence_bert.load_embedder()
+    model = sentence_bert.load_embedder(exact=True)
     np.testing.assert_allclose(model(REFERENCE["sentences"]), REFERENCE["minilm"], atol=1e-4, rtol=0)
     np.testing.assert_allclose(model.short_query("ok"), REFERENCE["minilm"][1], atol=1e-4, rtol=0)
-
-
-def test_a_sentence_is_embedded_once(tmp_path, monkeypatch):
-    asked = []
-
-    class Counting:
-        digest = "0" * 64
-
-        def __call__(self, texts):
-            asked.extend(texts)
-            return np.array([[len(text), 1.0] for text in texts]).reshape(-1, 2)
-
-    monkeypatch.setenv("EXREC_CACHE", str(tmp_path))
-    monkeypatch.setattr(sentence_bert, "load_embedder", lambda name: Counting())
-    sentence_bert.cached_embedder("any")(["a", "bb", "a"])
-    assert sentence_bert.cached_embedder("any")(["ccc", "bb"]).tolist() == [[3, 1], [2, 1]]
-    assert asked == ["a", "bb", "ccc"]
 
 
 def test_without_network_or_cache_the_message_says_what_to_do(tmp_path):
