@@ -1,4 +1,4 @@
-"""Turns reviews into a corpus: one clause for each review, split into training, validation and test."""
+"""Turns reviews into a corpus: each review whole, and one clause of it in training, validation or test."""
 
 import argparse
 import sys
@@ -24,9 +24,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--columns",
         action="append",
         metavar="ROLE=NAME,...",
-        help="name the columns for user, item, rating, text, time, feature, opinion, polarity or split",
+        help="name the columns for user, item, rating, text, time, title, email, status, "
+        "feature, opinion, polarity or split",
     )
-    add("--min-reviews", type=int, metavar="K", help="keep users and items with at least K rows (default: 3)")
+    add("--items", metavar="FILE", help="a catalogue: a table of item IDs and their titles")
+    add(
+        "--min-reviews",
+        type=int,
+        metavar="K",
+        help="keep users and items with at least K rows in the splits; 0 accepts any sparse data (default: 3)",
+    )
     add("--min-feature-count", type=int, metavar="N", help="keep features with at least N rows (default: 3)")
     add("--split", choices=["random", "time"], help="how to split 8:1:1 (default: random)")
     add("--split-index", metavar="DIR", help="a folder of index files, or its name in a NETE folder (default: 1)")
@@ -34,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--resplit", action="store_true", help="treat a source that is already split as if it were not")
     add("--keep-sentences", action="store_true", help="keep a whole sentence of each review; works in any language")
     add("--rating-scale", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the rating scale (default: inferred)")
+    add("--date-format", metavar="PATTERN", help="a strptime pattern, such as %%d/%%m/%%Y (default: detected)")
     add("--encoding", metavar="NAME", help="the encoding of text files (default: detected)")
     return cli.run(parser, _prepare, argv)
 
@@ -48,7 +56,8 @@ def _prepare(arguments: argparse.Namespace) -> None:
     print(
         f"{arguments.out}: {sum(counts.values()):,} of {info['rows_read']:,} rows kept "
         f"({', '.join(f'{count:,} {split}' for split, count in counts.items())}); "
-        f"{info['users']:,} users, {info['items']:,} items, ratings from {low:g} to {high:g}"
+        f"{info['users']:,} users, {info['items']:,} items, ratings from {low:g} to {high:g}; "
+        f"{info['reviews']:,} whole reviews, {info['titles']:,} titles"
     )
 
 

@@ -17,12 +17,10 @@ from etils import epath
 
 from exrec_jax.corpus.reviews import REVIEW_SCHEMA, ReviewFile, conform, hash_rows
 from exrec_jax.errors import InputError
-from exrec_jax.storage import PathLike, as_path, staged_folder
+from exrec_jax.storage import DRAFT, PathLike, as_path, staged_folder
 
 FORMAT_VERSION = 2
 SPLITS = ("train", "validation", "test")
-_FILES = ("corpus.json", *(f"{split}.parquet" for split in SPLITS))
-_FILES_FROM_FORMAT_2 = ("reviews.parquet", "items.parquet")
 # A row with no feature or opinion holds the empty string, never a null.
 SCHEMA = pa.schema(
     [
@@ -85,7 +83,9 @@ class Corpus:
 
 def is_corpus(path: PathLike) -> bool:
     return (
-        not str(path).startswith(("hf:", "tfds:")) and as_path(path).is_dir() and (as_path(path) / _FILES[0]).exists()
+        not str(path).startswith(("hf:", "tfds:"))
+        and as_path(path).is_dir()
+        and (as_path(path) / "corpus.json").exists()
     )
 
 
@@ -129,32 +129,40 @@ def check_destination(path: PathLike) -> None:
         return
     if not folder.is_dir():
         raise InputError(f"{folder} is a file, and a corpus is a folder. Give --out a new folder.")
-    names = {entry.name for entry in folder.iterdir()} - {".DS_Store"}
+    names = {entry.name for entry in folder.iterdir() if not entry.name.startswith((".DS_Store", DRAFT))}
     if not names:
         return
-    if not (ours := _files_written(folder)):
+    if not (rows := _rows_written(folder)):
         raise InputError(f"{folder} is not empty and is not a corpus, so it is left alone. Give --out a new folder.")
-    if others := sorted(name for name in names if name not in ours or (folder / name).is_dir()):
-        raise InputError(
-            f"Replacing the corpus {folder} would lose {others[0]}. Move that, or give --out a new folder."
-        )
+    for name in sorted(names - {"corpus.json"}):
+        if name not in rows or not _may_be_ours(folder / name, rows[name]):
+            raise InputError(f"Replacing the corpus {folder} would lose {name}. Move that, or give --out a new folder.")
 
 
-def _files_written(folder: epath.Path) -> tuple[str, ...]:
-    """The files that corpus.json vouches for: none, unless it has all that `describe` gives."""
+def _rows_written(folder: epath.Path) -> dict[str, Any]:
+    """The rows of each file that corpus.json vouches for: of none, unless it has all that `describe` gives."""
     try:
         info = json.loads((folder / "corpus.json").read_bytes())
     except (ValueError, RecursionError, FileNotFoundError, IsADirectoryError):
-        return ()
+        return {}
     match info:
-        case {
-            "format_version": 1 | 2 as version,
-            "counts": {"train": int(), "validation": int(), "test": int()},
-            "users": int(),
-            "items": int(),
-        }:
-            return _FILES if version == 1 else _FILES + _FILES_FROM_FORMAT_2
-    return ()
+        case {"format_version": 1 | 2, "counts": dict(counts), "users": int(), "items": int()}:
+            rows = {split: counts.get(split) for split in SPLITS}
+            rows |= {"reviews": info.get("reviews"), "items": info.get("titles")}
+            return {f"{name}.parquet": count for name, count in rows.items() if count is not None}
+    return {}
+
+
+def _may_be_ours(path: epath.Path, rows: int) -> bool:
+    """Whether this is Parquet of as many rows as were written, or the start of a copy that was cut short."""
+    if path.is_dir():
+        return False
+    with path.open("rb") as file:
+        start = file.read(4)
+        try:
+            return bool(pq.read_metadata(file).num_rows == rows)
+        except (pa.ArrowException, OSError):
+            return b"PAR1".startswith(start)  # type: ignore[arg-type]
 
 
 def write_corpus(corpus: Corpus, path: PathLike) -> None:
@@ -173,7 +181,9 @@ def write_corpus(corpus: Corpus, path: PathLike) -> None:
 
 
 def _damaged(folder: epath.Path, cause: str) -> InputError:
-    return InputError(f"The corpus {folder} is damaged: {cause}. Copy it again, or remake it with `exrec prepare`.")
+    return InputError(
+        f"The corpus {folder} is damaged: {cause}. Copy it again, or remake it in a new folder with `exrec prepare`."
+    )
 
 
 def _read_info(folder: epath.Path) -> dict[str, Any]:
@@ -186,7 +196,7 @@ def _read_info(folder: epath.Path) -> dict[str, Any]:
     if info["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"The corpus {folder} has format version {info['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade exrec_jax, or remake the corpus with `exrec prepare`."
+            f"{FORMAT_VERSION}. Upgrade exrec_jax, or remake the corpus in a new folder with `exrec prepare`."
         )
     match info.get("counts", {}), info.get("rating_scale", [0, 0]):
         case dict(), [int() | float(), int() | float()]:

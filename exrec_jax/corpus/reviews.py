@@ -1,5 +1,6 @@
 """Whole reviews. Being many times the size of the splits, they stay in a Parquet file until they are asked for."""
 
+import contextlib
 import hashlib
 import io
 import shutil
@@ -62,23 +63,48 @@ def hash_rows(tables: Iterable[pa.Table]) -> bytes:
     return hashlib.sha256(b"".join(found.digest() for found in hashes.values())).digest()
 
 
+def scratch_file(owner: object) -> IO[bytes]:
+    """A temporary file that lasts as long as `owner`. It has no name, so even a killed process leaves nothing."""
+    with writing_scratch():
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    weakref.finalize(owner, _close, file)
+    return file
+
+
+@contextlib.contextmanager
+def writing_scratch() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"A temporary file could not be written: {error}. Free some space, or set TMPDIR to another folder."
+        ) from error
+
+
+def _close(file: IO[bytes]) -> None:
+    # After a full disk, closing tries to write once more.
+    with contextlib.suppress(OSError):
+        file.close()
+
+
 class ReviewFile:
     """Holds its file open, so that the rows outlive the replacement or removal of the folder that they came from."""
 
-    def __init__(self, file: IO[bytes], fail: Callable[[str], Exception] = InputError) -> None:
+    def __init__(self, file: IO[bytes] | None = None, fail: Callable[[str], Exception] = InputError) -> None:
         """`fail` makes the error for a damaged file, from what is wrong with it."""
-        self._file, self._fail = file, fail
-        weakref.finalize(self, file.close)
+        self._file, self._fail = file or scratch_file(self), fail
+        weakref.finalize(self, _close, self._file)
 
     @classmethod
     def of(cls, tables: Iterable[pa.Table]) -> Self:
-        """Streams tables of `REVIEW_SCHEMA` into a nameless temporary file."""
-        file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the object
-        made = cls(file)
+        """Streams tables of `REVIEW_SCHEMA` into a temporary file."""
+        made = cls()
         options = {"compression": "zstd", "use_dictionary": ["item", "split"], "write_statistics": False}
-        with pq.ParquetWriter(file, REVIEW_SCHEMA, write_page_checksum=True, **options) as writer:
-            for table in tables:
-                writer.write_table(conform(table, REVIEW_SCHEMA).select(REVIEW_SCHEMA.names), BATCH_ROWS)
+        with writing_scratch():
+            with pq.ParquetWriter(made._file, REVIEW_SCHEMA, write_page_checksum=True, **options) as writer:
+                for table in filter(len, tables):
+                    writer.write_table(conform(table, REVIEW_SCHEMA).select(REVIEW_SCHEMA.names), BATCH_ROWS)
+            made._file.flush()
         return made
 
     def __len__(self) -> int:

@@ -1,13 +1,14 @@
 """Turns `data.path` into a corpus."""
 
+import contextlib
 import logging
 import os
 import pathlib
 import re
 import shlex
-import tempfile
 
 import numpy as np
+import pyarrow.compute as pc
 
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus, is_corpus, open_corpus
@@ -20,11 +21,17 @@ _PUBLISHED = {
     "data/amazon_movies": "Amazon Movies and TV",
     "data/yelp": "Yelp",
 }
-_PREPARE_FLAG = re.compile(r"(?<!\S)--(columns|encoding|keep-sentences|min-|rating-scale|resplit|seed|split)")
+_PREPARE_FLAG = re.compile(
+    r"(?<!\S)--(columns|date-format|encoding|keep-sentences|min-|rating-scale|resplit|seed|split)"
+)
 _log = logging.getLogger(__name__)
 
 
-def load_corpus(config: Config) -> Corpus:
+def load_corpus(config: Config, *, sparse: bool = False, trained_on: str | None = None) -> Corpus:
+    """`sparse` is for a model that learns from whole reviews, and needs neither a k-core nor any row in the splits.
+
+    `trained_on` is the digest of a run that is to resume: if it began on the usual k-core, it gets that again.
+    """
     path, index = config.data.path, config.data.split_index
     if path in _PUBLISHED and not (os.path.isdir(path) and os.listdir(path)):
         raise InputError(
@@ -39,8 +46,16 @@ def load_corpus(config: Config) -> Corpus:
         _log.info("Using the built-in sample of synthetic hotel reviews. Pass --data for your own.")
         return make_sample()[0]
     if is_corpus(path):
-        return _with_ratings(open_corpus(path), path)
-    return _prepared(path, None if index is None else str(index))
+        corpus = _with_ratings(open_corpus(path), path)
+        if not sparse:
+            _check_fit_for_a_generator(corpus, path)
+        return corpus
+    split_index = None if index is None else str(index)
+    corpus = _prepared(path, split_index, sparse)
+    if trained_on not in (None, corpus.digest) and corpus.info["settings"].get("relaxed"):
+        with contextlib.suppress(InputError):
+            return _prepared(path, split_index, sparse=False)
+    return corpus
 
 
 def _with_ratings(corpus: Corpus, path: str) -> Corpus:
@@ -53,16 +68,26 @@ def _with_ratings(corpus: Corpus, path: str) -> Corpus:
     return corpus
 
 
-def _prepared(path: str, split_index: str | None) -> Corpus:
-    from exrec_jax.preparing.preparation import prepare_corpus
+def _check_fit_for_a_generator(corpus: Corpus, path: str) -> None:
+    empty = [split for split, table in corpus.splits.items() if not table.num_rows]
+    if empty or not pc.any(pc.not_equal(corpus.splits["train"]["text"], "")).as_py():
+        raise InputError(
+            f"The corpus {path} has no {' or '.join(empty) + ' rows' if empty else 'text'}, which this model needs. "
+            "Prepare it from more reviews, or train `--config small_grounded`, which does without."
+        )
 
-    with tempfile.TemporaryDirectory(prefix="exrec-corpus-") as scratch:
-        try:
-            return prepare_corpus(path, os.path.join(scratch, "corpus"), split_index=split_index)
-        except InputError as error:
-            if not _PREPARE_FLAG.search(str(error)):
-                raise
-            raise InputError(
-                f"{error}\nThese flags belong to `exrec prepare`. Run `exrec prepare {shlex.quote(path)} --out CORPUS` "
-                "with those that you need, then train with --data CORPUS."
-            ) from error
+
+def _prepared(path: str, split_index: str | None, sparse: bool) -> Corpus:
+    from exrec_jax.preparing.conventions import Conventions
+    from exrec_jax.preparing.fresh_splits import Settings
+    from exrec_jax.preparing.preparation import make_corpus
+
+    try:
+        return make_corpus(path, Settings(), Conventions(), split_index=split_index, sparse=sparse)
+    except InputError as error:
+        if not _PREPARE_FLAG.search(str(error)):
+            raise
+        raise InputError(
+            f"{error}\nThese flags belong to `exrec prepare`. Run `exrec prepare {shlex.quote(path)} --out CORPUS"
+            f"{' --min-reviews 0' * sparse}` with those that you need, then train with --data CORPUS."
+        ) from error

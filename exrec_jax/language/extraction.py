@@ -77,12 +77,7 @@ def extract(text: str, whole_sentences: bool = False) -> list[Clause]:
 
     With `whole_sentences` no sentence is cut, and the list ends with one that needs no feature.
     """
-    found = []
-    review = [
-        sentence[start : start + MAX_SENTENCE_TOKENS]
-        for sentence in sentences(text)
-        for start in range(0, len(sentence), MAX_SENTENCE_TOKENS)
-    ]
+    found, review = [], _sentences(text)
     for tokens in review:
         tags = tag(tokens)
         if (pairs := list(_pairs(tokens, tags))) and is_english(tokens):
@@ -94,10 +89,8 @@ def extract(text: str, whole_sentences: bool = False) -> list[Clause]:
         feature = tokens[pair.feature]
         if feature not in clauses and (kept := tokens if whole_sentences else _clause(tokens, tags, pair)):
             clauses[feature] = Clause(" ".join(kept), feature, tokens[pair.opinion], _polarity(tokens, tags, pair))
-    if whole_sentences:
-        worded = [tokens for tokens in review if any(token[0].isalnum() for token in tokens)]
-        if worded:
-            clauses[""] = Clause(" ".join(next((tokens for tokens in worded if len(tokens) > 3), worded[0])))
+    if whole_sentences and (sentence := _first_worded(review)):
+        clauses[""] = Clause(sentence)
     return list(clauses.values())
 
 
@@ -106,6 +99,24 @@ def judged(tokens: list[str], tags: str) -> Iterator[tuple[int, int, int]]:
     for pair in _pairs(tokens, tags):
         if _confidence(tokens, tags, pair) >= _MIN_CONFIDENCE:
             yield pair.feature, pair.opinion, _polarity(tokens, tags, pair)
+
+
+def first_sentence(text: str) -> str:
+    """The first sentence of four tokens or more, or else of any words, in any language; empty if there is none."""
+    return _first_worded(_sentences(text))
+
+
+def _sentences(text: str) -> list[list[str]]:
+    return [
+        sentence[start : start + MAX_SENTENCE_TOKENS]
+        for sentence in sentences(text)
+        for start in range(0, len(sentence), MAX_SENTENCE_TOKENS)
+    ]
+
+
+def _first_worded(review: list[list[str]]) -> str:
+    worded = [tokens for tokens in review if any(token[0].isalnum() for token in tokens)]
+    return " ".join(next((tokens for tokens in worded if len(tokens) > 3), worded[0] if worded else []))
 
 
 def _pairs(tokens: list[str], tags: str) -> Iterator[_Pair]:

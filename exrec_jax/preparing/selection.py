@@ -32,11 +32,14 @@ def k_core(user: np.ndarray, item: np.ndarray, k: int) -> np.ndarray:
 
 
 class Selector:
-    """Selects among the clauses of the reviews marked `usable`."""
+    """Selects among the clauses of the usable reviews."""
 
-    def __init__(self, reviews: Reviews, usable: np.ndarray) -> None:
-        self._reviews = reviews
+    def __init__(self, reviews: Reviews) -> None:
+        self._reviews, usable = reviews, reviews.usable
         self._feature, self._text = codes(reviews.clauses["feature"]), codes(reviews.clauses["text"])
+        # Ratings without words are no copies of one another.
+        wordless = np.flatnonzero(pc.equal(reviews.clauses["text"], ""))
+        self._text[wordless] = len(self._text) + np.arange(len(wordless))
         self._featureless = pc.equal(reviews.clauses["feature"], "").to_numpy()
         explained = np.zeros_like(usable)
         explained[reviews.owner] = True

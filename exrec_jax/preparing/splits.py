@@ -3,9 +3,15 @@
 Rows that share a fingerprint other than 0 are copies.
 """
 
+import logging
 from collections import Counter
 
 import numpy as np
+
+from exrec_jax.errors import InputError
+from exrec_jax.readers.times import DAY, spell
+
+log = logging.getLogger(__name__)
 
 TRAIN, VALIDATION, TEST, DROPPED = 0, 1, 2, -1
 
@@ -37,6 +43,25 @@ def split_at_random(user: np.ndarray, item: np.ndarray, fingerprint: np.ndarray,
             split[rows] = side
             held[side] += len(rows)
     return split
+
+
+def check_dates_differ(time: np.ndarray) -> None:
+    """Refuses dates that would leave a split by time to the order of the file."""
+    if len(time) < 2:
+        return
+    day = time // DAY
+    # The day of the last training row, if it is that of most rows.
+    on_it = day == np.quantile(day, 0.8, method="lower")
+    if on_it.mean() <= 0.5:
+        return
+    fault = f"{on_it.sum():,} of the {len(time):,} reviews have the same date, {spell(time[on_it][0])[:10]}"
+    cause = "It may be the date of an export or an import, and not of the reviews."
+    if len(np.unique(time[on_it])) <= on_it.sum() / 2:
+        raise InputError(
+            f"{fault}, so they cannot be split by time. {cause} Name another column with --columns time=NAME, "
+            "or use --split random."
+        )
+    log.warning("Warning: %s, and are split by the time of day. %s", fault, cause)
 
 
 def split_by_time(time: np.ndarray, fingerprint: np.ndarray) -> np.ndarray:

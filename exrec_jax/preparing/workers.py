@@ -8,7 +8,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ _BATCH_CHARACTERS = 1_000_000
 _BATCHES_WITHOUT_WORKERS = 8
 # Two people may well write the same short review, but hardly the same long one.
 _WORDS_IN_A_COPY = 20
+_ASCII_WORDS = re.sub(rb"\W", b" ", bytes(range(256))).lower()
 
 
 class Task(NamedTuple):
@@ -31,10 +32,11 @@ class Task(NamedTuple):
 
 
 class Extracted(NamedTuple):
-    """For each review, its number of clauses and its fingerprint (0 if it is short); then all the clauses."""
+    """For each review, its number of clauses, the hash of its wording and whether it is long; then all the clauses."""
 
     counts: list[int]
-    fingerprints: list[int]
+    wordings: Sequence[int]
+    long: Sequence[bool]
     clauses: list[tuple[str, str, str, int]]
 
 
@@ -96,7 +98,8 @@ def _batches(tasks: Iterable[Task]) -> Generator[list[Task]]:
 def _extract_batch(batch: list[Task], whole_sentences: bool) -> Extracted:
     found = [_clauses(task, whole_sentences) for task in batch]
     clauses = [(*clause,) for clause in itertools.chain.from_iterable(found)]
-    return Extracted(list(map(len, found)), [_fingerprint(task.text) for task in batch], clauses)
+    wordings, long = zip(*(_wording(task.text) for task in batch), strict=True)
+    return Extracted(list(map(len, found)), wordings, long, clauses)
 
 
 def _clauses(task: Task, whole_sentences: bool) -> list[Clause]:
@@ -108,11 +111,12 @@ def _clauses(task: Task, whole_sentences: bool) -> list[Clause]:
     return found
 
 
-def _fingerprint(text: str) -> int:
-    """A hash that ignores case, spacing and punctuation."""
-    spelt = re.findall(r"\w+", text.lower())
-    # Chinese, Japanese and Thai have no spaces, and take about two characters for a word.
-    unspaced = 0 if text.isascii() else len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", text))
-    if len(spelt) + unspaced // 2 < _WORDS_IN_A_COPY:
-        return 0
-    return int.from_bytes(hashlib.blake2b("".join(spelt).encode(), digest_size=8).digest(), signed=True)
+def _wording(text: str) -> tuple[int, bool]:
+    """A hash that ignores case, spacing and punctuation, or 0 for no words; and whether the text is long."""
+    if text.isascii():  # Five times as fast as the pattern, on nearly every review.
+        spelt, unspaced = text.encode().translate(_ASCII_WORDS).decode().split(), 0
+    else:
+        # Chinese, Japanese and Thai have no spaces, and take about two characters for a word.
+        spelt, unspaced = re.findall(r"\w+", text.lower()), len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", text))
+    digest = hashlib.blake2b("".join(spelt).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True) if spelt else 0, len(spelt) + unspaced // 2 >= _WORDS_IN_A_COPY

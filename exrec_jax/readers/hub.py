@@ -5,6 +5,7 @@ import pathlib
 from collections.abc import Iterator
 from typing import Any
 
+from exrec_jax.corpus.format import SPLITS
 from exrec_jax.errors import InputError
 from exrec_jax.readers.rows import Row, RowSource, with_column_keys
 from exrec_jax.readers.sheets import check_size
@@ -29,7 +30,7 @@ def read_hub(spec: str) -> Iterator[tuple[RowSource, str | None]]:
         if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
             loaded = datasets.load_from_disk(str(folder))
         elif (folder / "corpus.json").exists():
-            files = {path.stem: str(path) for path in folder.glob("*.parquet")}
+            files = {path.stem: str(path) for path in folder.glob("*.parquet") if path.stem in SPLITS}
             loaded = datasets.load_dataset("parquet", data_files=files, streaming=True)
         elif folder.is_dir():
             loaded = datasets.load_dataset(str(folder.resolve()), streaming=True)

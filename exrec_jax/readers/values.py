@@ -15,6 +15,20 @@ _RATING = re.compile(
     r"[\s-]*(?:stars?|sterne?n?|étoiles?|estrellas?|stelle|points?|[★⭐*]\ufe0f?)?\.?"
 )
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
+_IN_WORDS = re.compile(rf"(?<![a-z])(?:{'|'.join(_NUMBER_WORDS)})(?![a-z])")
+_YES_OR_NO = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "falsch", "nein", "faux", "non", "falso"], False),
+}
+_THUMBS = {
+    **dict.fromkeys(["up", "thumbup", "thumbsup", "upvote", "like", "liked", "recommend", "recommended"], True),
+    **dict.fromkeys(["down", "thumbdown", "thumbsdown", "downvote", "dislike", "disliked", "notrecommended"], False),
+    **{"positive": True, "pos": True, "fresh": True, "👍": True},
+    **{"negative": False, "neg": False, "rotten": False, "👎": False},
+}
+# A Windows path is matched first, so that C:\new stays as it is.
+_WRITTEN_BREAK = re.compile(r"(?<![\w\\])([A-Z]:\\(?!n\\[nr]|r\\n)\S*)|\\{1,2}r\\{1,2}n|\\{1,2}[nr]")
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
@@ -23,7 +37,7 @@ _SPLITS = {
 
 
 def parse_rating(value: Any) -> float | None:
-    """Reads 4, `4,5`, `4/5`, `4.0 out of 5 stars`, `4½` or `★★★★☆`; None for anything else."""
+    """Reads 4, `4,5`, `4/5`, `4.0 out of 5 stars`, `4½`, `★★★★☆` or `four stars`; None for anything else."""
     return parse_rating_and_top(value)[0]
 
 
@@ -44,11 +58,31 @@ def _parse_rating_text(text: str) -> tuple[float | None, float | None]:
     text = " ".join(as_label(text).lower().translate(_NARROW).lstrip("'").split())
     if stars := re.fullmatch("([★⭐]+)(½?)☆*", text.replace("\ufe0f", "")):
         return len(stars[1]) + 0.5 * len(stars[2]), None
+    text = _IN_WORDS.sub(lambda word: str(_NUMBER_WORDS.index(word[0])), text.replace("_", " "))
+    text = re.sub(r"(?:[ -]and[ -]a[ -]|^)half(?: a)?", "½", text)
     match = _RATING.fullmatch(text)
     if match is None or not (match["value"] or match["half"]):
         return None, None
     value = float((match["value"] or "0").replace(",", ".")) + (0.5 if match["half"] else 0)
     return value, float(match["top"].replace(",", ".")) if match["top"] else None
+
+
+def parse_yes_or_no(value: Any) -> bool | None:
+    return _YES_OR_NO.get(as_text(value).lower())
+
+
+def parse_thumb(value: Any) -> bool | None:
+    """Reads a verdict such as `true`, `no`, `thumbs up` or `Not Recommended`; None for anything else."""
+    # Emoji may carry a skin tone.
+    word = re.sub("[ _\ufe0f\U0001f3fb-\U0001f3ff-]", "", as_text(value)[:40].lower())
+    return _THUMBS.get(word, _YES_OR_NO.get(word))
+
+
+def with_line_breaks(text: str) -> str:
+    r"""Restores the breaks that an export wrote as `\n`. In a text that has real ones, a backslash was typed."""
+    if "\\" not in text or "\n" in text:
+        return text
+    return _WRITTEN_BREAK.sub(lambda match: match[1] or "\n", text).strip()
 
 
 def as_text(value: Any) -> str:

@@ -1,0 +1,39 @@
+"""Reads further reviews for a corpus that exists, by the same rules as its own, with no clauses and no splits."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from exrec_jax.corpus.reviews import REVIEW_SCHEMA
+from exrec_jax.preparing.conventions import Conventions
+from exrec_jax.preparing.preparation import sources_of, titles_of
+from exrec_jax.preparing.reviews import collect_reviews
+from exrec_jax.preparing.scales import settle_scale
+from exrec_jax.preparing.splits import TRAIN
+from exrec_jax.preparing.titles import Catalogue
+from exrec_jax.preparing.whole import whole_tables, without_repeats
+from exrec_jax.storage import PathLike
+
+log = logging.getLogger(__name__)
+
+
+def read_reviews(
+    sources: PathLike | Sequence[PathLike], like: Mapping[str, Any], *, items: PathLike | None = None
+) -> tuple[pa.Table, dict[str, str]]:
+    """Returns a table like `Corpus.reviews`, all of it "train", and the titles.
+
+    `like` is the `info` of the corpus whose conventions the sources follow. `items` is a catalogue.
+    """
+    conventions = Conventions.of(like)
+    catalogue = None if items is None else Catalogue(items)
+    reading = sources_of(sources, conventions, timed=False, needs_text=False)
+    reviews = collect_reviews(reading, conventions, False, whole_sentences=None)
+    scale = settle_scale(reviews)
+    reviews.drops.refuse_if_faulty(gaps_allowed=True)
+    parts = whole_tables(reviews, without_repeats(reviews), np.full(len(reviews.user), TRAIN), scale)
+    table = pa.concat_tables([REVIEW_SCHEMA.empty_table(), *parts])
+    log.info("%s", reviews.drops.describe(kept_whole=table.num_rows))
+    return table, titles_of(reviews, catalogue)
