@@ -1,0 +1,55 @@
+"""Scores recommendations on a held-out split, beside popularity and plain EASE."""
+
+import dataclasses
+
+import numpy as np
+import pyarrow as pa
+
+from exrec_jax.metrics.ranking import ranking_scores
+from exrec_jax.metrics.unavailable import Unavailable
+from exrec_jax.ranking.amounts import Amounts
+from exrec_jax.ranking.holdout import Holdout
+from exrec_jax.ranking.interactions import Interactions
+from exrec_jax.ranking.signals import Signals
+from exrec_jax.ranking.tuning import tune_rows
+
+MOST_USERS = 5000
+
+
+@dataclasses.dataclass(frozen=True)
+class RankingScores:
+    """`floors` has the scores of `popularity` and `ease`. `users` counts those who were scored."""
+
+    scores: dict[str, float]
+    floors: dict[str, dict[str, float]]
+    users: int
+    amounts: Amounts
+
+
+def score_ranking(
+    reviews: pa.Table, scale: tuple[float, float], split: str, amounts: Amounts | None = None
+) -> RankingScores:
+    """Tunes and fits without the rows of `split` and the test rows. Raises `Unavailable` if there is nothing to score.
+
+    `amounts`, from `tune`, save tuning again for the test split. They have seen the other splits, so those ignore them.
+    """
+    rows = Interactions.of(reviews, scale)
+    known = rows.take((rows.split != split) & (rows.split != "test")).distinct()
+    if not len(known):
+        raise Unavailable(f"no review is left to fit on without the {split} rows; score another split")
+    signals = Signals(known)
+    holdout = Holdout(signals, rows.take(rows.split == split).distinct(), MOST_USERS)
+    if not len(holdout.users):
+        raise Unavailable(f"no named user likes a new item in the {split} rows; it takes more reviews")
+    if amounts is None or split != "test":
+        amounts = tune_rows(known)
+
+    def scored(lists: np.ndarray) -> dict[str, float]:
+        return ranking_scores(lists, holdout.liked, int(np.count_nonzero(signals.reviews)))
+
+    plain = signals.model(amounts.plain())
+    floors = {
+        "popularity": scored(holdout.lists(plain, lambda histories: np.tile(signals.likes, (histories.shape[0], 1)))),
+        "ease": scored(holdout.lists(plain)),
+    }
+    return RankingScores(scored(holdout.lists(signals.model(amounts))), floors, len(holdout.users), amounts)

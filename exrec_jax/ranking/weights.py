@@ -1,0 +1,114 @@
+"""EASE's weights between items (Steck, 2019): B = I - P / diag(P), where P = (Z Zᵀ + penalty I)⁻¹.
+
+Z has a row of features for each item. In the paper these are the users who took it up.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import linalg, sparse
+
+_RANK = 64
+_POWER_STEPS = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class DenseWeights:
+    """B itself."""
+
+    matrix: np.ndarray
+
+    @classmethod
+    def solve(cls, gram: np.ndarray, penalty: float) -> "DenseWeights":
+        """Overwrites `gram`, which is Z Zᵀ."""
+        gram[np.diag_indices_from(gram)] += penalty
+        # By Cholesky and in place, which is several times faster than a general inverse. LAPACK fills one triangle.
+        factor = linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
+        matrix = linalg.lapack.spotri(factor, overwrite_c=True)[0].T
+        matrix += np.tril(matrix, -1).T
+        matrix /= -matrix.diagonal()
+        np.fill_diagonal(matrix, 0)
+        return cls(matrix)
+
+    def spread(self, histories: sparse.csr_array) -> np.ndarray:
+        """Returns `histories` times B."""
+        return histories @ self.matrix
+
+    def between(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Returns some rows and columns of B."""
+        return self.matrix[np.ix_(sources, targets)]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"matrix": self.matrix}
+
+
+@dataclasses.dataclass(frozen=True)
+class FactoredWeights:
+    """Approximates B in memory that grows with the entries of Z, and not with the square of the items.
+
+    Scale Z Zᵀ + penalty I by its diagonal D to I + M. Then (I + M)⁻¹ = I - M + M²(I + M)⁻¹, and the last term matters
+    only along M's largest eigenvalues, where it is F Fᵀ. Off the diagonal M = Y Yᵀ, with Y = Z / √D. So
+    B[i, j] = (Y[i]·Y[j] - F[i]·F[j]) √D[j] / (√D[i] (1 + F[j]·F[j])).
+    """
+
+    features: sparse.csr_array  # Y
+    factors: np.ndarray  # F
+    source_scale: np.ndarray
+    target_scale: np.ndarray
+    own: np.ndarray  # What the formula gives for B[j, j], which must be 0.
+
+    @classmethod
+    def solve(cls, features: sparse.csr_array, penalty: float) -> "FactoredWeights":
+        root = np.sqrt(features.power(2).sum(axis=1) + np.float32(penalty))
+        # A feature of a single item adds to D alone.
+        shared = np.flatnonzero(np.bincount(features.indices) > 1)
+        scaled = sparse.csr_array(sparse.diags_array(1 / root) @ features[:, shared])
+        diagonal = scaled.power(2).sum(axis=1)
+        values, vectors = _largest_eigenpairs(scaled, diagonal)
+        factors = np.ascontiguousarray(vectors * (np.maximum(values, 0) / np.sqrt(1 + np.maximum(values, 0))))
+        lengths = np.square(factors).sum(axis=1)
+        return cls(scaled, factors, 1 / root, root / (1 + lengths), (diagonal - lengths) / (1 + lengths))
+
+    def spread(self, histories: sparse.csr_array) -> np.ndarray:
+        scaled = histories.copy()
+        scaled.data *= self.source_scale[scaled.indices]
+        scores = (self.features @ (scaled @ self.features).T.toarray(order="C")).T
+        scores = (scores - (scaled @ self.factors) @ self.factors.T) * self.target_scale
+        entries = histories.tocoo()
+        scores[entries.row, entries.col] -= entries.data * self.own[entries.col]
+        return scores
+
+    def between(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        products = (self.features[sources] @ self.features[targets].T).toarray()
+        products -= self.factors[sources] @ self.factors[targets].T
+        products *= np.outer(self.source_scale[sources], self.target_scale[targets])
+        return np.where(sources[:, None] == targets, 0, products)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        parts = {name: getattr(self.features, name) for name in ("data", "indices", "indptr")}
+        return {**vars(self), **parts, "features": np.array(self.features.shape)}
+
+
+Weights = DenseWeights | FactoredWeights
+
+
+def weights_from(arrays: Mapping[str, np.ndarray]) -> Weights:
+    """Undoes `arrays()`."""
+    if "matrix" in arrays:
+        return DenseWeights(arrays["matrix"])
+    features = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=tuple(arrays["features"]))
+    return FactoredWeights(features, arrays["factors"], arrays["source_scale"], arrays["target_scale"], arrays["own"])
+
+
+def _largest_eigenpairs(features: sparse.csr_array, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of Y Yᵀ less its diagonal, by subspace iteration, whose time is fixed where ARPACK's depends on the spectrum."""
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        return features @ (features.T @ vectors) - diagonal[:, None] * vectors
+
+    basis = np.random.default_rng(0).standard_normal((len(diagonal), _RANK), np.float32)
+    for _ in range(_POWER_STEPS):
+        basis = linalg.qr(times(basis), mode="economic", check_finite=False)[0]
+    values, rotation = linalg.eigh(basis.T @ times(basis))
+    return values, basis @ rotation
