@@ -9,14 +9,20 @@ import json
 import pathlib
 import subprocess
 import sysconfig
+import tomllib
 import venv
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
-NOTEBOOKS = sorted((pathlib.Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+ROOT = pathlib.Path(__file__).parents[2]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PIP_WHEELS = sorted(pathlib.Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))
 WHEEL = "exrec_jax-1-py3-none-any.whl"
+# JAX, and compiled packages that the kernel may have imported, from googlecolab/backend-info's pip-freeze.gpu.txt.
+COLAB_KEEPS = {"jax": "0.11.1", "matplotlib": "3.10.0", "numpy": "2.1.3", "pandas": "2.2.3", "psutil": "5.9.5"}
+COLAB_KEEPS |= {"charset-normalizer": "3.4.9", "pyarrow": "23.0.1", "regex": "2025.11.3", "scipy": "1.16.3"}
 COLAB_FILES = """
 import pathlib
 def upload():
@@ -109,6 +115,11 @@ def colab(tmp_path, pip):
 
 def test_all_notebooks_install_in_the_same_way():
     assert len(set(map(install_cell, NOTEBOOKS))) == 1
+
+
+def test_the_dependencies_allow_the_versions_that_colab_cannot_replace():
+    needs = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    assert [need for need in needs if need.name in COLAB_KEEPS and COLAB_KEEPS[need.name] not in need.specifier] == []
 
 
 @pytest.mark.parametrize(

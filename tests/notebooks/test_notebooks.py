@@ -1,6 +1,7 @@
 """Runs each notebook in a real kernel, with its parameters changed to a tiny model and a tiny corpus."""
 
 import ast
+import itertools
 import json
 import pathlib
 import re
@@ -35,9 +36,10 @@ def defaults(notebook):
     return {node.targets[0].id: ast.literal_eval(node.value) for node in assignments}
 
 
-def execute(name, folder, **parameters):
-    """Returns every cell's outputs."""
+def execute(name, folder, until=None, **parameters):
+    """Returns the outputs of every cell, or of those before the heading `until`."""
     notebook = read(name)
+    notebook.cells = list(itertools.takewhile(lambda cell: cell.source.split("\n")[0] != until, notebook.cells))
     assert parameters.keys() <= defaults(notebook).keys()
     parameter_cell(notebook).source += "".join(f"\n{key} = {value!r}" for key, value in parameters.items())
     with pytest.MonkeyPatch.context() as patch:
@@ -91,6 +93,12 @@ def test_a_csv_of_reviews_ends_as_an_archived_run_with_its_report(tmp_path):
     assert "evidence" in tables(outputs)
     with zipfile.ZipFile(tmp_path / "my shop.zip") as archive:
         assert {"manifest.json", "report.html", "eval/test/scores.json"} <= set(archive.namelist())
+
+
+def test_without_a_file_of_reviews_the_notebook_makes_some_up_and_says_so(tmp_path):
+    outputs = execute("your_reviews", tmp_path, until="## Train")
+    assert any("MADE-UP" in output.get("text", "") for output in outputs)
+    assert "zipper" in tables(outputs)
 
 
 def test_the_latent_space_is_measured_and_plotted(tmp_path, tiny_corpus):
