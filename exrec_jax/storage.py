@@ -4,6 +4,7 @@ import contextlib
 import errno
 import hashlib
 import importlib.util
+import itertools
 import os
 import pathlib
 import shutil
@@ -51,6 +52,12 @@ def files_in(folder: epath.Path) -> list[str]:
         for entry in entries
         for name in ([f"{entry.name}/{inner}" for inner in files_in(entry)] if entry.is_dir() else [entry.name])
     ]
+
+
+def unused(parent: epath.Path, name: str) -> epath.Path:
+    """Returns the first of NAME, NAME-2, NAME-3, ... that `parent` does not hold."""
+    paths = (parent / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+    return next(path for path in paths if not (path.exists() or os.path.islink(path)))
 
 
 def checksum(path: epath.Path) -> str:

@@ -13,6 +13,10 @@ def manifest(run):
     return json.loads((run / "manifest.json").read_text())
 
 
+def config(run):
+    return json.loads((run / "config.json").read_text())
+
+
 def scores(run, folder="test"):
     return json.loads((run / "eval" / folder / "scores.json").read_text())
 

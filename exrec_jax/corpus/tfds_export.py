@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
+from etils import epath
 
 from exrec_jax.corpus.format import SCHEMA, SPLITS, Corpus
 from exrec_jax.errors import InputError
@@ -13,6 +14,7 @@ from exrec_jax.storage import PathLike, as_path, staged_folder
 _NAME = "exrec_corpus"
 INFO_FILE = "dataset_info.json"
 _EXPORTED = re.compile(rf"{INFO_FILE}|features\.json|{_NAME}-\w+\.array_record-00000-of-00001")
+_DESCRIPTION = "Reviews with one explanation each, prepared by exrec_jax."
 _BATCH_ROWS = 1000
 
 
@@ -30,10 +32,18 @@ def import_tfds() -> Any:
     return tfds
 
 
+def _is_empty_or_export(folder: epath.Path) -> bool:
+    if not folder.is_dir():
+        return False
+    names = [entry.name for entry in folder.iterdir()]
+    signed = INFO_FILE in names and _DESCRIPTION.encode() in (folder / INFO_FILE).read_bytes()
+    return not names or (signed and all(map(_EXPORTED.fullmatch, names)))
+
+
 def export_tfds(corpus: Corpus, out: PathLike) -> None:
     """Writes a folder that `tfds.builder_from_directory` opens. Rows keep their order; a builder would shuffle."""
     target = as_path(out)
-    if target.exists() and not (target.is_dir() and all(_EXPORTED.fullmatch(entry.name) for entry in target.iterdir())):
+    if target.exists() and not _is_empty_or_export(target):
         raise InputError(f"{target} exists and is not an earlier export, so it is left alone. Give --out a new folder.")
     tfds = import_tfds()
     from array_record.python.array_record_module import ArrayRecordWriter
@@ -60,5 +70,5 @@ def export_tfds(corpus: Corpus, out: PathLike) -> None:
             features=features,
             split_infos=splits,
             check_data=False,
-            description="Reviews with one explanation each, prepared by exrec_jax.",
+            description=_DESCRIPTION,
         )

@@ -1,7 +1,6 @@
 """Reads an evaluation folder back, and chooses the folder for a new evaluation."""
 
 import contextlib
-import itertools
 import json
 import logging
 import os
@@ -66,12 +65,13 @@ def new_folder(evaluations: epath.Path, split: str, mend: bool) -> Iterator[epat
     """Reserves the first free one of SPLIT, SPLIT-2, ... With `mend`, a damaged SPLIT is first moved out of the way."""
     first = evaluations / split
     if mend and storage.files_in(first) and whole_scores(first) is None:
-        aside = next(path for path in _numbered(evaluations, f"damaged-{split}") if not path.exists())
+        aside = storage.unused(evaluations, f"damaged-{split}")
         _log.warning("Warning: %s is damaged. It is kept as %s, and scored anew.", first, aside.name)
         first.rename(aside)
     elif mend and first.is_dir() and not storage.files_in(first):
         first.rmtree()
-    folder = next(filter(_reserve, _numbered(evaluations, split)))
+    with storage.reporting_failure(evaluations):
+        folder = _reserve(evaluations, split)
     try:
         yield folder
     finally:
@@ -79,16 +79,10 @@ def new_folder(evaluations: epath.Path, split: str, mend: bool) -> Iterator[epat
             folder.rmtree(missing_ok=True)
 
 
-def _numbered(parent: epath.Path, name: str) -> Iterator[epath.Path]:
-    return (parent / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-
-
-def _reserve(folder: epath.Path) -> bool:
+def _reserve(evaluations: epath.Path, split: str) -> epath.Path:
     """Two evaluations at once get a folder each, since only one of them can make it."""
-    try:
-        if not folder.exists():
-            folder.mkdir(parents=True)
-            return True
-    except FileExistsError:
-        pass
-    return False
+    evaluations.mkdir(exist_ok=True)
+    while True:
+        with contextlib.suppress(FileExistsError):
+            (folder := storage.unused(evaluations, split)).mkdir()
+            return folder

@@ -79,10 +79,13 @@ def train(config: Config, run: RunFolder, base: loading.Base | None) -> dict[str
     with lifecycle.locked(run):
         if resuming.has_progress(run):
             resuming.check_resume(run, config, corpus, SCORING_KEYS)
-            if not steps_remain(run, config, corpus.splits["train"].num_rows):
+            if trained_out := not steps_remain(run, config, corpus.splits["train"].num_rows):
                 config = resuming.without_idle_changes(run, config)
-                if run.manifest()["status"] == "complete":
-                    return _stored_scores(run, config) or _score_again(run, config, corpus)
+            if run.manifest()["status"] == "complete":
+                if result := _stored_scores(run, config):
+                    return result
+                if trained_out:
+                    return _score_again(run, config, corpus)
             assets = Assets.load(run, config)
         else:
             assets = Assets.fit(config, corpus)

@@ -1,11 +1,12 @@
-"""Orbax, behind one class: folders of arrays, each named by its step and written whole or not at all."""
+"""Orbax, behind one module: folders of arrays, each named by its step and written whole or not at all."""
 
+import contextlib
 import functools
 import json
 import logging
 import re
 import sys
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 import jax
@@ -16,14 +17,14 @@ from etils import epath
 from exrec_jax import sharding
 from exrec_jax.errors import TrainingError, causes
 from exrec_jax.runs.folder import write_failure
-from exrec_jax.storage import is_remote
+from exrec_jax.storage import is_remote, unused
 
 _OF_CONTENT = (ValueError, LookupError, TypeError, AssertionError, FileNotFoundError, NotADirectoryError, EOFError)
 # TensorStore raises every failure as a ValueError, and names its kind in the text.
 _OF_ACCESS = re.compile(r"PERMISSION_DENIED|UNAUTHENTICATED|UNAVAILABLE|DEADLINE_EXCEEDED|CANCELLED|ABORTED|EMFILE")
 _OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|[Oo]ut of memory|Cannot allocate memory|bad_alloc")
 
-# Each of Orbax's threads logs a failed write with its traceback. `CheckpointFolder` reports it once, with the cure.
+# Each of Orbax's threads logs a failed write with its traceback. `CheckpointWriter` reports it once, with the cure.
 logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
 
 
@@ -84,68 +85,69 @@ def _restore_failure(path: epath.Path, error: Exception) -> Exception:
     )
 
 
-class CheckpointFolder:
-    def __init__(self, folder: epath.Path) -> None:
+def restore(folder: epath.Path, step: int, target: Any) -> Any:
+    """Writes nothing. `target` gives shapes and shardings, which need not be those of the devices that saved."""
+    wanted, path = _by_path(target), folder / str(step)
+    try:
+        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as reader:
+            parts = reader.restore(path, args=ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted)))
+        arrays = jax.tree.unflatten(jax.tree.structure(target), [parts["arrays"][name] for name in wanted])
+        checksum = int(_checksum(arrays))
+    except Exception as error:  # Orbax and TensorStore raise many types.
+        raise _restore_failure(path, error) from error
+    if checksum != read_notes(folder, step).get("checksum"):
+        raise DamagedError(f"{path}: its values are not those that were written")
+    return arrays
+
+
+class CheckpointWriter:
+    """Orbax's manager clears what a killed process left, and drops all but `keep` steps once a new one is whole."""
+
+    def __init__(self, folder: epath.Path, keep: int | None) -> None:
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(keep),
+            cleanup_tmp_directories=True,
+            # Hosts meet at barriers that are named after the step, and two folders may be writing the same step.
+            multiprocessing_options=ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=folder.name),
+        )
         self._folder = folder
-        # Hosts meet at barriers that are named after the step, and two folders may be writing the same step.
-        options = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=folder.name)
-        self._checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), multiprocessing_options=options)
+        with self._writing():
+            self._manager = ocp.CheckpointManager(folder, options=options)
 
-    def _entries(self) -> list[epath.Path]:
-        return list(self._folder.iterdir()) if self._folder.exists() else []
-
-    def steps(self) -> list[int]:
-        return stored_steps(self._folder)
-
-    def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
-        """Copies the arrays to the host and returns; the files are written meanwhile."""
-        self.wait()
-        notes = {**notes, "checksum": int(_checksum(arrays))}
-        parts = ocp.args.Composite(arrays=ocp.args.StandardSave(_by_path(arrays)), notes=ocp.args.JsonSave(notes))
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            self._checkpointer.save(self._folder / str(step), args=parts, force=True)
-        except (OSError, ValueError) as error:
-            raise write_failure(self._folder, error) from error
-
-    def wait(self) -> None:
-        try:
-            self._checkpointer.wait_until_finished()
+            yield
         except Exception as error:  # Orbax hands on whatever its writing thread met.
             raise write_failure(self._folder, error) from error
 
-    def restore(self, step: int, target: Any) -> Any:
-        """`target` gives shapes and shardings, which need not be those of the devices that saved the step."""
-        wanted, path = _by_path(target), self._folder / str(step)
-        try:
-            parts = self._checkpointer.restore(path, args=ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted)))
-        except Exception as error:  # Orbax and TensorStore raise many types for a broken file.
-            raise _restore_failure(path, error) from error
-        arrays = jax.tree.unflatten(jax.tree.structure(target), [parts["arrays"][name] for name in wanted])
-        if int(_checksum(arrays)) != read_notes(self._folder, step).get("checksum"):
-            raise DamagedError(f"{path}: its values are not those that were written")
-        return arrays
+    def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
+        """Copies the arrays to the host and returns; the files are written meanwhile."""
+        notes = {**notes, "checksum": int(_checksum(arrays))}
+        parts = ocp.args.Composite(arrays=ocp.args.StandardSave(_by_path(arrays)), notes=ocp.args.JsonSave(notes))
+        with self._writing():
+            if step in self._manager.all_steps():
+                self._manager.delete(step)
+            self._manager.save(step, args=parts, force=True)
+
+    def wait(self) -> None:
+        with self._writing():
+            self._manager.wait_until_finished()
+
+    def keep_only(self, steps: Container[int | None]) -> None:
+        with self._writing():
+            for step in [step for step in self._manager.all_steps() if step not in steps]:
+                self._manager.delete(step)
 
     def set_aside(self, step: int) -> None:
         """Keeps a damaged step for inspection, under a name that is no step."""
         sharding.wait_for_hosts()
         if sharding.is_lead():
-            aside = self._folder / f"damaged-{step}"
-            aside.rmtree(missing_ok=True)
-            (self._folder / str(step)).rename(aside)
+            with self._writing():
+                (self._folder / str(step)).rename(unused(self._folder, f"damaged-{step}"))
         sharding.wait_for_hosts()
+        self._manager.reload()
 
-    def keep_only(self, steps: Container[int | None]) -> None:
-        """Deletes the other steps, and whatever a killed process left half written."""
-        self.wait()
-        if sharding.is_lead():
-            for entry in self._entries():
-                if entry.name.isdecimal() and int(entry.name) not in steps:
-                    if is_remote(entry):
-                        (entry / "commit_success.txt").unlink(missing_ok=True)
-                        entry.rmtree()
-                    else:  # Renamed first, so that a kill cannot leave half a step under a step's name.
-                        entry.rename(entry.with_name(f"{entry.name}-old.orbax-checkpoint-tmp"))
-            for entry in self._entries():
-                if ".orbax-checkpoint-tmp" in entry.name:
-                    entry.rmtree()
-        sharding.wait_for_hosts()
+    def close(self) -> None:
+        with self._writing():
+            self._manager.close()

@@ -10,7 +10,7 @@ from exrec_jax.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.errors import InputError
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.runs.assets import Assets
-from exrec_jax.runs.checkpoints import CheckpointFolder, DamagedError
+from exrec_jax.runs.checkpoints import DamagedError, restore
 from exrec_jax.runs.folder import RunFolder, damaged
 
 
@@ -27,7 +27,7 @@ class Trained:
 def restore_best(run: RunFolder, step: int, target: Weights) -> Weights:
     run.verify(run.best / str(step))
     try:
-        return CheckpointFolder(run.best).restore(step, target)
+        return restore(run.best, step, target)
     except DamagedError as error:
         raise damaged(f"The best weights are damaged ({error})") from error
 

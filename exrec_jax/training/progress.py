@@ -11,7 +11,7 @@ from exrec_jax import sharding
 from exrec_jax.config.schema import Config, TrainConfig
 from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.models.network import Weights
-from exrec_jax.runs.checkpoints import CheckpointFolder, DamagedError, read_notes, stored_steps
+from exrec_jax.runs.checkpoints import CheckpointWriter, DamagedError, read_notes, restore, stored_steps
 from exrec_jax.runs.folder import RunFolder, damaged
 from exrec_jax.runs.lifecycle import record_config
 from exrec_jax.training.plateau import Plateau
@@ -58,7 +58,7 @@ def steps_remain(run: RunFolder, config: Config, training_rows: int) -> bool:
         try:
             progress = _stored_progress(run, step)
         except DamagedError:
-            return run.manifest()["status"] != "complete" or config.train != run.config().train
+            return True
         return progress.stage + 1 < len(config.model.stages()) or not progress.ends_stage(config.train, steps_per_epoch)
     return False
 
@@ -67,7 +67,8 @@ class Checkpointer:
     """Keeps the two newest whole checkpoints, and the best weights that they or the manifest name."""
 
     def __init__(self, run: RunFolder, config: Config) -> None:
-        self._run, self._checkpoints, self._best = run, CheckpointFolder(run.checkpoints), CheckpointFolder(run.best)
+        self._run = run
+        self._checkpoints, self._best = CheckpointWriter(run.checkpoints, keep=2), CheckpointWriter(run.best, keep=None)
         self._unrecorded: Config | None = config
         self._saved_best: int | None = None
         self._saved: int | None = None
@@ -76,10 +77,10 @@ class Checkpointer:
     def resume(self, target_for_stage: Callable[[int], TrainState]) -> tuple[TrainState, Progress] | None:
         """Returns the newest checkpoint that is whole, or None if training has not saved one yet."""
         skipped: dict[int, DamagedError] = {}
-        for step in self._checkpoints.steps():
+        for step in stored_steps(self._run.checkpoints):
             try:
                 progress = _stored_progress(self._run, step)
-                state = self._checkpoints.restore(step, target_for_stage(progress.stage))
+                state = restore(self._run.checkpoints, step, target_for_stage(progress.stage))
             except DamagedError as error:
                 skipped[step] = error
                 continue
@@ -91,7 +92,7 @@ class Checkpointer:
         if skipped:
             raise InputError(
                 f"Every checkpoint is damaged ({'; '.join(map(str, skipped.values()))}). "
-                "Restore the folder from a copy, or start afresh with another --workdir."
+                "Restore checkpoints/ from a copy of the run, or train again with a new --workdir."
             )
         return None
 
@@ -128,18 +129,17 @@ class Checkpointer:
         sharding.wait_for_hosts()
 
     def tidy(self) -> None:
-        """Waits for the checkpoint being written. Only then is an older one let go."""
+        """Waits for the checkpoint being written, then lets go of the best weights that nothing names."""
         self._checkpoints.wait()
-        kept, named = self._checkpoints.steps()[:2], {self._published, self._saved_best}
-        for step in kept:
-            try:
+        named = {self._published, self._saved_best}
+        sharding.wait_for_hosts()
+        for step in stored_steps(self._run.checkpoints):
+            with contextlib.suppress(DamagedError):
                 named.add(_stored_progress(self._run, step).best_step)
-            except DamagedError:
-                continue
-        self._checkpoints.keep_only(kept)
         self._best.keep_only(named)
 
     def close(self) -> None:
         """Lets no write outlive the folder's lock. One is left only after another error, which comes first."""
-        with contextlib.suppress(TrainingError):
-            self._checkpoints.wait()
+        for writer in (self._checkpoints, self._best):
+            with contextlib.suppress(TrainingError):
+                writer.close()

@@ -6,7 +6,7 @@ import pytest
 from exrec_jax.__main__ import main
 from exrec_jax.config.loading import shipped
 from exrec_jax.corpus.format import Corpus, write_corpus
-from tests import tiny
+from tests import run_files, tiny
 
 
 @pytest.fixture
@@ -49,6 +49,18 @@ def test_a_folder_of_other_things_is_left_alone(refusal, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert "not a run" in refusal("--config", "small_peter", "--workdir", str(tmp_path))
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    "manifest", ['{"format_version": 1}', '{"format_version": 2, "status": "complete"}', "[1]", "not JSON", ""]
+)
+def test_another_programs_manifest_does_not_make_a_folder_ours(manifest, refusal, tmp_path):
+    (tmp_path / "assets").mkdir()
+    (tmp_path / "assets/logo.png").write_text("mine")
+    (tmp_path / "manifest.json").write_text(manifest)
+    before = run_files.contents(tmp_path)
+    assert "not a run" in refusal("--config", "small_peter", "--workdir", str(tmp_path))
+    assert run_files.contents(tmp_path) == before
 
 
 def test_advice_that_names_a_flag_of_prepare_points_to_that_command(refusal, tmp_path):

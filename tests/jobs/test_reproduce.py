@@ -1,4 +1,6 @@
 import re
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -53,6 +55,21 @@ def test_one_failed_run_does_not_stop_the_others(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert "1 of 2 runs failed" in err and "small_nrt-seed0" in err and not out
     assert (tmp_path / "small_peter-seed0.started").exists()
+
+
+def test_a_trainer_is_told_to_stop_when_the_sweep_is_killed(tmp_path):
+    """The trainer's config waits for SIGTERM, and its standard error closes only when it has ended."""
+    config = tmp_path / "waiting.py"
+    config.write_text("import sys, time\nprint('begun', file=sys.stderr, flush=True)\ntime.sleep(600)\n")
+    code = (
+        "import sys; from etils import epath; from exrec_jax.jobs import sweep, sweep_runner;"
+        "sweep_runner.run_jobs([sweep.Job('row', sys.argv[1], None, epath.Path(sys.argv[2]), [])], 1)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, config, tmp_path / "run"], stderr=subprocess.PIPE) as sweep:
+        assert b"begun\n" in sweep.stderr
+        sweep.kill()
+        sweep.communicate(timeout=300)
+    assert sweep.returncode == -signal.SIGKILL
 
 
 def test_bad_input_stops_the_sweep_with_the_trainers_message(tmp_path, capsys):

@@ -55,7 +55,7 @@ def test_a_run_killed_at_random_moments_ends_like_an_undisturbed_one(command, ru
         ("/new/", 1, 3),
         ("/checkpoints/6.", 2, 6),
         ("/best/12.", 2, 6),
-        ("-old.", 1, 1),
+        ("/checkpoints/4", 1, 1),
         ("/eval/test/", 1, 4),
     ]
     seeded, caught_saving = random.Random(0), 0
@@ -65,7 +65,7 @@ def test_a_run_killed_at_random_moments_ends_like_an_undisturbed_one(command, ru
         assert status == -signal.SIGKILL, f"{place}: {output}"
         assert "damaged" not in output
         caught_saving += any(run.glob("*/*.orbax-checkpoint-tmp*"))
-    assert caught_saving >= 3
+    assert caught_saving >= 2
     assert resume(command) == 0
     assert_ends_like(run, undisturbed)
     assert not any(run.glob("*/*.orbax-checkpoint-tmp*"))

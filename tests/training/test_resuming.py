@@ -1,10 +1,15 @@
 """What the same command does to a run that is unfinished, finished, damaged or no longer the same."""
 
+import shutil
+
+import jax
+import orbax.checkpoint as ocp
 import pyarrow as pa
 import pytest
 
 from exrec_jax.__main__ import main
 from exrec_jax.corpus.format import Corpus, write_corpus
+from exrec_jax.training.progress import Checkpointer
 from tests import run_files, tiny
 
 pytestmark = pytest.mark.xdist_group("nrt")
@@ -25,7 +30,12 @@ def lose_notes(folder):
     (folder / "notes/metadata").write_text("{")
 
 
-@pytest.mark.parametrize("damage", [flip_bits, lose_notes])
+def garble_records(folder):
+    for name in ("_CHECKPOINT_METADATA", "arrays/_METADATA"):
+        (folder / name).write_text("{")
+
+
+@pytest.mark.parametrize("damage", [flip_bits, lose_notes, garble_records])
 def test_a_damaged_newest_checkpoint_falls_back_with_a_warning(command, begun, undisturbed, damage, capsys):
     damage(begun / "checkpoints/8")
     assert main(command) == 0
@@ -82,3 +92,81 @@ def test_a_finished_run_prints_its_scores_again_without_training(command, begun,
     assert "text_ppl" in printed.out
     assert run_files.outputs(begun)[0][0] in printed.out
     assert run_files.contents(begun) == before
+
+
+@pytest.mark.parametrize("setting", ["train.learning_rate=0.5", "train.max_steps=4", "train.max_epochs=500"])
+def test_a_change_that_trains_nothing_is_named_and_not_recorded(command, begun, setting, capsys):
+    before = run_files.contents(begun)
+    assert main([*command, "--set", "train.max_steps=8", setting]) == 0
+    assert f"no effect and are not recorded: {setting.partition('=')[0]} (" in capsys.readouterr().err
+    assert run_files.contents(begun) == before
+
+
+def test_a_rate_is_recorded_once_it_has_shaped_a_checkpoint_and_the_earlier_one_is_kept(command, begun):
+    config, identity = (begun / "config.json").read_bytes(), run_files.manifest(begun)["id"]
+    assert main([*command, "--set", "train.learning_rate=1e37"]) == 1
+    assert (begun / "config.json").read_bytes() == config
+    assert main([*command, "--set", "train.learning_rate=0.01", "train.max_steps=9"]) == 0
+    assert run_files.config(begun)["train"]["learning_rate"] == 0.01
+    manifest = run_files.manifest(begun)
+    assert manifest["earlier_settings"] == [{"until_step": 8, "train.max_steps": 8, "train.learning_rate": 0.02}]
+    assert manifest["id"] == identity
+
+
+@pytest.mark.parametrize("extended", [False, True])
+def test_weights_whose_checkpoints_are_gone_are_never_trained_over(command, begun, extended, monkeypatch, capsys):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    if extended:
+        with monkeypatch.context() as patch:
+            patch.setattr(Checkpointer, "checkpoint", interrupt)
+            assert main(command) == 130
+    copy = shutil.move(begun / "checkpoints", begun.parent / "copy")
+    before = run_files.contents(begun)
+    assert main(command) == 2
+    assert "checkpoints are gone" in capsys.readouterr().err
+    assert run_files.contents(begun) == before
+    assert main(["evaluate", str(begun)]) == 0
+    shutil.move(copy, begun / "checkpoints")
+    assert main([*command, "--set", "train.max_steps=9"]) == 0
+
+
+def test_a_finished_run_is_scored_with_other_settings_without_its_checkpoints(command, begun):
+    shutil.rmtree(begun / "checkpoints")
+    assert main([*command, "--set", "train.max_steps=8", "eval.protocol=standard"]) == 0
+    assert run_files.scores(begun)["protocol"] == run_files.config(begun)["eval"]["protocol"] == "standard"
+
+
+def wrapped(error):
+    outer = Exception("Encountered error while reading array index")
+    outer.__cause__ = error
+    return outer
+
+
+@pytest.mark.parametrize(
+    ("error", "cure"),
+    [
+        (MemoryError(), "Memory ran out"),
+        (wrapped(jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")), "Memory ran out"),
+        (wrapped(ValueError("UNAVAILABLE: the bucket did not answer")), "can be read"),
+        (PermissionError(13, "Permission denied"), "can be read"),
+    ],
+)
+def test_a_failure_to_restore_is_not_taken_for_damage(command, begun, error, cure, monkeypatch, capsys):
+    def fail(*arguments, **options):
+        raise error
+
+    before = run_files.contents(begun / "checkpoints")
+    monkeypatch.setattr(ocp.Checkpointer, "restore", fail)
+    for arguments in (command, ["evaluate", str(begun)]):
+        assert main(arguments) == 1
+        message = capsys.readouterr().err
+        assert cure in message and "damaged" not in message
+    assert run_files.contents(begun / "checkpoints") == before
+
+
+def test_what_a_kill_left_of_an_old_checkpoint_is_cleared(command, begun):
+    shutil.copytree(begun / "checkpoints/6", begun / "checkpoints/4", ignore=shutil.ignore_patterns("notes", "_*"))
+    assert main([*command, "--set", "train.max_steps=9"]) == 0
+    assert run_files.checkpoints(begun) == [8, 9]
