@@ -1,29 +1,23 @@
 """The files inside a path, whatever folders, archives and compression wrap them. Content decides, not the name."""
 
-import bz2
 import contextlib
 import dataclasses
-import gzip
 import io
-import lzma
 import os
 import posixpath
-import re
 import shutil
 import tarfile
 import tempfile
 import zipfile
-import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from typing import IO, Any
 
-import zstandard
+from xopen import xopen
 
 from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.readers.limits import MAX_WRAPPERS, RefusedError
 from exrec_jax.storage import PathLike, as_path
 
-DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, tarfile.TarError, zipfile.BadZipFile)
 _HEAD_BYTES = 512
 
 
@@ -54,7 +48,7 @@ def open_files(path: PathLike) -> Generator[File]:
                     yield from (dataclasses.replace(file, inside=True) for file in files)
     else:
         with location.open("rb") as stream:
-            yield from _unwrap(os.fspath(path), stream, depth=0, inside=False)  # type: ignore[arg-type]
+            yield from _unwrap(os.fspath(path), stream, depth=0, inside=False)
 
 
 @contextlib.contextmanager
@@ -69,53 +63,24 @@ def seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
             yield copy
 
 
-class _Reader(io.RawIOBase):
-    """Replays `head`, then reads on, and reports a decompressor's failure under the file's name."""
+class _Guarded(io.RawIOBase):
+    """Reports a failure to read under the file's name, which it hides from xopen so that content decides."""
 
-    def __init__(self, name: str, read: Callable[[int], bytes], head: bytes = b"") -> None:
-        self._name, self._read, self._head = name, read, head
+    def __init__(self, name: str, stream: IO[bytes]) -> None:
+        self._name, self._stream = name, stream
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data, self._head = self._head[: len(buffer)], self._head[len(buffer) :]
         try:
-            data = data or self._read(len(buffer))
-        except (*DAMAGE, OSError) as error:
+            data = self._stream.read(len(buffer))
+        except InputError:
+            raise
+        except Exception as error:  # Decompressors have no common base for their errors.
             raise damaged(self._name, error) from error
         buffer[: len(data)] = data
         return len(data)
-
-
-class _Zstandard:
-    """Reads frame after frame. The library's own reader ends without complaint when a frame is cut short."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._output = stream, io.BytesIO()
-        self._decompressor = zstandard.ZstdDecompressor(max_window_size=2**31)
-        self._frame = self._decompressor.decompressobj()
-
-    def read(self, size: int) -> bytes:
-        while not (data := self._output.read(size)):
-            # A byte can expand 30,000-fold, so small pieces keep the output small.
-            piece = self._frame.unused_data or self._stream.read(1024)
-            if not piece:
-                if not self._frame.eof:
-                    raise EOFError("it ends in the middle of a frame")
-                break
-            if self._frame.eof:
-                self._frame = self._decompressor.decompressobj()
-            self._output = io.BytesIO(self._frame.decompress(piece))
-        return data
-
-
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY|\x17rE)": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"\x28\xb5\x2f\xfd": _Zstandard,
-}
 
 
 def _is_clutter(name: str) -> bool:
@@ -123,22 +88,17 @@ def _is_clutter(name: str) -> bool:
     return any(part.startswith((".", "__MACOSX", "~$")) for part in parts)
 
 
-def _guard(name: str, stream: Any, head: bytes = b"") -> IO[bytes]:
-    return io.BufferedReader(_Reader(name, stream.read, head), 1 << 16)
-
-
-def _unwrap(name: str, stream: IO[bytes], depth: int, inside: bool) -> Iterator[File]:
+def _unwrap(name: str, source: Any, depth: int, inside: bool) -> Iterator[File]:
     if depth > MAX_WRAPPERS:
         raise RefusedError(f"{name} is packed more than the limit of {MAX_WRAPPERS} times over. Unpack it first.")
-    head = stream.read(_HEAD_BYTES)
-    if stream.seekable():
-        stream.seek(0)
-    else:
-        stream = _guard(name, stream, head)
-    for magic, decompress in _DECOMPRESSORS.items():
-        if re.match(magic, head):
-            yield from _unwrap(name, _guard(name, decompress(stream)), depth + 1, inside)
-            return
+    stream = io.BufferedReader(_Guarded(name, source), 1 << 16)
+    head = stream.peek()[:_HEAD_BYTES]
+    if (decompressed := xopen(stream, "rb", threads=0)) is not stream:
+        yield from _unwrap(name, decompressed, depth + 1, inside)
+        return
+    if depth == 0 and source.seekable():
+        source.seek(0)
+        stream = source
     try:
         if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             yield from _unzip(File(name, stream, head, inside), depth)
@@ -146,7 +106,7 @@ def _unwrap(name: str, stream: IO[bytes], depth: int, inside: bool) -> Iterator[
             yield from _untar(name, stream, depth)
         else:
             yield File(name, stream, head, inside)
-    except DAMAGE as error:
+    except (EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
         raise damaged(name, error) from error
 
 
@@ -166,7 +126,7 @@ def _unzip(file: File, depth: int) -> Iterator[File]:
             except RuntimeError as error:
                 raise RefusedError(f"{file.name} cannot be opened ({error}). Unpack it first.") from error
             with member:
-                yield from _unwrap(f"{file.name}/{name}", _guard(file.name, member), depth + 1, inside=True)
+                yield from _unwrap(f"{file.name}/{name}", member, depth + 1, inside=True)
 
 
 class _WholeHeader(tarfile.TarInfo):
@@ -186,7 +146,7 @@ def _untar(name: str, stream: IO[bytes], depth: int) -> Iterator[File]:
     with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=_WholeHeader) as archive:
         for member in archive:
             if member.isfile() and not _is_clutter(member.name):
-                content = _guard(name, archive.extractfile(member))
+                content = archive.extractfile(member)
                 yield from _unwrap(f"{name}/{posixpath.normpath(member.name)}", content, depth + 1, inside=True)
     # A compressor's checksum comes after the archive's end.
     while stream.read(1 << 16):

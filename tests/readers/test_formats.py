@@ -13,7 +13,6 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import zstandard
 
 from exrec_jax.errors import InputError
 from exrec_jax.preparing.preparation import prepare_corpus
@@ -63,7 +62,7 @@ PACKERS = {
     "gz": gzip.compress,
     "bz2": bz2.compress,
     "xz": lzma.compress,
-    "zst": lambda data: zstandard.compress(data[:500]) + zstandard.compress(data[500:]),
+    "zst": lambda data: b"".join(pa.compress(part, "zstd", asbytes=True) for part in (data[:500], data[500:])),
     "zip": lambda data: as_zip({"README.md": b"Hello", "__MACOSX/._r": b"\0\0", "r": data}),
     "tar": lambda data: as_tar({"r": data}),
     "tar.gz": lambda data: gzip.compress(as_tar({"r.gz": gzip.compress(data)})),
