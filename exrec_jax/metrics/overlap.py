@@ -14,7 +14,8 @@ from exrec_jax.metrics.ngrams import Tokens, count_pairs, shared
 from exrec_jax.metrics.tally import Tally, mean_of
 
 LIFT_NEIGHBOURS = 100
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNSPACED_BUT_HAN = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNSPACED = rf"\p{{Han}}{_UNSPACED_BUT_HAN}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|(?:(?![{_UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}])+")
 
 
@@ -32,9 +33,21 @@ def overlap_tallies(references: Sequence[str], outputs: Sequence[str], protocol:
     return (_peter if protocol == "peter" else _standard)(references, outputs)
 
 
-def standard_signature() -> str:
+def standard_signature(references: Sequence[str]) -> str:
     """sacreBLEU's own record of the settings behind the standard protocol's BLEU."""
-    return BLEU(references=[["."]]).get_signature().format()
+    return BLEU(tokenize=bleu_tokenizer(references), references=[["."]]).get_signature().format()
+
+
+def bleu_tokenizer(references: Sequence[str]) -> str:
+    """sacreBLEU's tokenizer for the references' script. The outputs have no say, so that all systems get the same.
+
+    `zh` leaves kana and Thai in one piece, and `ja-mecab` needs a dictionary, so those scripts get `char`.
+    """
+    text = " ".join(references)
+    unspaced = 0 if text.isascii() else len(regex.findall(f"[{_UNSPACED}]", text))
+    if not unspaced or unspaced < len(_WORD.findall(text)) / 10:
+        return "13a"
+    return "char" if len(regex.findall(f"[{_UNSPACED_BUT_HAN}]", text)) > unspaced / 10 else "zh"
 
 
 def _peter(references: Sequence[str], outputs: Sequence[str]) -> dict[str, Tally]:
@@ -55,7 +68,7 @@ def _peter(references: Sequence[str], outputs: Sequence[str]) -> dict[str, Tally
 def _standard(references: Sequence[str], outputs: Sequence[str]) -> dict[str, Tally]:
     from rouge_score import rouge_scorer
 
-    bleu, tokenizer = BLEU(), _AnyScriptTokenizer()
+    bleu, tokenizer = BLEU(tokenize=bleu_tokenizer(references)), _AnyScriptTokenizer()
     wanted, written = ([bleu.tokenizer(text.rstrip()).split() for text in side] for side in (references, outputs))
     tallies = _bleu(count_pairs(wanted, written, 4), smoothing=bleu.smooth_method)
     kinds = ("rouge1", "rouge2", "rougeL")

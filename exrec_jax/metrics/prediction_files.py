@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from exrec_jax.errors import InputError
-from exrec_jax.readers.records import as_label, parse_rating, read_lines, read_records
+from exrec_jax.readers.records import read_lines, read_records
 from exrec_jax.readers.rows import bare, is_blank
-from exrec_jax.readers.values import as_text
+from exrec_jax.readers.values import as_label, as_text, parse_rating
 
 # Each column's names, the preferred one first. `real` and `fake` are what PETER's descendants write.
 _COLUMNS = {

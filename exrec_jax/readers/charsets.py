@@ -77,8 +77,8 @@ def _wide_encoding(file: File) -> str | None:
 def _legacy_encoding(sample: bytes) -> str:
     """chardet's choice for bytes that are not valid UTF-8, with Windows-1252 counted twice as likely as the rest.
 
-    Reviews are nearly all ASCII, which drowns the evidence: given whole files, chardet reads `it’s` as `itís` and
-    `Łódź` as Western. So it gets only the words that tell encodings apart.
+    Reviews are nearly all ASCII, which drowns the evidence: given whole files, chardet takes curly quotes for Mac
+    Roman letters and Polish names for Western ones. So it gets only the words that tell encodings apart.
     """
     import chardet
 

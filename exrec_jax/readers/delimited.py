@@ -1,4 +1,8 @@
-"""CSV and TSV: finds the delimiter and the header, and confines a stray quote's damage to its own line."""
+"""CSV and TSV: finds the delimiter and the header, and confines a stray quote's damage to its own line.
+
+The `csv` module parses the cells. It is fed a record at a time because whole-file readers (pyarrow's and DuckDB's were
+tried) let an unclosed quote swallow the rows below it, and count records where a message needs the line.
+"""
 
 import collections
 import csv
@@ -7,9 +11,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from exrec_jax.readers.limits import MAX_RECORD_CHARACTERS, too_long
-from exrec_jax.readers.rows import HEADER_SEARCH_ROWS, Broken, Row, column_key, find_header, records_under
+from exrec_jax.readers.rows import HEADER_SEARCH_ROWS, Broken, Header, Row, column_key, find_header, records_under
 
 _DELIMITERS = ("\t", ",", ";", "|")
+# Such as MovieLens' `::` and Hive's Ctrl-A.
+_RARE_DELIMITER = re.compile(r"::+|[\^~\x01\x1f]+")
+# The `csv` module takes one character, which stands in for a longer delimiter.
+_STAND_IN = "\x1f"
 # Amazon's US files never quote, so a cell that begins and ends with a quote keeps both.
 _AMAZON_US = {"customer_id", "star_rating", "review_body", "marketplace"}
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
@@ -19,33 +27,43 @@ def read_delimited(name: str, lines: Iterator[str], expect: Collection[str]) -> 
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_CHARACTERS))
     numbered = itertools.dropwhile(lambda pair: not pair[1].strip(), enumerate(lines, 1))
     head = list(itertools.islice(numbered, HEADER_SEARCH_ROWS))
-    delimiters: Iterable[str] = _DELIMITERS
+    rare = collections.Counter(found for _, line in head for found in _RARE_DELIMITER.findall(line))
+    delimiters = [*_DELIMITERS, *(found for found, _ in rare.most_common(1))]
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\W*', head[0][1], re.IGNORECASE)):
         delimiters, head = [declared[1]], head[1:]
     if not head:
         return
-    delimiter, position, header = _find_layout([line for _, line in head], delimiters, expect)
-    body = itertools.chain(head[position + 1 :], numbered)
-    rows: Iterable[tuple[int, list[str] | Broken]]
-    if delimiter == "\t" and _AMAZON_US.issubset(map(column_key, header)) and '"' not in head[position][1]:
-        rows = _RowParser(name, body, delimiter, len(header)).rows(quoting=False)
-    else:
-        rows = _RowParser(name, body, delimiter, len(header)).rows()
-    yield from records_under(name, header, rows, expect)
+    delimiter, header = _find_layout([line for _, line in head], delimiters, expect)
+    is_amazon = delimiter == "\t" and _AMAZON_US.issubset(map(column_key, header.names))
+    quoting = not is_amazon or '"' in head[header.start - 1][1]
+    parser = _RowParser(name, itertools.chain(head[header.start :], numbered), delimiter, len(header.names))
+    yield from records_under(name, header, parser.rows(quoting), expect)
 
 
-def _find_layout(lines: list[str], delimiters: Iterable[str], expect: Collection[str]) -> tuple[str, int, list[str]]:
-    """Returns the delimiter, the header's position and its cells. A one-column file gets the tab."""
+def _cells(lines: Iterable[str], delimiter: str, strict: bool = True, escape: str | None = None) -> list[str] | None:
+    """The first record of `lines`, or None if it is not valid CSV."""
+    if len(delimiter) > 1:
+        cells = _cells((line.replace(delimiter, _STAND_IN) for line in lines), _STAND_IN, strict, escape)
+        return cells and [cell.replace(_STAND_IN, delimiter) for cell in cells]
+    try:
+        return next(csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=True, escapechar=escape))
+    except csv.Error:
+        return None
+
+
+def _find_layout(lines: list[str], delimiters: Iterable[str], expect: Collection[str]) -> tuple[str, Header]:
+    """A one-column file gets the tab."""
     layouts = []
     for delimiter in delimiters:
-        rows = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) for line in lines]
-        position, matches = find_header(rows, expect)
-        width = len(rows[position])
-        agreeing = sum(len(row) == width for row in rows) if width > 1 and position < 10 else 0
+        rows = [_cells([line], delimiter, strict=False) or [] for line in lines]
+        header = find_header(rows, expect)
+        width, above = len(header.names), max(header.start - 1, 0)
+        agreeing = sum(len(row) == width for row in rows) if width > 1 and above < 10 else 0
         # With no expected name to go by, commas in a one-column file's prose must not pass for a table.
-        if not matches and position > 0 and agreeing < max(2, 0.6 * sum(map(bool, rows[position:]))):
+        if not header.matches and above and agreeing < max(2, 0.6 * sum(map(bool, rows[above:]))):
             agreeing = 0
-        layouts.append(((matches, -position if matches else 0, agreeing), (delimiter, position, rows[position])))
+        merit = header.matches, -above if header.matches else 0, agreeing * (width - 1)
+        layouts.append((merit, (delimiter, header)))
     return max(layouts, key=lambda layout: layout[0])[1]
 
 
@@ -55,6 +73,7 @@ class _RowParser:
     def __init__(self, name: str, lines: Iterator[tuple[int, str]], delimiter: str, width: int) -> None:
         self._name, self._lines, self._delimiter, self._width = name, lines, delimiter, width
         self._again: collections.deque[tuple[int, str]] = collections.deque()
+        self._rarely_quoted = delimiter not in (",", ";", "|")
         self._padding = re.compile(rf'(?<=")[ ]+(?={re.escape(delimiter)}|$)')
 
     def rows(self, quoting: bool = True) -> Iterator[tuple[int, list[str] | Broken]]:
@@ -87,32 +106,25 @@ class _RowParser:
                     raise too_long(self._name, number)
                 yield entry[1] + "\n"
 
-        cells = self._parse(feed())
+        cells = _cells(feed(), self._delimiter)
         if cells is not None and (not taken or not any(cells[self._width :])):
             return cells
         self._again.extendleft(reversed(taken))
         if not left_open:
             for attempt in (
-                self._parse([self._padding.sub("", line)]),
-                self._parse([line], escapechar="\\") if '\\"' in line else None,
+                _cells([self._padding.sub("", line)], self._delimiter),
+                _cells([line], self._delimiter, escape="\\") if '\\"' in line else None,
             ):
                 if attempt is not None and len(attempt) == self._width:
                     return attempt
         cells = line.split(self._delimiter)
-        if len(cells) == self._width and (self._delimiter == "\t" or not left_open):
+        if len(cells) == self._width and (self._rarely_quoted or not left_open):
             return cells
         return Broken("a quote is not closed, or is not doubled inside a quoted cell")
-
-    def _parse(self, lines: Iterable[str], escapechar: str | None = None) -> list[str] | None:
-        reader = csv.reader(lines, delimiter=self._delimiter, strict=True, skipinitialspace=True, escapechar=escapechar)
-        try:
-            return next(reader)
-        except csv.Error:
-            return None
 
     def _is_next_row(self, line: str, following: str) -> bool:
         """Whether `following` is a row of its own, and not more of a cell that `line` opened."""
         cells = following.split(self._delimiter)
         if self._width == 1 or len(cells) != self._width or line.count(self._delimiter) < self._width - 1:
             return False
-        return self._delimiter == "\t" or ('"' not in following and any(map(_NUMBER.fullmatch, cells)))
+        return self._rarely_quoted or ('"' not in following and any(map(_NUMBER.fullmatch, cells)))

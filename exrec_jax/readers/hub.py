@@ -7,8 +7,8 @@ from typing import Any
 
 from exrec_jax.corpus.format import SPLITS
 from exrec_jax.errors import InputError
+from exrec_jax.readers.limits import check_size
 from exrec_jax.readers.rows import Row, RowSource, with_column_keys
-from exrec_jax.readers.sheets import check_size
 
 _SCRIPTS = (
     "is built by a loading script, which datasets 4 and later do not run. Download its data files and give those: "
@@ -16,7 +16,7 @@ _SCRIPTS = (
 )
 
 
-def read_hub(spec: str) -> Iterator[tuple[RowSource, str | None]]:
+def read_hub(spec: str) -> Iterator[RowSource]:
     """Yields each split of `NAME`, `NAME:CONFIG` or a folder, with its name if there are several."""
     # datasets reads this when it is imported, and otherwise reports even local files to its counter.
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
@@ -41,7 +41,7 @@ def read_hub(spec: str) -> Iterator[tuple[RowSource, str | None]]:
         raise _explain(name, error) from error
     splits = loaded if isinstance(loaded, dict) else {"train": loaded}
     for split, rows in splits.items():
-        yield RowSource(f"{name} ({split})", _rows(name, rows)), str(split) if len(splits) > 1 else None
+        yield RowSource(f"{name} ({split})", _rows(name, rows), split=str(split) if len(splits) > 1 else None)
 
 
 def _rows(name: str, rows: Any) -> Iterator[Row]:

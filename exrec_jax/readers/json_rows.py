@@ -1,4 +1,8 @@
-"""JSON Lines, lines of Python literals, and JSON documents, all streamed."""
+"""JSON Lines, lines of Python literals, and JSON documents, all streamed.
+
+The `json` module parses each record. ijson cannot take its place: it refuses the NaN that Python writes and raw tabs in
+strings, turns the ID 1e5 into 1E+5, and names no line.
+"""
 
 import ast
 import itertools
@@ -11,6 +15,7 @@ from typing import Any
 from exrec_jax.readers.charsets import split_lines
 from exrec_jax.readers.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, RefusedError, too_deep, too_long
 from exrec_jax.readers.rows import Broken, Row, bare, with_column_keys
+from exrec_jax.readers.values import parse_split
 
 
 class _AsTyped(float):
@@ -34,7 +39,7 @@ _COMMENTS = ("#", "//", "```")
 _COMMENT_LINES = r"(?:\s*+(?:#|//|```)[^\n]*+)*+\s*+"
 _GAP = re.compile(r"(?:[\s,\x1e\x1a]++|(?:#|//)[^\n]*+\n|```\w*+)*+")
 _OBJECT_LINE = re.compile(r"""^[ \t\x1e]*\{\s*u?["'].*\}[, \t]*$""", re.MULTILINE)
-_LIST_OF_OBJECTS = re.compile(r'"\s*:\s*(?=\[\s*\{)')
+_LIST_OF_OBJECTS = re.compile(r'(\w{0,20})"\s*:\s*(?=\[\s*\{)')
 
 
 def looks_like_json(head: str) -> bool:
@@ -124,6 +129,11 @@ class _Document:
                 inner = _LIST_OF_OBJECTS.search(self._text, self._at, self._at + _WRAPPER_CHARACTERS)
                 if inner is None or len(self._text) - self._at <= MAX_RECORD_CHARACTERS:
                     raise
+                if parse_split(inner[1]):
+                    raise RefusedError(
+                        f"{self._name} is too large to hold its splits in one JSON object. "
+                        "Save them as train.json, validation.json and test.json."
+                    ) from None
                 before = self._text[self._at : inner.end()]
                 self._advance(inner.end())
                 yield from self._array()
@@ -156,12 +166,14 @@ class _Document:
         elif len(fields) > 1 and all(isinstance(field, dict) and field.keys() == fields[0].keys() for field in fields):
             if all(key.isdigit() for key in fields[0]):
                 return [{key: field[row] for key, field in value.items()} for row in fields[0]]
-            return fields
+            return None if self._matches(value) else fields
         lists = [field for field in fields if isinstance(field, list) and field and isinstance(field[0], dict)]
+        if len(splits := [key for key, field in value.items() if parse_split(key) and field in lists]) > 1:
+            return [{**row, "split": key} if isinstance(row, dict) else row for key in splits for row in value[key]]
         if lists:
             best = max(lists, key=lambda records: (self._matches(records[0]), len(records)))
-            is_wrapper = self._matches(best[0]) > self._matches(value) if self._expected else not self._peek()
-            return best if is_wrapper else None
+            own = self._matches(value)
+            return best if self._matches(best[0]) > own or not (own or self._peek()) else None
         return self._unwrap(fields[0]) if len(fields) == 1 else None
 
     def _matches(self, record: dict[str, Any]) -> int:

@@ -1,5 +1,8 @@
 """How large and how deep a record may be. Input past a limit is refused before it is held in memory."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from exrec_jax.errors import InputError
 
 MAX_RECORD_CHARACTERS = 1_000_000
@@ -16,6 +19,11 @@ def too_long(name: str, line: int) -> RefusedError:
         f"{name}, line {line}: the record is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters. "
         "Shorten or remove it, and check that no quote or bracket is left open there."
     )
+
+
+def check_size(name: str, number: int, cells: Iterable[Any]) -> None:
+    if sum(len(cell) for cell in cells if isinstance(cell, str)) > MAX_RECORD_CHARACTERS:
+        raise too_long(name, number)
 
 
 def too_deep(name: str, line: int) -> RefusedError:

@@ -5,7 +5,7 @@ import contextlib
 import os
 import pickle
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from exrec_jax.corpus.format import SPLITS
 from exrec_jax.errors import InputError
 from exrec_jax.readers.charsets import decode
 from exrec_jax.readers.files import File, damaged, open_files
-from exrec_jax.readers.limits import RefusedError
-from exrec_jax.readers.rows import Broken, Row, with_column_keys
-from exrec_jax.readers.sheets import check_size
+from exrec_jax.readers.limits import RefusedError, check_size
+from exrec_jax.readers.rows import Broken, Row, RowSource, with_column_keys
+from exrec_jax.readers.values import parse_split
 from exrec_jax.storage import PathLike, as_path
 
 
@@ -65,8 +65,8 @@ class _PlainUnpickler(pickle.Unpickler):
         raise _ForbiddenError(f"{module}.{name}")
 
 
-def read_pickle(file: File) -> Iterator[Row]:
-    """Yields the reviews, numbered from 1. A `template` is spread into feature, opinion, text and polarity."""
+def read_pickle(file: File) -> Iterator[RowSource]:
+    """Yields the list of reviews, or one table for each split of a dict of `train`, `val` and `test` lists."""
     try:
         reviews = _PlainUnpickler(file.stream, encoding="utf-8", errors="replace").load()
     except _ForbiddenError as error:
@@ -78,8 +78,22 @@ def read_pickle(file: File) -> Iterator[Row]:
         raise
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise damaged(file.name, repr(error)) from error
-    if not isinstance(reviews, list | tuple):
-        raise InputError(f"{file.name} holds a {type(reviews).__name__}, and reviews are a list of dicts.")
+    parts = reviews.items() if isinstance(reviews, dict) else ()
+    if splits := {key: rows for key, rows in parts if parse_split(key) and isinstance(rows, list | tuple)}:
+        for key, rows in splits.items():
+            name = f"{file.name} ({key})"
+            yield RowSource(name, _reviews(name, rows), file.inside, key if len(splits) > 1 else None)
+    elif isinstance(reviews, list | tuple):
+        yield RowSource(file.name, _reviews(file.name, reviews), file.inside)
+    else:
+        raise InputError(
+            f"{file.name} holds a {type(reviews).__name__}, and reviews are a list of dicts, or a dict of such lists "
+            "named train, val and test."
+        )
+
+
+def _reviews(name: str, reviews: Sequence[Any]) -> Iterator[Row]:
+    """Numbers the reviews from 1. A `template` is spread into feature, opinion, text and polarity."""
     for number, review in enumerate(reviews, 1):
         if not isinstance(review, dict):
             yield number, Broken("it is not a dict")
@@ -90,7 +104,7 @@ def read_pickle(file: File) -> Iterator[Row]:
                 yield number, Broken("its template is not (feature, opinion, sentence, sentiment)")
                 continue
             record.update(zip(("feature", "opinion", "text", "polarity"), template, strict=True))
-        check_size(file.name, number, record.values())
+        check_size(name, number, record.values())
         yield number, record
 
 

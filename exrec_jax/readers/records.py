@@ -10,16 +10,14 @@ from exrec_jax.readers.charsets import decode, split_lines
 from exrec_jax.readers.delimited import read_delimited
 from exrec_jax.readers.files import File, open_files
 from exrec_jax.readers.json_rows import looks_like_json, read_json
+from exrec_jax.readers.key_values import find_keys, read_key_values
 from exrec_jax.readers.rows import Broken, RowSource
 from exrec_jax.readers.sheets import read_parquet, read_workbook
-from exrec_jax.readers.values import as_label, parse_rating
 from exrec_jax.storage import PathLike
-
-__all__ = ["as_label", "parse_rating", "read_lines", "read_records", "read_tables"]
 
 
 def read_records(path: PathLike, expect: Collection[str] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yields (line number, row) from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, compressed or not.
+    """Yields (line number, row) from a table in any of the formats, compressed or not.
 
     Keys are trimmed and in lower case. Values are as the file holds them: `as_label` reads an ID and `parse_rating`
     a rating. `expect` lists likely column names, which help to tell the header from titles above it.
@@ -54,5 +52,6 @@ def read_tables(file: File, expect: Collection[str] = (), encoding: str | None =
         if looks_like_json(head):
             rows = read_json(file.name, head, blocks, expect)
         else:
-            rows = read_delimited(file.name, split_lines(file.name, itertools.chain([head], blocks)), expect)
+            lines, keys = split_lines(file.name, itertools.chain([head], blocks)), find_keys(head)
+            rows = read_key_values(file.name, lines, keys) if keys else read_delimited(file.name, lines, expect)
         yield RowSource(file.name, rows, file.inside)

@@ -11,6 +11,7 @@ from typing import Any
 from exrec_jax.readers.limits import RefusedError
 
 HEADER_SEARCH_ROWS = 50
+_LONGEST_PATH = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,11 +26,24 @@ Row = tuple[int, dict[str, Any] | Broken]
 
 @dataclasses.dataclass(frozen=True)
 class RowSource:
-    """Numbered rows, valid until the next table is taken. `inside` says that it is one of possibly several."""
+    """Numbered rows, valid until the next table is taken.
+
+    `inside` says that it is one of possibly several, and `split` is the source's name for its part, if it has one.
+    """
 
     name: str
     rows: Iterator[Row]
     inside: bool = False
+    split: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    """A table's column names, the position of the first row under them, and how many of them were expected."""
+
+    names: Sequence[Any]
+    start: int
+    matches: int
 
 
 @functools.lru_cache(maxsize=4096)
@@ -44,25 +58,67 @@ def bare(name: str) -> str:
     return re.sub(r"[\W_]+", "", column_key(name))
 
 
-def with_column_keys(record: dict[Any, Any]) -> dict[str, Any]:
-    return {column_key(str(key)): value for key, value in record.items()}
+def with_column_keys(record: dict[Any, Any], parent: str = "") -> dict[str, Any]:
+    """The record under its columns' names. The fields of an object in it are columns too, as in `reviewer.id`."""
+    columns = dict(zip(_paths(parent, *record), record.values(), strict=True))
+    if dict in map(type, record.values()):
+        for path, value in list(columns.items()):
+            if type(value) is dict and len(path) < _LONGEST_PATH:
+                columns |= with_column_keys(value, f"{path}.")
+    return columns
+
+
+@functools.lru_cache(maxsize=256)
+def _paths(parent: str, *keys: Any) -> list[str]:
+    return [parent + column_key(str(key)) for key in keys]
+
+
+def is_numbered(names: Iterable[str]) -> bool:
+    """Whether these are the names that stand in for a missing header."""
+    return list(names)[:1] == ["#1"]
 
 
 def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip()) or value != value
 
 
-def find_header(rows: Sequence[Sequence[Any]], expect: Collection[str]) -> tuple[int, int]:
-    """Returns the header's position among a table's first rows, and how many of the expected names it holds."""
-    expected = {bare(name) for name in expect}
-    filled = [[str(cell) for cell in row if not is_blank(cell)] for row in rows]
+def find_header(rows: Sequence[Sequence[Any]], expect: Collection[str]) -> Header:
+    """Finds the header among a table's first rows.
+
+    The columns are named `#1`, `#2` and so on if there seems to be no header, or if `expect` holds numbers.
+    """
+    expected, numbered = {bare(name) for name in expect if not name.isdigit()}, any(map(str.isdigit, expect))
+    filled = [[str(cell).strip() for cell in row if not is_blank(cell)] for row in rows]
     matches = [len(expected.intersection(bare(cell) for cell in row if len(cell) < 200)) for row in filled]
-    if any(matches):
-        return matches.index(max(matches)), max(matches)
+    at = matches.index(max(matches))
+    # One match may be chance: a reviewer called Guest.
+    if matches[at] > 1 or (matches[at] and not numbered and not _holds_data(filled[at])):
+        return Header(_numbers(len(rows[at])) if numbered else rows[at], at + 1, matches[at])
     # Titles are narrower than the table below them.
-    widths = Counter(len(row) for row in filled if row)
-    usual = max(widths, key=lambda width: (widths[width], width), default=0)
-    return next((index for index, row in enumerate(filled) if len(row) >= usual), 0), 0
+    usual = _commonest(len(row) for row in filled if row)
+    at = next((index for index, row in enumerate(filled) if len(row) >= usual), 0)
+    # pandas names the columns of a table that had no header 0, 1, 2 and so on.
+    counted = filled[at] == list(map(str, range(len(filled[at]))))
+    if counted or not (numbered or _holds_data(filled[at])):
+        return Header(rows[at], at + 1, 0)
+    start = next((index for index, row in enumerate(filled) if len(row) > usual / 2), 0)
+    return Header(_numbers(max(_commonest(len(row) for row in rows if row), len(rows[at]))), start, 0)
+
+
+def _holds_data(cells: Sequence[str]) -> bool:
+    """Whether a cell is a number, a rating, a date or a sentence, as no name is."""
+    return any(
+        re.fullmatch(r"(?s)[-\d.,/: ]+|\d.{0,12} stars?|true|false|.* .* .*[.!]", cell.lower()[-200:]) for cell in cells
+    )
+
+
+def _commonest(widths: Iterable[int]) -> int:
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _numbers(width: int) -> list[str]:
+    return [f"#{number}" for number in range(1, width + 1)]
 
 
 def _is_total(cells: Sequence[Any]) -> bool:
@@ -73,10 +129,11 @@ def _is_total(cells: Sequence[Any]) -> bool:
 
 
 def records_under(
-    name: str, header: Sequence[Any], rows: Iterable[tuple[int, Sequence[Any] | Broken]], expect: Collection[str]
+    name: str, header: Header, rows: Iterable[tuple[int, list[Any] | Broken]], expect: Collection[str]
 ) -> Iterator[Row]:
     """Pairs cells with the header's names. Blank rows, totals and repeats of the header are passed over."""
-    keys = ["" if is_blank(cell) else column_key(str(cell)) for cell in header]
+    names = list(header.names)
+    keys = ["" if is_blank(cell) else column_key(str(cell)) for cell in names]
     expected = {bare(name) for name in expect}
     for key, count in Counter(keys).items():
         if key and count > 1 and (not expected or bare(key) in expected):
@@ -88,7 +145,7 @@ def records_under(
     for line, cells in rows:
         if isinstance(cells, Broken):
             yield line, cells
-        elif all(map(is_blank, cells)) or (width > 1 and (list(cells) == list(header) or _is_total(cells))):
+        elif all(map(is_blank, cells)) or (width > 1 and (cells == names or _is_total(cells))):
             continue
         elif len(cells) > width and not all(map(is_blank, cells[width:])):
             yield (
@@ -96,6 +153,6 @@ def records_under(
                 Broken(f"it has {len(cells)} cells under a header of {width}; quote cells that hold a delimiter"),
             )
         else:
-            record = dict(zip(keys, [*cells, *[""] * (width - len(cells))], strict=False))
+            record = dict(zip(keys, cells + [""] * (width - len(cells)), strict=False))
             record.pop("", None)
             yield line, record

@@ -8,8 +8,16 @@ from typing import Any
 
 from exrec_jax.errors import InputError
 from exrec_jax.readers.files import File, damaged, seekable
-from exrec_jax.readers.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, too_deep, too_long
-from exrec_jax.readers.rows import HEADER_SEARCH_ROWS, Row, RowSource, column_key, find_header, is_blank, records_under
+from exrec_jax.readers.limits import MAX_NESTING, check_size, too_deep
+from exrec_jax.readers.rows import (
+    HEADER_SEARCH_ROWS,
+    Row,
+    RowSource,
+    find_header,
+    is_blank,
+    records_under,
+    with_column_keys,
+)
 
 
 def read_workbook(file: File, expect: Collection[str]) -> Iterator[RowSource]:
@@ -27,12 +35,11 @@ def read_workbook(file: File, expect: Collection[str]) -> Iterator[RowSource]:
             if sheet.sheet_state == "visible":
                 rows = _sheet_rows(file.name, sheet)
                 if head := list(itertools.islice(rows, HEADER_SEARCH_ROWS)):
-                    position, matches = find_header([cells for _, cells in head], expect)
-                    body = itertools.chain(head[position + 1 :], rows)
-                    sheets.append((matches, sheet.title, head[position][1], body))
-        best = max((sheet[0] for sheet in sheets), default=0)
-        for matches, title, header, body in sheets:
-            if matches >= min(best, 4):
+                    header = find_header([cells for _, cells in head], expect)
+                    sheets.append((sheet.title, header, itertools.chain(head[header.start :], rows)))
+        best = max((header.matches for _, header, _ in sheets), default=0)
+        for title, header, body in sheets:
+            if header.matches >= min(best, 4):
                 name = f"{file.name}, sheet {title!r}" if len(sheets) > 1 else file.name
                 yield RowSource(name, records_under(name, header, body, expect), file.inside or len(sheets) > 1)
     finally:
@@ -49,17 +56,12 @@ def read_parquet(file: File) -> Iterator[Row]:
             if any(1 + _depth(field.type) > MAX_NESTING for field in parquet.schema_arrow):
                 raise too_deep(file.name, 1)
             for batch in parquet.iter_batches(batch_size=256):
-                for record in batch.rename_columns(list(map(column_key, batch.column_names))).to_pylist():
+                for record in batch.to_pylist():
                     number += 1
                     check_size(file.name, number, record.values())
-                    yield number, record
+                    yield number, with_column_keys(record)
         except (pa.ArrowException, OSError) as error:
             raise damaged(file.name, error) from error
-
-
-def check_size(name: str, number: int, cells: Collection[Any]) -> None:
-    if sum(len(cell) for cell in cells if isinstance(cell, str)) > MAX_RECORD_CHARACTERS:
-        raise too_long(name, number)
 
 
 def _depth(kind: Any) -> int:

@@ -4,23 +4,54 @@ import contextlib
 import dataclasses
 import itertools
 import logging
+import os
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from exrec_jax.errors import InputError
-from exrec_jax.readers.columns import MissingColumnError, assign_roles, likely_names
+from exrec_jax.readers.column_names import candidates
+from exrec_jax.readers.columns import REQUIRED, MissingColumnError, assign_roles, likely_names
 from exrec_jax.readers.files import open_files
-from exrec_jax.readers.limits import RefusedError
+from exrec_jax.readers.frames import Frame, read_frame
+from exrec_jax.readers.hub import read_hub
+from exrec_jax.readers.limits import MAX_RECORD_CHARACTERS, RefusedError
 from exrec_jax.readers.nete import is_index, is_pickle, is_quadruple, read_pickle
 from exrec_jax.readers.records import read_tables
-from exrec_jax.readers.rows import Broken, Row, RowSource
-from exrec_jax.readers.values import parse_split
+from exrec_jax.readers.rows import Broken, Row, RowSource, with_column_keys
+from exrec_jax.readers.tfds import read_tfds
+from exrec_jax.readers.values import as_text, parse_split
+from exrec_jax.storage import PathLike
 
 log = logging.getLogger(__name__)
 
-# A JSON record may leave out a field, so the columns are those of this many rows together.
-_ROWS_FOR_COLUMNS = 100
+Source = PathLike | Frame
+
+# A JSON record may leave out a field, and a column may be empty, so the columns are judged on this many rows.
+_ROWS_FOR_COLUMNS = 1000
+_EMPTY = ("", "null", "none", "nan", "n/a", "\\n", "-")
 _NOT_TABLES = re.compile(r"(\.(md|pdf|html?|py|sh|png|jpe?g|docx?|ya?ml)|/(readme|licen[sc]e)[^/]*)$", re.IGNORECASE)
+
+
+def as_sources(sources: Source | Iterable[Source]) -> list[str | Frame]:
+    """Checks one source or several, and returns them with paths as strings."""
+    several = isinstance(sources, Iterable) and not isinstance(sources, str | os.PathLike | Frame | Mapping)
+    checked: list[str | Frame] = []
+    for source in sources if several else [sources]:  # type: ignore[union-attr]
+        if not isinstance(source, str | os.PathLike | Frame):
+            raise InputError(
+                f"A source is a path, or a pandas, Polars or Arrow table, and not a {type(source).__name__}. "
+                "Make a table of it: pyarrow.Table.from_pylist(rows) for dicts, or .collect() for a lazy frame."
+            )
+        checked.append(source if isinstance(source, Frame) else os.fspath(source))
+    if not checked or any(isinstance(source, str) and not source for source in checked):
+        raise InputError("No source was given. Name a file or folder of reviews.")
+    return checked
+
+
+def source_name(source: str | Frame) -> str:
+    """What a corpus records of a source: a file's name without its folder, or a table's type."""
+    return os.path.basename(source.rstrip("/\\")) if isinstance(source, str) else f"The {type(source).__name__}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +73,7 @@ class ReviewTable:
 class Sources:
     """Without `needs_text`, a lone table that has no column of prose is read as ratings alone."""
 
-    names: Sequence[str]
+    names: Sequence[str | Frame]
     columns: Mapping[str, str]
     encoding: str | None
     timed: bool
@@ -50,18 +81,13 @@ class Sources:
 
     def tables(self) -> Generator[ReviewTable]:
         for source in self.names:
-            if source.startswith(("hf:", "tfds:")):
-                yield from self._from_library(source)
+            if not isinstance(source, str):
+                yield self._with_roles(RowSource(name := source_name(source), read_frame(name, source)))
+            elif source.startswith(("hf:", "tfds:")):
+                scheme, _, spec = source.partition(":")
+                yield from map(self._with_roles, (read_hub if scheme == "hf" else read_tfds)(spec))
             else:
                 yield from self._from_files(source)
-
-    def _from_library(self, source: str) -> Iterator[ReviewTable]:
-        from exrec_jax.readers.hub import read_hub
-        from exrec_jax.readers.tfds import read_tfds
-
-        scheme, _, spec = source.partition(":")
-        for table, split in (read_hub if scheme == "hf" else read_tfds)(spec):
-            yield self._with_roles(table, parse_split(split))
 
     def _from_files(self, source: str) -> Iterator[ReviewTable]:
         """Passes over what else a folder, archive or workbook holds, provided that it holds reviews too."""
@@ -73,13 +99,9 @@ class Sources:
                     continue
                 # A lone train.csv is only a file with that name.
                 stem = re.split(r"[/\\]", file.name)[-1].partition(".")[0]
-                split = parse_split(stem) if file.inside or len(self.names) > 1 else None
+                split = stem if file.inside or len(self.names) > 1 else None
                 try:
-                    if is_pickle(file):
-                        tables = iter([RowSource(file.name, read_pickle(file), file.inside)])
-                    else:
-                        tables = read_tables(file, expect, self.encoding)
-                    for table in tables:
+                    for table in read_pickle(file) if is_pickle(file) else read_tables(file, expect, self.encoding):
                         try:
                             reviews = self._with_roles(table, split)
                         except MissingColumnError as error:
@@ -96,24 +118,65 @@ class Sources:
         for reason in passed_over:
             log.warning("Passed over: %s", reason.partition(" Its columns")[0])
 
-    def _with_roles(self, table: RowSource, split: str | None) -> ReviewTable:
-        head = list(itertools.islice(table.rows, _ROWS_FOR_COLUMNS))
+    def _with_roles(self, table: RowSource, split: str | None = None) -> ReviewTable:
+        rows = _one_review_a_row(table.rows)
+        head = list(_first_rows(rows))
         records = [record for _, record in head if not isinstance(record, Broken)]
         if not records:
             fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
             raise MissingColumnError(f"{table.name} has no rows.{fault} Give a header, then one review a row.")
-        names = dict.fromkeys(name for record in records for name in record)
+        filled = _count_filled(records)
         try:
-            roles = assign_roles(table.name, names, self.columns, self.timed)
+            roles = assign_roles(table.name, filled, self.columns, self.timed)
         except MissingColumnError:
             if self.needs_text or table.inside:
                 raise
-            roles = assign_roles(table.name, names, {"text": "", **self.columns}, self.timed)
-            if any(_is_prose(record.get(name)) for name in names.keys() - roles.values() for record in records):
+            roles = assign_roles(table.name, filled, {"text": "", **self.columns}, self.timed)
+            if any(_is_prose(record.get(name)) for name in filled.keys() - roles.values() for record in records):
                 raise
+        for role in sorted(roles.keys() & REQUIRED - self.columns.keys()):
+            named = candidates(role, (name for name in filled if name not in self.columns.values()))[0][0]
+            if filled[named] < filled[roles[role]] / 2:
+                log.warning(
+                    "%s: %r is empty in %d of the first %d rows, so the %s is read from %r. --columns overrules this.",
+                    *(table.name, named, len(records) - filled[named], len(records), role, roles[role]),
+                )
         sentences = (record.get("sentence") for record in records)
         annotated = any(isinstance(found, list) and any(map(is_quadruple, found)) for found in sentences)
-        return ReviewTable(table.name, itertools.chain(head, table.rows), roles, split, annotated, list(names))
+        split = parse_split(table.split or split)
+        return ReviewTable(table.name, itertools.chain(head, rows), roles, split, annotated, list(filled))
+
+
+def _one_review_a_row(rows: Iterator[Row]) -> Iterator[Row]:
+    """Spreads out a record that holds a list of `reviews`, as scrapers write one for each product."""
+    for line, record in rows:
+        if isinstance(record, Broken) or not _is_list_of_objects(record.get("reviews")):
+            yield line, record
+        else:
+            for review in record.pop("reviews"):
+                yield line, record | with_column_keys(review, "reviews.")
+
+
+def _is_list_of_objects(cell: object) -> bool:
+    return isinstance(cell, list) and all(isinstance(element, dict) for element in cell)
+
+
+def _first_rows(rows: Iterator[Row]) -> Iterator[Row]:
+    size = 0
+    for row in itertools.islice(rows, _ROWS_FOR_COLUMNS):
+        yield row
+        if (size := size + len(str(row))) > 20 * MAX_RECORD_CHARACTERS:
+            return
+
+
+def _count_filled(records: Sequence[dict[str, Any]]) -> dict[str, int]:
+    """How many records fill each column. An object is no column; its fields are."""
+    objects = {name for record in records for name, cell in record.items() if isinstance(cell, dict)}
+    filled: dict[str, int] = {}
+    for record in records:
+        for name, cell in record.items():
+            filled[name] = filled.get(name, 0) + (as_text(cell).lower() not in _EMPTY)
+    return {name: count for name, count in filled.items() if count or name not in objects}
 
 
 def _is_prose(cell: object) -> bool:

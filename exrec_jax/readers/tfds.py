@@ -9,14 +9,14 @@ import numpy as np
 from exrec_jax.corpus.tfds_export import INFO_FILE, import_tfds
 from exrec_jax.errors import InputError
 from exrec_jax.readers.files import damaged
+from exrec_jax.readers.limits import check_size
 from exrec_jax.readers.rows import Row, RowSource, with_column_keys
-from exrec_jax.readers.sheets import check_size
 from exrec_jax.storage import as_path
 
 _BATCH_ROWS = 1000
 
 
-def read_tfds(spec: str) -> Iterator[tuple[RowSource, str | None]]:
+def read_tfds(spec: str) -> Iterator[RowSource]:
     """Yields each split of a folder, or of a set already built in TFDS_DATA_DIR, with its name if there are several."""
     name = f"tfds:{spec}"
     builder = _builder(spec)
@@ -26,11 +26,9 @@ def read_tfds(spec: str) -> Iterator[tuple[RowSource, str | None]]:
             f"{name} is not stored as ArrayRecord, the only form that can be read without TensorFlow. "
             "Build it again with `tfds build NAME --file_format=array_record`."
         )
-    for split in builder.info.splits:
-        yield (
-            RowSource(f"{name} ({split})", _rows(name, builder, split)),
-            split if len(builder.info.splits) > 1 else None,
-        )
+    splits = builder.info.splits
+    for split in splits:
+        yield RowSource(f"{name} ({split})", _rows(name, builder, split), split=split if len(splits) > 1 else None)
 
 
 def _builder(spec: str) -> Any:
@@ -60,7 +58,7 @@ def _rows(name: str, builder: Any, split: str) -> Iterator[Row]:
         for start in range(0, len(source), _BATCH_ROWS):
             examples = source.__getitems__(range(start, min(start + _BATCH_ROWS, len(source))))
             for number, example in enumerate(examples, start + 1):
-                record = _plain(example)
+                record = {key: _plain(value) for key, value in with_column_keys(example).items()}
                 check_size(name, number, record.values())
                 yield number, record
     except InputError:
@@ -69,17 +67,10 @@ def _rows(name: str, builder: Any, split: str) -> Iterator[Row]:
         raise damaged(name, error) from error
 
 
-def _plain(example: dict[str, Any]) -> dict[str, Any]:
-    """Python values by column, with nested features (such as `data` in amazon_us_reviews) brought to the top."""
-    record = {}
-    for key, value in with_column_keys(example).items():
-        if isinstance(value, dict):
-            record.update(_plain(value))
-            continue
-        if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
-            value = value.item()
-        if isinstance(value, float) and float(np.float32(value)) == value:
-            # tf.Example holds 32-bit floats, and 3.7 must not come back as 3.700000047.
-            value = float(str(np.float32(value)))
-        record[key] = value.decode("utf-8", "replace") if isinstance(value, bytes) else value
-    return record
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, float) and float(np.float32(value)) == value:
+        # tf.Example holds 32-bit floats, and 3.7 must not come back as 3.700000047.
+        return float(str(np.float32(value)))
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else value

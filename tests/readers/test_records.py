@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from exrec_jax.errors import InputError
 from exrec_jax.readers.limits import MAX_NESTING, MAX_RECORD_CHARACTERS
-from exrec_jax.readers.records import as_label, parse_rating, read_lines, read_records
+from exrec_jax.readers.records import read_lines, read_records
+from exrec_jax.readers.values import as_label, parse_rating
 
 NAMES = ["user", "item", "text"]
 AWKWARD = st.text(st.sampled_from("ab1 ,;|\t\"'\n#=<&%é中\u2028😀"), max_size=12).map(str.strip)
