@@ -16,6 +16,8 @@ def _explain(arguments: argparse.Namespace) -> None:
         raise InputError("Give both --user and --item, or a file of them with --requests.")
     if arguments.requests is not None and any(value is not None for value in single):
         raise InputError("--requests takes users, items, ratings and keywords from its file; drop the other flags.")
+    if arguments.requests is None and arguments.columns is not None:
+        raise InputError("--columns names the columns of a file; give one with --requests.")
     from exrec_jax.config.loading import parse_settings
     from exrec_jax.explaining.explainer import load
     from exrec_jax.explaining.request_files import read_requests
@@ -28,7 +30,7 @@ def _explain(arguments: argparse.Namespace) -> None:
             json.dumps(dataclasses.asdict(answer), ensure_ascii=False) if arguments.json else format_explanation(answer)
         )
         return
-    requests = read_requests(arguments.requests)
+    requests = read_requests(arguments.requests, arguments.columns)
     for request, answer in zip(requests, load(arguments.run, settings).explain_batch(requests), strict=True):
         print(
             json.dumps({"user": request.user, "item": request.item, **dataclasses.asdict(answer)}, ensure_ascii=False)
@@ -47,6 +49,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--requests",
         metavar="FILE",
         help="a table with columns user, item and optionally rating and keywords; prints JSON Lines, in order",
+    )
+    parser.add_argument(
+        "--columns",
+        metavar="ROLE=NAME,...",
+        help="name the file's columns for user, item, rating or keywords; `rating=` reads no rating",
     )
     cli.add_set_flag(parser)
     return cli.run(parser, _explain, argv)

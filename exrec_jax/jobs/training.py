@@ -16,9 +16,10 @@ from exrec_jax.evaluation.losses import LossMeter
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings, warn_of_leaks
 from exrec_jax.generation.conditions import ConditionBuilder
 from exrec_jax.interrupts import reliable_ctrl_c
-from exrec_jax.jobs.sources import load_corpus
+from exrec_jax.jobs.sources import load_corpus, prepare_with_defaults
 from exrec_jax.models.network import Network
 from exrec_jax.pretrained.sentence_bert import MINILM
+from exrec_jax.readers.frames import Frame
 from exrec_jax.runs import lifecycle, resuming
 from exrec_jax.runs.assets import LEXICAL, Assets
 from exrec_jax.runs.folder import RunFolder
@@ -42,17 +43,23 @@ class Plan(NamedTuple):
 def train_model(
     config: PathLike | Mapping[str, Any],
     *,
-    data: PathLike | None = None,
+    data: PathLike | Frame | None = None,
     workdir: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Does what `exrec train` does, and returns the contents of eval/test/scores.json.
 
     `config` is a config's name, its file, or the dict that its get_config() would return. `settings` changes keys,
-    as in {"train.max_epochs": 3}. Calling it again with the same arguments resumes.
+    as in {"train.max_epochs": 3}. `data` may also be a pandas, Polars or Arrow table of reviews. Calling it again with
+    the same arguments resumes.
     """
     with reliable_ctrl_c():
-        return train(*plan(config, data, workdir, settings))
+        if data is None or isinstance(data, str | os.PathLike):
+            return train(*plan(config, data, workdir, settings))
+        planned, run, base = plan(config, None, workdir, settings)
+        # A table has no path, so the run's config names the run's own copy of its corpus.
+        planned = loading.changed(planned, {"data.path": os.fspath(run.corpus)})
+        return train(planned, run, base, prepare_with_defaults(data))
 
 
 def plan(
@@ -68,12 +75,12 @@ def plan(
     return Plan(resuming.config_for(run, recipe), run, recipe.base)
 
 
-def train(config: Config, run: RunFolder, base: loading.Base | None) -> dict[str, Any]:
+def train(config: Config, run: RunFolder, base: loading.Base | None, corpus: Corpus | None = None) -> dict[str, Any]:
     sharding.join_hosts(config.sharding.multihost)
     machine.use_compilation_cache()
     check_batch_size(config, jax.device_count())
     lifecycle.check_claim(run)
-    corpus = load_corpus(config)
+    corpus = corpus or load_corpus(config)
     config = _with_encoder(config, corpus)
     warn_of_leaks(config)
     with lifecycle.locked(run):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 import math
 import numbers
 import os
@@ -16,11 +17,13 @@ from exrec_jax.metrics import features as feature_metrics
 from exrec_jax.metrics.background import Background
 from exrec_jax.metrics.extras import Embed, check_extras, score_extra
 from exrec_jax.metrics.names import in_order
-from exrec_jax.metrics.overlap import overlap_tallies, standard_signature
+from exrec_jax.metrics.overlap import bleu_tokenizer, overlap_tallies, standard_signature
 from exrec_jax.metrics.predictions import Predictions
 from exrec_jax.metrics.sentiment import coherence
 from exrec_jax.metrics.tally import Tally, mean_of
 from exrec_jax.metrics.unavailable import Unavailable
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -91,7 +94,9 @@ def score_predictions(
     card.scores["usr"] = len({" ".join(text.split()) for text in outputs}) / len(outputs)
     card.scores["repetition"] = sum(map(repeats_a_bigram, outputs)) / len(outputs)
     if protocol == "standard":
-        card.signatures["bleu"] = standard_signature()
+        card.signatures["bleu"] = standard_signature(predictions.references)
+    elif _lacks_spaces(predictions.references):
+        _log.warning("The peter protocol splits at spaces, and these references have none. Use --protocol standard.")
     if "lift" not in card.scores:
         card.lacks("lift", "needs two rows or more")
     if "fmr" not in card.scores:
@@ -156,6 +161,10 @@ def _add_corpus_metrics(card: Scorecard, predictions: Predictions, background: B
     else:
         supported = map(feature_metrics.is_supported, named, map(background.item_features, predictions.items))
         card.scores["support"] = sum(supported) / len(outputs)
+
+
+def _lacks_spaces(references: Sequence[str]) -> bool:
+    return sum(text.count(" ") for text in references) < 2 * len(references) and bleu_tokenizer(references) != "13a"
 
 
 def _likely_range(ratings: Sequence[float] | None) -> tuple[float, float]:

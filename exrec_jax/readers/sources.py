@@ -51,7 +51,7 @@ def as_sources(sources: Source | Iterable[Source]) -> list[str | Frame]:
 
 def source_name(source: str | Frame) -> str:
     """What a corpus records of a source: a file's name without its folder, or a table's type."""
-    return os.path.basename(source.rstrip("/\\")) if isinstance(source, str) else f"The {type(source).__name__}"
+    return os.path.basename(source.rstrip("/\\")) if isinstance(source, str) else type(source).__name__
 
 
 @dataclasses.dataclass(frozen=True)

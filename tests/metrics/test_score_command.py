@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import sacrebleu
 
 from exrec_jax.corpus.format import write_corpus
 from exrec_jax.metrics.prediction_files import read_predictions
@@ -87,3 +88,23 @@ def test_the_commands_load_nothing_heavy_before_they_run():
     code = "import sys, exrec_jax.score, exrec_jax.compare, exrec_jax.reproduce, exrec_jax.report; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"jax", "numpy", "pyarrow", "nltk"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("reference", "explanation", "tokenizer"),
+    [
+        ("房间很干净，早餐也很好吃", "房间很干净，早餐也很不错", "zh"),
+        ("部屋はとてもきれいでした", "部屋はとてもきれいです", "char"),
+        ("ห้องสะอาดมากและเงียบ", "ห้องสะอาดมากและสวย", "char"),
+        ("the tea , which they call 茶 here , was very good and cheap", "the tea was very good and cheap", "13a"),
+    ],
+)
+def test_bleu_is_sacrebleus_with_the_tokenizer_for_the_script(tmp_path, capsys, reference, explanation, tokenizer):
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"reference": reference, "explanation": explanation}))
+    found = scored(capsys, tmp_path / "rows.jsonl", "--protocol", "standard")
+    expected = sacrebleu.corpus_bleu([explanation], [[reference]], tokenize=tokenizer).score
+    assert found["scores"]["bleu4"] == pytest.approx(expected)
+    assert expected > 20
+    assert f"tok:{tokenizer}|" in found["signatures"]["bleu"]
+    assert main([str(tmp_path / "rows.jsonl")]) == 0
+    assert ("--protocol standard" in capsys.readouterr().err) == (tokenizer != "13a")

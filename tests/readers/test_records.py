@@ -94,6 +94,19 @@ def test_any_bytes_give_rows_or_an_input_error(read, content):
         ('{"user": {"0": "u"}, "item": {"0": "i"}}', NAMES, [(1, {"user": "u", "item": "i"})]),
         ('```json\n[{"user": "u"}]\n```\n', NAMES, [(2, {"user": "u"})]),
         ("user,item,n\nTotal,7,1\nTotal,,1\n", NAMES, [(2, {"user": "Total", "item": "7", "n": "1"})]),
+        (
+            'user::text\nu::a, b: c\nv::"d::e"\n',
+            NAMES,
+            [(2, {"user": "u", "text": "a, b: c"}), (3, {"user": "v", "text": "d::e"})],
+        ),
+        ("Shop: mine\nDate: today\nBy: me\nuser,item\nu,i\n", NAMES, [(5, {"user": "u", "item": "i"})]),
+        ("0,1\nu,i\n", ["0", "1"], [(2, {"0": "u", "1": "i"})]),
+        ("1,2\nu,i\n", ["1", "2"], [(1, {"#1": "1", "#2": "2"}), (2, {"#1": "u", "#2": "i"})]),
+        (
+            '{"user": {"id": 1}, "item": {"id": 2}}',
+            NAMES,
+            [(1, {"user": {"id": 1}, "user.id": 1, "item": {"id": 2}, "item.id": 2})],
+        ),
         ("", NAMES, []),
     ],
 )
@@ -106,6 +119,20 @@ def test_small_files(read, content, expect, rows):
     [
         ("cp1252", "a naïve café – it’s €5"),
         ("mac_roman", "a naïve café – it’s très bon"),
+        ("cp1252", "it’s “fine” for £20"),
+        ("cp1252", "Almodóvar’s clichés, Iñárritu"),
+        ("mac_roman", "it’s great"),
+        ("cp850", "Größe passt gut, schöne Farbe"),
+        ("cp1250", "Michał and Małgorzata"),
+        ("cp1250", "Výborný výrobek, rychlé dodání, doporučuji"),
+        ("cp1250", "Nagyon jó termék, kitűnő minőség"),
+        ("iso8859_2", "Świetny produkt, szybka wysyłka, gorąco polecam"),
+        ("cp1254", "Ürün çok güzel, hızlı kargo, teşekkürler"),
+        ("cp1254", "İstanbul, Eskişehir, Muğla, Çankırı"),
+        ("cp1257", "Labai gera prekė, ačiū, greitas pristatymas"),
+        ("cp1253", "Πολύ καλό προϊόν, γρήγορη παράδοση"),
+        ("gb18030", "房间很干净，早餐也很好吃"),
+        ("cp949", "배송이 빠르고 품질이 좋아요"),
         ("cp1251", "Очень хороший товар, доставка быстрая, всем рекомендую этот магазин"),
         ("cp932", "とても良い商品でした。配送も早くて満足しています。また購入したいです。"),
     ],
@@ -113,6 +140,24 @@ def test_small_files(read, content, expect, rows):
 def test_a_legacy_encoding_is_found_even_far_into_the_file(read, encoding, text):
     rows = read(("user,text\n" + f"u,{'x' * 999}\n" * 600 + f'v,"{text}"\n' * 3).encode(encoding))
     assert rows[-1][1] == {"user": "v", "text": text}
+
+
+@pytest.mark.parametrize("padding", [0, 600])
+def test_a_stray_windows_byte_in_utf8_spoils_nothing(read, padding):
+    content = ("user,text\nZoë,Łódź\n" + f"u,{'x' * 999}\n" * padding).encode() + b"v,it\x92s\n"
+    rows = read(content)
+    assert (rows[0][1]["text"], rows[-1][1]["text"]) == ("Łódź", "it’s")
+
+
+def test_blocks_of_keys_keep_a_reviews_own_lines(read):
+    block = "product/id: p\nreview/text: {}\n"
+    text = block.format("Good: yes\nPros: light\n\nThe end") + "\n" + block.format("") + block.format("Last") * 2
+    assert [(line, row["review/text"]) for line, row in read(text)] == [
+        (1, "Good: yes\nPros: light\nThe end"),
+        (7, ""),
+        (9, "Last"),
+        (11, "Last"),
+    ]
 
 
 def test_numeric_ids_in_json_are_kept_as_typed(read):
@@ -198,6 +243,7 @@ def test_records_past_the_limits_are_refused_under_a_cap_on_memory(tmp_path):
     files = {
         "long csv": endless(b"user,text\nu,", b"x"),
         "long cell": endless(b'user,text\nu,"', b"some words\n"),
+        "long block": endless(b"user: u\ntext: x\n\n" * 300 + b"text: ", b"some words\n"),
         "long line": endless(b'{"user": "u"}\n{"user": "v"}\n{"text": "', b"x"),
         "long element": endless(b'[{"text": [', b"1,"),
         "long object": endless(b'{"images": [{"a": 1}], "text": "', b"x"),
