@@ -25,7 +25,7 @@ USUAL = {
         "email customeremail revieweremail authoremail useremail",
         _joined(_PEOPLE, "name"),
         _joined(_RARER_PEOPLE, "id userid") + " steamid " + _joined(_PEOPLE, "uuid externalid"),
-        _joined(f"{_PEOPLE} {_RARER_PEOPLE}", "email emailaddress") + " emailaddress",
+        _joined(f"{_PEOPLE} {_RARER_PEOPLE}", "email emailaddress") + " emailaddress commentauthoremail",
         _joined(f"{_PEOPLE} {_RARER_PEOPLE}", "name displayname fullname nickname login") + " reviewedby",
         "displayname nickname screenname",
     ],

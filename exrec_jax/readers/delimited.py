@@ -11,7 +11,16 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from exrec_jax.readers.limits import MAX_RECORD_CHARACTERS, too_long
-from exrec_jax.readers.rows import HEADER_SEARCH_ROWS, Broken, Header, Row, column_key, find_header, records_under
+from exrec_jax.readers.rows import (
+    HEADER_SEARCH_ROWS,
+    Broken,
+    Header,
+    Row,
+    column_key,
+    find_header,
+    is_numbered,
+    records_under,
+)
 
 _DELIMITERS = ("\t", ",", ";", "|")
 # Such as MovieLens' `::` and Hive's Ctrl-A.
@@ -57,7 +66,7 @@ def _find_layout(lines: list[str], delimiters: Iterable[str], expect: Collection
     for delimiter in delimiters:
         rows = [_cells([line], delimiter, strict=False) or [] for line in lines]
         header = find_header(rows, expect)
-        width, above = len(header.names), max(header.start - 1, 0)
+        width, above = len(header.names), header.start - (not is_numbered(header.names))
         agreeing = sum(len(row) == width for row in rows) if width > 1 and above < 10 else 0
         # With no expected name to go by, commas in a one-column file's prose must not pass for a table.
         if not header.matches and above and agreeing < max(2, 0.6 * sum(map(bool, rows[above:]))):

@@ -22,13 +22,13 @@ def find_keys(head: str) -> set[str]:
 
 def read_key_values(name: str, lines: Iterator[str], keys: Collection[str]) -> Iterator[Row]:
     """A record ends where a key repeats, or follows a blank line. A line without a key continues the value above."""
-    columns = {key: column_key(key) for key in keys}
     record: dict[str, str] = {}
     start, size, column, after_blank = 0, 0, "", False
     for number, line in enumerate(lines, 1):
         key, colon, value = line.lstrip().partition(":")
-        if colon and key in columns:
-            column = columns[key]
+        # A key that few blocks have is known by following a value of one word, which cannot be a review's prose.
+        if colon and (key in keys or (record and " " not in record[column] and _FIELD.match(line))):
+            column = column_key(key)
             if record and (after_blank or column in record):
                 yield start, record
                 record = {}

@@ -152,6 +152,7 @@ def test_a_stray_windows_byte_in_utf8_spoils_nothing(read, padding):
 def test_blocks_of_keys_keep_a_reviews_own_lines(read):
     block = "product/id: p\nreview/text: {}\n"
     text = block.format("Good: yes\nPros: light\n\nThe end") + "\n" + block.format("") + block.format("Last") * 2
+    assert read(text + "product/id: q\nrare: 1\n")[-1][1] == {"product/id": "q", "rare": "1"}
     assert [(line, row["review/text"]) for line, row in read(text)] == [
         (1, "Good: yes\nPros: light\nThe end"),
         (7, ""),
