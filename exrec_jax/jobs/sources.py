@@ -14,6 +14,7 @@ from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.corpus.sample import make_sample
 from exrec_jax.errors import InputError
+from exrec_jax.readers.frames import Frame
 
 _PUBLISHED = {
     "data/tripadvisor": "TripAdvisor",
@@ -27,9 +28,12 @@ _PREPARE_FLAG = re.compile(
 _log = logging.getLogger(__name__)
 
 
-def load_corpus(config: Config, *, sparse: bool = False, trained_on: str | None = None) -> Corpus:
-    """`sparse` is for a model that learns from whole reviews, and needs neither a k-core nor any row in the splits.
+def load_corpus(
+    config: Config, table: Frame | None = None, *, sparse: bool = False, trained_on: str | None = None
+) -> Corpus:
+    """Prepares `table`, or else opens or prepares `data.path`.
 
+    `sparse` is for a model that learns from whole reviews, and needs neither a k-core nor any row in the splits.
     `trained_on` is the digest of a run that is to resume: if it began on the usual k-core, it gets that again.
     """
     path, index = config.data.path, config.data.split_index
@@ -45,16 +49,16 @@ def load_corpus(config: Config, *, sparse: bool = False, trained_on: str | None 
     if path is None:
         _log.info("Using the built-in sample of synthetic hotel reviews. Pass --data for your own.")
         return make_sample()[0]
-    if is_corpus(path):
+    if table is None and is_corpus(path):
         corpus = _with_ratings(open_corpus(path), path)
         if not sparse:
             _check_fit_for_a_generator(corpus, path)
         return corpus
-    split_index = None if index is None else str(index)
-    corpus = _prepared(path, split_index, sparse)
+    source, split_index = path if table is None else table, None if index is None else str(index)
+    corpus = _prepared(source, split_index, sparse)
     if trained_on not in (None, corpus.digest) and corpus.info["settings"].get("relaxed"):
         with contextlib.suppress(InputError):
-            return _prepared(path, split_index, sparse=False)
+            return _prepared(source, split_index, sparse=False)
     return corpus
 
 
@@ -77,17 +81,20 @@ def _check_fit_for_a_generator(corpus: Corpus, path: str) -> None:
         )
 
 
-def _prepared(path: str, split_index: str | None, sparse: bool) -> Corpus:
+def _prepared(source: str | Frame, split_index: str | None, sparse: bool) -> Corpus:
     from exrec_jax.preparing.conventions import Conventions
     from exrec_jax.preparing.fresh_splits import Settings
     from exrec_jax.preparing.preparation import make_corpus
 
     try:
-        return make_corpus(path, Settings(), Conventions(), split_index=split_index, sparse=sparse)
+        return make_corpus(source, Settings(), Conventions(), split_index=split_index, sparse=sparse)
     except InputError as error:
         if not _PREPARE_FLAG.search(str(error)):
             raise
+        if not isinstance(source, str):
+            cure = "These flags are keywords of prepare_corpus(table, CORPUS). Call it, then train with data=CORPUS."
+            raise InputError(f"{error}\n{cure}") from error
         raise InputError(
-            f"{error}\nThese flags belong to `exrec prepare`. Run `exrec prepare {shlex.quote(path)} --out CORPUS"
+            f"{error}\nThese flags belong to `exrec prepare`. Run `exrec prepare {shlex.quote(source)} --out CORPUS"
             f"{' --min-reviews 0' * sparse}` with those that you need, then train with --data CORPUS."
         ) from error

@@ -16,7 +16,7 @@ from exrec_jax.evaluation.losses import LossMeter
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings, warn_of_leaks
 from exrec_jax.generation.conditions import ConditionBuilder
 from exrec_jax.interrupts import reliable_ctrl_c
-from exrec_jax.jobs.sources import load_corpus, prepare_with_defaults
+from exrec_jax.jobs.sources import load_corpus
 from exrec_jax.models.network import Network
 from exrec_jax.pretrained.sentence_bert import MINILM
 from exrec_jax.readers.frames import Frame
@@ -59,7 +59,7 @@ def train_model(
         planned, run, base = plan(config, None, workdir, settings)
         # A table has no path, so the run's config names the run's own copy of its corpus.
         planned = loading.changed(planned, {"data.path": os.fspath(run.corpus)})
-        return train(planned, run, base, prepare_with_defaults(data))
+        return train(planned, run, base, data)
 
 
 def plan(
@@ -75,12 +75,12 @@ def plan(
     return Plan(resuming.config_for(run, recipe), run, recipe.base)
 
 
-def train(config: Config, run: RunFolder, base: loading.Base | None, corpus: Corpus | None = None) -> dict[str, Any]:
+def train(config: Config, run: RunFolder, base: loading.Base | None, table: Frame | None = None) -> dict[str, Any]:
     sharding.join_hosts(config.sharding.multihost)
     machine.use_compilation_cache()
     check_batch_size(config, jax.device_count())
     lifecycle.check_claim(run)
-    corpus = corpus or load_corpus(config)
+    corpus = load_corpus(config, table)
     config = _with_encoder(config, corpus)
     warn_of_leaks(config)
     with lifecycle.locked(run):

@@ -15,13 +15,14 @@ from exrec_jax.preparing.scales import settle_scale
 from exrec_jax.preparing.splits import TRAIN
 from exrec_jax.preparing.titles import Catalogue
 from exrec_jax.preparing.whole import whole_tables, without_repeats
+from exrec_jax.readers.sources import Source
 from exrec_jax.storage import PathLike
 
 log = logging.getLogger(__name__)
 
 
 def read_reviews(
-    sources: PathLike | Sequence[PathLike], like: Mapping[str, Any], *, items: PathLike | None = None
+    sources: Source | Sequence[Source], like: Mapping[str, Any], *, items: PathLike | None = None
 ) -> tuple[pa.Table, dict[str, str]]:
     """Returns a table like `Corpus.reviews`, all of it "train", and the titles.
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,17 +22,17 @@ from exrec_jax.preparing.titles import Catalogue
 from exrec_jax.preparing.whole import sides_of, whole_tables, without_repeats
 from exrec_jax.readers.columns import parse_columns
 from exrec_jax.readers.nete import find_indexes
-from exrec_jax.readers.sources import Sources
+from exrec_jax.readers.sources import Source, Sources, as_sources, source_name
 from exrec_jax.storage import PathLike
 
 log = logging.getLogger(__name__)
 
 
 def prepare_corpus(
-    sources: PathLike | Sequence[PathLike],
+    sources: Source | Sequence[Source],
     out: PathLike,
     *,
-    columns: str | Mapping[str, str] | None = None,
+    columns: str | Mapping[str, str | int] | None = None,
     min_reviews: int = 3,
     min_feature_count: int = 3,
     split: str = "random",
@@ -52,7 +51,8 @@ def prepare_corpus(
     if no corpus can be made.
 
     Args:
-        sources: Files, archives, folders, `hf:NAME_OR_FOLDER` or `tfds:NAME_OR_FOLDER`.
+        sources: Files, archives, folders, `hf:NAME_OR_FOLDER`, `tfds:NAME_OR_FOLDER`, or pandas, Polars or Arrow
+            tables.
         out: A new or empty folder, or a corpus to replace.
         columns: Columns by role, where the usual names do not find them: `{"text": "Body"}` or `"text=Body"`.
         min_reviews: The fewest rows that a user or an item may have. With 0, no source is refused as too sparse.
@@ -79,7 +79,7 @@ def prepare_corpus(
 
 
 def make_corpus(
-    sources: PathLike | Sequence[PathLike],
+    sources: Source | Sequence[Source],
     settings: Settings,
     conventions: Conventions,
     *,
@@ -92,9 +92,7 @@ def make_corpus(
     reading = sources_of(sources, conventions, timed=settings.split == "time", needs_text=not sparse)
     if resplit and split_index is not None:
         raise InputError("--resplit ignores index files and --split-index names some. Give only one of them.")
-    names = reading.names
-    lone_path = names[0] if len(names) == 1 and not names[0].startswith(("hf:", "tfds:")) else None
-    indexes = None if resplit else find_indexes(lone_path, split_index)
+    indexes = None if resplit else find_indexes(reading.lone_path, split_index)
     catalogue = None if items is None else Catalogue(items)
     reviews = collect_reviews(reading, conventions, indexes or not resplit, whole_sentences=settings.keep_sentences)
     refuse_if_empty(reviews)
@@ -116,7 +114,7 @@ def make_corpus(
     whole = ReviewFile.of(whole_tables(reviews, kept, sides_of(reviews, rows, by_time=reading.timed), scale))
     drops = reviews.drops
     info = {
-        "sources": [os.path.basename(name.rstrip("/\\")) for name in names],
+        "sources": list(map(source_name, reading.names)),
         "settings": made,
         **dataclasses.replace(reviews.conventions, rating_scale=scale).as_info(),
         "rows_read": drops.read,
@@ -130,12 +128,9 @@ def make_corpus(
 
 
 def sources_of(
-    sources: PathLike | Sequence[PathLike], conventions: Conventions, *, timed: bool, needs_text: bool
+    sources: Source | Sequence[Source], conventions: Conventions, *, timed: bool, needs_text: bool
 ) -> Sources:
-    names = [os.fspath(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
-    if not names or not all(names):
-        raise InputError("No source was given. Name a file or folder of reviews.")
-    return Sources(names, conventions.columns, conventions.encoding, timed, needs_text)
+    return Sources(as_sources(sources), conventions.columns, conventions.encoding, timed, needs_text)
 
 
 def titles_of(reviews: Reviews, catalogue: Catalogue | None) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from exrec_jax.errors import InputError
 from exrec_jax.language.cleaning import without_markup
-from exrec_jax.readers.columns import usual_names
+from exrec_jax.readers.column_names import usual_names
 from exrec_jax.readers.records import read_records
 from exrec_jax.readers.rows import bare
 from exrec_jax.readers.values import as_label, as_text

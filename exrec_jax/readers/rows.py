@@ -153,6 +153,6 @@ def records_under(
                 Broken(f"it has {len(cells)} cells under a header of {width}; quote cells that hold a delimiter"),
             )
         else:
-            record = dict(zip(keys, cells + [""] * (width - len(cells)), strict=False))
+            record = dict(zip(keys, cells if len(cells) >= width else cells + [""] * width, strict=False))
             record.pop("", None)
             yield line, record

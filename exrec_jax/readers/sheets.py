@@ -16,7 +16,6 @@ from exrec_jax.readers.rows import (
     find_header,
     is_blank,
     records_under,
-    with_column_keys,
 )
 
 
@@ -50,16 +49,14 @@ def read_parquet(file: File) -> Iterator[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from exrec_jax.readers.frames import read_batches
+
     with seekable(file.stream) as stream:
         try:
-            number, parquet = 0, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
             if any(1 + _depth(field.type) > MAX_NESTING for field in parquet.schema_arrow):
                 raise too_deep(file.name, 1)
-            for batch in parquet.iter_batches(batch_size=256):
-                for record in batch.to_pylist():
-                    number += 1
-                    check_size(file.name, number, record.values())
-                    yield number, with_column_keys(record)
+            yield from read_batches(file.name, parquet.iter_batches(batch_size=256))
         except (pa.ArrowException, OSError) as error:
             raise damaged(file.name, error) from error
 

@@ -30,6 +30,7 @@ Source = PathLike | Frame
 # A JSON record may leave out a field, and a column may be empty, so the columns are judged on this many rows.
 _ROWS_FOR_COLUMNS = 1000
 _EMPTY = ("", "null", "none", "nan", "n/a", "\\n", "-")
+_LIBRARIES = ("hf:", "tfds:")
 _NOT_TABLES = re.compile(r"(\.(md|pdf|html?|py|sh|png|jpe?g|docx?|ya?ml)|/(readme|licen[sc]e)[^/]*)$", re.IGNORECASE)
 
 
@@ -79,11 +80,17 @@ class Sources:
     timed: bool
     needs_text: bool = True
 
+    @property
+    def lone_path(self) -> str | None:
+        """The source, if it is one file or folder."""
+        first = self.names[0]
+        return first if len(self.names) == 1 and isinstance(first, str) and not first.startswith(_LIBRARIES) else None
+
     def tables(self) -> Generator[ReviewTable]:
         for source in self.names:
             if not isinstance(source, str):
                 yield self._with_roles(RowSource(name := source_name(source), read_frame(name, source)))
-            elif source.startswith(("hf:", "tfds:")):
+            elif source.startswith(_LIBRARIES):
                 scheme, _, spec = source.partition(":")
                 yield from map(self._with_roles, (read_hub if scheme == "hf" else read_tfds)(spec))
             else:
@@ -119,8 +126,11 @@ class Sources:
             log.warning("Passed over: %s", reason.partition(" Its columns")[0])
 
     def _with_roles(self, table: RowSource, split: str | None = None) -> ReviewTable:
-        rows = _one_review_a_row(table.rows)
+        rows = table.rows
         head = list(_first_rows(rows))
+        if any(_lists_reviews(record) for _, record in head):
+            rows = _one_review_a_row(itertools.chain(head, rows))
+            head = list(_first_rows(rows))
         records = [record for _, record in head if not isinstance(record, Broken)]
         if not records:
             fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
@@ -134,31 +144,37 @@ class Sources:
             roles = assign_roles(table.name, filled, {"text": "", **self.columns}, self.timed)
             if any(_is_prose(record.get(name)) for name in filled.keys() - roles.values() for record in records):
                 raise
-        for role in sorted(roles.keys() & REQUIRED - self.columns.keys()):
-            named = candidates(role, (name for name in filled if name not in self.columns.values()))[0][0]
-            if filled[named] < filled[roles[role]] / 2:
-                log.warning(
-                    "%s: %r is empty in %d of the first %d rows, so the %s is read from %r. --columns overrules this.",
-                    *(table.name, named, len(records) - filled[named], len(records), role, roles[role]),
-                )
+        self._warn_of_empty_columns(table.name, roles, filled, len(records))
         sentences = (record.get("sentence") for record in records)
         annotated = any(isinstance(found, list) and any(map(is_quadruple, found)) for found in sentences)
         split = parse_split(table.split or split)
         return ReviewTable(table.name, itertools.chain(head, rows), roles, split, annotated, list(filled))
 
+    def _warn_of_empty_columns(
+        self, table: str, roles: Mapping[str, str], filled: Mapping[str, int], rows: int
+    ) -> None:
+        for role in (role for role in REQUIRED if role in roles and role not in self.columns):
+            named = candidates(role, filled)[0][0]
+            if filled[named] < filled[roles[role]] / 2:
+                log.warning(
+                    "%s: %r is empty in %d of the first %d rows, so the %s is read from %r. --columns overrules this.",
+                    *(table, named, rows - filled[named], rows, role, roles[role]),
+                )
+
 
 def _one_review_a_row(rows: Iterator[Row]) -> Iterator[Row]:
     """Spreads out a record that holds a list of `reviews`, as scrapers write one for each product."""
     for line, record in rows:
-        if isinstance(record, Broken) or not _is_list_of_objects(record.get("reviews")):
+        if isinstance(record, Broken) or not _lists_reviews(record):
             yield line, record
         else:
             for review in record.pop("reviews"):
                 yield line, record | with_column_keys(review, "reviews.")
 
 
-def _is_list_of_objects(cell: object) -> bool:
-    return isinstance(cell, list) and all(isinstance(element, dict) for element in cell)
+def _lists_reviews(record: dict[str, Any] | Broken) -> bool:
+    reviews = None if isinstance(record, Broken) else record.get("reviews")
+    return isinstance(reviews, list) and all(isinstance(review, dict) for review in reviews)
 
 
 def _first_rows(rows: Iterator[Row]) -> Iterator[Row]:
