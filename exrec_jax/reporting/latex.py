@@ -1,32 +1,40 @@
 """Tables as LaTeX in plain ASCII that needs no package, whatever characters the names hold."""
 
-import unicodedata
+import re
 from collections.abc import Sequence
+
+from pylatexenc import latexencode
 
 from exrec_jax.reporting.tables import ResultsTable
 from exrec_jax.text import printable
 
-_COMMANDS = {
-    **{char: f"\\{char}" for char in "#$%&_{}"},
+# pylatexenc also knows commands that need a package, such as those for Cyrillic. These need none.
+_IN_STANDARD_FONTS = re.compile("(?![ÐÞðþĄąĐđĘęĮįŉŊŋŲų])[ -~¡-žΑ-Ωα-ω–—‘’“”†‡•…€™]")
+_TABLE = latexencode.get_builtin_uni2latex_dict()
+_OWN_RULES = [
     # After the \\ that ends a row, a bare bracket or star would be read as its argument.
-    **{char: f"{{{char}}}" for char in "[]*`"},
-    **{
-        char: f"\\{name}{{}}"
-        for char, name in {
-            "\\": "textbackslash",
-            "^": "textasciicircum",
-            "~": "textasciitilde",
-            "<": "textless",
-            ">": "textgreater",
-            "|": "textbar",
-            **dict(zip("ßæÆœŒøØłŁ", ("ss", "ae", "AE", "oe", "OE", "o", "O", "l", "L"), strict=True)),
-        }.items()
-    },
-    '"': "''",
-    "±": r"$\pm$",
-    "†": r"$^\dagger$",
-}
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327", "`'^~=u.\"rvc", strict=True))
+    (r"[][*`]", r"{\g<0>}"),
+    (r"-(?=-)", "-{}"),
+    (r"\|", r"\\textbar{}"),
+    ("†", r"$^\\dagger$"),
+    # The standard fonts have only English quotation marks, and would print any straight one as closing.
+    (r'[«„]|(?<![^\s(\[])"', "{``}"),
+    ("»", "''"),
+    ("[‹‚]", "{`}"),
+    ("›", "'"),
+]
+_ENCODER = latexencode.UnicodeToLatexEncoder(
+    conversion_rules=[
+        latexencode.UnicodeToLatexConversionRule(
+            latexencode.RULE_REGEX, [(re.compile(pattern), command) for pattern, command in _OWN_RULES]
+        ),
+        latexencode.UnicodeToLatexConversionRule(
+            latexencode.RULE_DICT, {code: _TABLE[code] for code in _TABLE if _IN_STANDARD_FONTS.match(chr(code))}
+        ),
+    ],
+    unknown_char_policy=lambda char: f"{{[}}U+{ord(char):04X}{{]}}",
+    unknown_char_warning=False,
+)
 
 
 def to_latex(tables: Sequence[ResultsTable]) -> str:
@@ -49,15 +57,4 @@ def _table(table: ResultsTable) -> str:
 
 
 def _escape(text: str) -> str:
-    escaped = "".join(map(_character, unicodedata.normalize("NFC", printable(text))))
-    return escaped.replace("--", "-{}-").replace("--", "-{}-")
-
-
-def _character(char: str) -> str:
-    if char in _COMMANDS or char.isascii():
-        return _COMMANDS.get(char, char)
-    letter, *marks = list(unicodedata.normalize("NFD", char))
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
-    # pdfLaTeX stops at a character that its fonts lack.
-    return f"{{[}}U+{ord(char):04X}{{]}}"
+    return _ENCODER.unicode_to_latex(printable(text))
