@@ -86,7 +86,7 @@ class EvalConfig:
     keywords: Literal["auto", "given", "none"] = "auto"
     rating: Literal["predicted", "given"] = "predicted"
     protocol: Literal["peter", "standard"] = "peter"
-    extras: tuple[Literal["meteor", "relevance", "polarity", "subjectivity", "grammar"], ...] = ()
+    extras: tuple[Literal["entailed", "fit", "meteor", "relevance", "polarity", "subjectivity", "grammar"], ...] = ()
     batch_size: Count = 128
 
 

@@ -1,5 +1,7 @@
 """An evaluation folder: predictions.jsonl, floors.jsonl and scores.json."""
 
+import contextlib
+import functools
 import hashlib
 import json
 import math
@@ -9,11 +11,15 @@ from typing import Any
 from etils import epath
 
 from exrec_jax.corpus.format import SCHEMA, Corpus
+from exrec_jax.evaluation.judges import PRETRAINED_JUDGES
 from exrec_jax.metrics.background import Background
-from exrec_jax.metrics.extras import Embed
-from exrec_jax.metrics.floors import SENTENCE_FLOORS, floor_answers, floor_rows, unigram_perplexity
+from exrec_jax.metrics.floors import JUDGED_FLOORS, SENTENCE_FLOORS, floor_answers, floor_rows, unigram_perplexity
+from exrec_jax.metrics.judged_sample import JudgedSample
+from exrec_jax.metrics.judges import Judges
+from exrec_jax.metrics.names import JUDGED, MAIN_METRICS
 from exrec_jax.metrics.predictions import Predictions
-from exrec_jax.metrics.scorer import rating_tallies, score_predictions
+from exrec_jax.metrics.scorer import Scorecard, add_judged_metric, rating_stats, score_predictions
+from exrec_jax.metrics.unavailable import Unavailable
 from exrec_jax.storage import write_files
 
 PREDICTIONS_FILE = "predictions.jsonl"
@@ -33,7 +39,7 @@ def write_results(
     max_words: int,
     model_scores: Mapping[str, float],
     extras: Sequence[str] = (),
-    embed: Embed | None = None,
+    judges: Judges = PRETRAINED_JUDGES,
     settings: Mapping[str, Any] | None = None,
     vocabulary: str = WORDS,
 ) -> dict:
@@ -47,33 +53,33 @@ def write_results(
     for row in rows:
         if row["predicted_rating"] is not None and not math.isfinite(row["predicted_rating"]):
             row["predicted_rating"] = None
-    card = score_predictions(Predictions.from_rows(rows), background, protocol=protocol, extras=extras, embed=embed)
-    for name, value in model_scores.items():
+    card, answers, floors = Scorecard(), [], {floor: dict[str, float]() for floor in SENTENCE_FLOORS}
+    if rows:
+        predictions = Predictions.from_rows(rows)
+        sample = JudgedSample(predictions, corpus, judges)
+        score = functools.partial(
+            score_predictions, background=background, protocol=protocol, embed=judges.embed_for_relevance
+        )
+        card = score(predictions, extras=extras, sample=sample)
+        _record_by_row(rows, card)
+        answers = floor_answers(background, [row["user"] for row in rows], [row["item"] for row in rows])
+        others = [name for name in extras if name in card.scores and name not in JUDGED]
+        for floor in SENTENCE_FLOORS:
+            floors[floor] = score(Predictions.from_rows(floor_rows(floor, rows, answers)), extras=others).scores
+        if card.judged:
+            _judge_floors(floors, answers, sample, list(card.judged))
+        floors |= _floors_without_sentences(predictions, answers, background)
+    else:
+        card.lacks(" ".join(MAIN_METRICS), f"the {split} split has no rows; prepare the corpus from more reviews")
+    for name, value in model_scores.items() if rows else ():
         if math.isfinite(value):
             card.scores[name] = float(value)
         else:
             card.lacks(name, f"the model gave {value}; train it with a lower learning rate")
-    answers = floor_answers(background, [row["user"] for row in rows], [row["item"] for row in rows])
-    floors = {
-        floor: score_predictions(
-            Predictions.from_rows(floor_rows(floor, rows, answers)),
-            background,
-            protocol=protocol,
-            extras=[name for name in extras if name in card.scores],
-            embed=embed,
-        ).scores
-        for floor in SENTENCE_FLOORS
-    }
-    ratings = Predictions.from_rows(rows).ratings
-    errors = rating_tallies(ratings, [a["biases"] for a in answers], background.rating_range) if ratings else {}
-    floors["biases"] = {name: tally.value for name, tally in errors.items()}
-    floors["unigram"] = {"text_ppl": unigram_perplexity(background.sentences, [row["reference"] for row in rows])}
     result = {
-        "scores": card.scores,
+        **card.summary(),
         "protocol": protocol,
         "sees": list(sees),
-        "unavailable": card.unavailable,
-        "signatures": card.signatures,
         "rows": len(rows),
         "split": split,
         "max_words": max_words,
@@ -87,6 +93,38 @@ def write_results(
     scores = json.dumps(result, indent=2).encode() + b"\n"
     write_files(folder, {PREDICTIONS_FILE: _lines(rows), FLOORS_FILE: _lines(answers), SCORES_FILE: scores})
     return result
+
+
+def _record_by_row(rows: Sequence[dict], card: Scorecard) -> None:
+    for name, values in card.by_row.items():
+        for row, value in zip(rows, values.tolist(), strict=True):
+            if math.isfinite(value):
+                row[name] = value
+
+
+def _judge_floors(floors: dict[str, dict], answers: Sequence[dict], sample: JudgedSample, names: Sequence[str]) -> None:
+    """Adds the judged scores to `floors`, and the central sentences and each row's values to `answers`."""
+    with contextlib.suppress(Unavailable):
+        for answer, sentence in zip(answers, sample.central_sentences(), strict=True):
+            answer["central"] = sentence
+    for floor in JUDGED_FLOORS:
+        card = Scorecard()
+        for name in names:
+            with contextlib.suppress(Unavailable):
+                add_judged_metric(card, name, [answer.get(floor, "") for answer in answers], sample)
+        _record_by_row([answer.setdefault("judged", {}).setdefault(floor, {}) for answer in answers], card)
+        floors[floor] = floors.get(floor, {}) | card.scores
+
+
+def _floors_without_sentences(
+    predictions: Predictions, answers: Sequence[dict], background: Background
+) -> dict[str, dict[str, float]]:
+    ratings, biases = predictions.ratings, [answer["biases"] for answer in answers]
+    errors = rating_stats(ratings, biases, background.rating_range) if ratings else {}
+    return {
+        "biases": {name: metric.value for name, metric in errors.items()},
+        "unigram": {"text_ppl": unigram_perplexity(background.sentences, predictions.references)},
+    }
 
 
 def result_beside(predictions: str) -> dict[str, Any]:

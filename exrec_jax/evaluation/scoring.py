@@ -15,7 +15,6 @@ from exrec_jax.evaluation.losses import LossMeter
 from exrec_jax.evaluation.results import WORDS, write_results
 from exrec_jax.explaining.answering import Answerer
 from exrec_jax.generation.conditions import ConditionBuilder, requests_from
-from exrec_jax.pretrained.sentence_bert import load_embedder
 from exrec_jax.runs.trained import Trained
 from exrec_jax.text import cut
 
@@ -91,7 +90,6 @@ def score_split(
         max_words=config.data.max_words,
         model_scores=model_scores,
         extras=config.eval.extras,
-        embed=lambda texts: load_embedder()(texts),
         settings=scoring_settings(config, trained.step),
         vocabulary=_vocabulary(trained),
     )

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,6 +33,7 @@ class Background:
     @functools.cached_property
     def rating_range(self) -> tuple[float, float]:
         ends = [pc.min_max(rows["rating"]).as_py() for rows in self.corpus.splits.values() if rows.num_rows]
+        ends = [end for end in ends if end["min"] is not None and math.isfinite(end["min"])] or [{"min": 1, "max": 5}]
         return min(end["min"] for end in ends), max(end["max"] for end in ends)
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exrec_jax.metrics.tally import Tally
+from exrec_jax.metrics.row_stats import RowStats
 
 RESAMPLES = 1000
 _AT_ONCE = 50
@@ -21,17 +21,17 @@ class Difference:
     p: float
 
 
-def resample(tallies: Sequence[Tally], seed: int) -> np.ndarray:
-    """Returns a line for each tally: its value, then its value on each of `RESAMPLES` draws of the rows."""
-    rows = len(tallies[0].terms)
+def resample(stats: Sequence[RowStats], seed: int) -> np.ndarray:
+    """Returns a line for each metric: its value, then its value on each of `RESAMPLES` draws of the rows."""
+    rows = len(stats[0].terms)
     random = np.random.RandomState(seed)
-    values: list[list[float]] = [[tally.finish(tally.terms.sum(axis=0))] for tally in tallies]
+    values: list[list[float]] = [[metric.finish(metric.terms.sum(axis=0))] for metric in stats]
     for _ in range(RESAMPLES // _AT_ONCE):
         weights = np.array(
             [np.bincount(random.randint(rows, size=rows), minlength=rows) for _ in range(_AT_ONCE)], float
         )
-        for line, tally in zip(values, tallies, strict=True):
-            line.extend(map(tally.finish, weights @ tally.terms))
+        for line, metric in zip(values, stats, strict=True):
+            line.extend(map(metric.finish, weights @ metric.terms))
     return np.array(values)
 
 

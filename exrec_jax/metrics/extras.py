@@ -1,17 +1,17 @@
 """The metrics that are slow or need a resource, and so are computed only when named."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.metrics import sentiment
 from exrec_jax.metrics.grammar import grammar
+from exrec_jax.metrics.judges import Embed
 from exrec_jax.metrics.meteor import meteor
 from exrec_jax.metrics.names import EXTRAS
 from exrec_jax.metrics.unavailable import Unavailable
 
-Embed = Callable[[Sequence[str]], np.ndarray]
 _ROWS_EMBEDDED_AT_ONCE = 8192
 
 
@@ -46,5 +46,5 @@ def _relevance(references: Sequence[str], outputs: Sequence[str], embed: Embed |
         except InputError as error:
             raise Unavailable(str(error)) from error
         wanted, written = (vectors[[places[text] for text in side]] for side in sides)
-        total += float(np.sum(wanted * written))
+        total += float(np.sum((wanted * written)[[bool(text.strip()) for text in sides[1]]]))
     return total / len(references)

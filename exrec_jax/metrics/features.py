@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
 
-from exrec_jax.metrics.tally import Tally, mean_of
+from exrec_jax.metrics.row_stats import RowStats, mean_of
 
 
 class FeatureSet:
@@ -42,7 +42,7 @@ def holds(text: str, feature: str) -> bool:
     return f" {' '.join(feature.split())} " in f" {' '.join(text.split())} "
 
 
-def matching_ratio(outputs: Sequence[str], features: Sequence[str]) -> Tally:
+def matching_ratio(outputs: Sequence[str], features: Sequence[str]) -> RowStats:
     """`fmr`, over the rows that have a feature."""
     return mean_of(np.array(list(map(holds, outputs, features))), counted=np.array(list(map(bool, features))))
 

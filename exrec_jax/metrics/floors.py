@@ -17,10 +17,14 @@ FLOORS = {
     "constant": "Constant sentence",
     "random": "Random item sentence",
     "consensus": "Consensus sentence",
+    "central": "Central item sentence",
     "biases": "Rating from biases",
     "unigram": "Unigram model",
 }
 SENTENCE_FLOORS = ("constant", "random", "consensus")
+# "central" needs the sentence encoder, so it answers only the rows on which `entailed` or `fit` is judged.
+JUDGED_FLOORS = ("random", "central")
+_FACTS_OF_A_ROW = ("user", "item", "reference", "rating", "feature", "history")
 # Only an item's most typical sentences meet each user's, so that a much-reviewed item costs no quadratic time.
 _SHORTLIST = 50
 _SHRINKAGES = (1.0, 2.0, 5.0, 10.0, 25.0, 100.0)
@@ -59,8 +63,9 @@ def floor_rows(
     rating = {"constant": "mean", "biases": "biases"}.get(floor)
     return [
         {
-            **row,
-            "explanation": answer[floor] if floor in SENTENCE_FLOORS else "",
+            **{key: row[key] for key in _FACTS_OF_A_ROW if key in row},
+            **answer.get("judged", {}).get(floor, {}),
+            "explanation": answer.get(floor, "") if floor in (*SENTENCE_FLOORS, *JUDGED_FLOORS) else "",
             "predicted_rating": answer[rating] if rating else None,
         }
         for row, answer in zip(rows, answers, strict=True)

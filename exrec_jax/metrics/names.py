@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 PROTOCOLS = ("peter", "standard")
-EXTRAS = ("meteor", "relevance", "polarity", "subjectivity", "grammar")
+JUDGED = ("entailed", "fit")
+EXTRAS = (*JUDGED, "meteor", "relevance", "polarity", "subjectivity", "grammar")
 _OUT_OF_100 = ("bleu1", "bleu4", *(f"rouge{kind}_{part}" for kind in "12l" for part in "prf"), "lift", "meteor")
 _DIGITS = {
     **dict.fromkeys(_OUT_OF_100, 2),
+    **dict.fromkeys(("answered", *JUDGED), 3),
     **dict.fromkeys(("usr", "fmr", "fcr", "div", "support", "coherence", "copied", "repetition"), 3),
     **dict.fromkeys(("relevance", "polarity", "subjectivity", "grammar", "rmse", "mae"), 3),
     "text_ppl": 1,
@@ -16,6 +18,7 @@ METRICS = tuple(_DIGITS)
 # What tables show unless asked otherwise. The optional metrics are here because whoever has them asked for them.
 MAIN_METRICS = (
     *("bleu1", "bleu4", "rouge1_f", "rouge2_f", "lift", "meteor", "usr", "fmr", "support", "coherence"),
+    *("answered", *JUDGED),
     *("relevance", "polarity", "subjectivity", "grammar", "rmse", "text_ppl"),
 )
 LOWER_IS_BETTER = frozenset(("div", "repetition", "grammar", "rmse", "mae", "text_ppl", "word_ppl"))

@@ -11,7 +11,7 @@ from scipy import sparse
 from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.metrics.names import PROTOCOLS
 from exrec_jax.metrics.ngrams import Tokens, count_pairs, shared
-from exrec_jax.metrics.tally import Tally, mean_of
+from exrec_jax.metrics.row_stats import RowStats, mean_of
 
 LIFT_NEIGHBOURS = 100
 _UNSPACED_BUT_HAN = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -26,7 +26,7 @@ class _AnyScriptTokenizer:
         return _WORD.findall(text.lower())
 
 
-def overlap_tallies(references: Sequence[str], outputs: Sequence[str], protocol: str) -> dict[str, Tally]:
+def overlap_stats(references: Sequence[str], outputs: Sequence[str], protocol: str) -> dict[str, RowStats]:
     """Returns BLEU, ROUGE and, given two rows or more, lift."""
     if protocol not in PROTOCOLS:
         raise InputError(f"Unknown protocol {protocol!r}: use peter or standard.{did_you_mean(protocol, PROTOCOLS)}")
@@ -50,36 +50,36 @@ def bleu_tokenizer(references: Sequence[str]) -> str:
     return "char" if len(regex.findall(f"[{_UNSPACED_BUT_HAN}]", text)) > unspaced / 10 else "zh"
 
 
-def _peter(references: Sequence[str], outputs: Sequence[str]) -> dict[str, Tally]:
+def _peter(references: Sequence[str], outputs: Sequence[str]) -> dict[str, RowStats]:
     wanted, written = [text.split() for text in references], [text.split() for text in outputs]
     counts = count_pairs(wanted, written, 4)
-    tallies = _bleu(counts, smoothing="none")
+    stats = _bleu(counts, smoothing="none")
     sets = [(reference.sign(), output.sign()) for reference, output in counts[:2]]
     for order, (reference, output) in enumerate(sets, 1):
         common = shared(reference, output)
         precision, recall = _ratio(common, output.sum(axis=1)), _ratio(common, reference.sum(axis=1))
-        tallies |= _rouge(f"rouge{order}", precision, recall, _ratio(2 * precision * recall, precision + recall))
+        stats |= _rouge(f"rouge{order}", precision, recall, _ratio(2 * precision * recall, precision + recall))
     common = np.array(list(map(_longest_common_subsequence, wanted, written)))
     precision, recall = _ratio(common, counts[0][1].sum(axis=1)), _ratio(common, counts[0][0].sum(axis=1))
     weighted = _ratio(precision * recall * (precision**2 + recall**2), precision**3 + recall**3)
-    return tallies | _rouge("rougel", precision, recall, weighted) | _lift(*sets[0])
+    return stats | _rouge("rougel", precision, recall, weighted) | _lift(*sets[0])
 
 
-def _standard(references: Sequence[str], outputs: Sequence[str]) -> dict[str, Tally]:
+def _standard(references: Sequence[str], outputs: Sequence[str]) -> dict[str, RowStats]:
     from rouge_score import rouge_scorer
 
     bleu, tokenizer = BLEU(tokenize=bleu_tokenizer(references)), _AnyScriptTokenizer()
     wanted, written = ([bleu.tokenizer(text.rstrip()).split() for text in side] for side in (references, outputs))
-    tallies = _bleu(count_pairs(wanted, written, 4), smoothing=bleu.smooth_method)
+    stats = _bleu(count_pairs(wanted, written, 4), smoothing=bleu.smooth_method)
     kinds = ("rouge1", "rouge2", "rougeL")
     rows = list(map(rouge_scorer.RougeScorer(kinds, tokenizer=tokenizer).score, references, outputs))
     for kind in kinds:
-        tallies |= _rouge(kind.lower(), *np.array([row[kind] for row in rows], float).T)
+        stats |= _rouge(kind.lower(), *np.array([row[kind] for row in rows], float).T)
     wanted, written = (list(map(tokenizer.tokenize, side)) for side in (references, outputs))
-    return tallies | _lift(*count_pairs(wanted, written, 1)[0])
+    return stats | _lift(*count_pairs(wanted, written, 1)[0])
 
 
-def _bleu(counts: Sequence[tuple[sparse.csr_array, sparse.csr_array]], smoothing: str) -> dict[str, Tally]:
+def _bleu(counts: Sequence[tuple[sparse.csr_array, sparse.csr_array]], smoothing: str) -> dict[str, RowStats]:
     """Counts n-grams here, for all rows at once, and leaves the formula to sacreBLEU."""
     correct = [shared(reference, output) for reference, output in counts]
     total = [output.sum(axis=1) for _, output in counts]
@@ -90,14 +90,14 @@ def _bleu(counts: Sequence[tuple[sparse.csr_array, sparse.csr_array]], smoothing
         right, written = rest[:order], rest[4 : 4 + order]
         return BLEU.compute_bleu(right, written, written[0], reference_length, smoothing, max_ngram_order=order).score
 
-    return {f"bleu{order}": Tally(terms, functools.partial(finish, order=order)) for order in (1, 4)}
+    return {f"bleu{order}": RowStats(terms, functools.partial(finish, order=order)) for order in (1, 4)}
 
 
-def _rouge(name: str, precision: np.ndarray, recall: np.ndarray, f: np.ndarray) -> dict[str, Tally]:
+def _rouge(name: str, precision: np.ndarray, recall: np.ndarray, f: np.ndarray) -> dict[str, RowStats]:
     return {f"{name}_{part}": mean_of(100 * values) for part, values in zip("prf", (precision, recall, f), strict=True)}
 
 
-def _lift(references: sparse.csr_array, outputs: sparse.csr_array) -> dict[str, Tally]:
+def _lift(references: sparse.csr_array, outputs: sparse.csr_array) -> dict[str, RowStats]:
     """ROUGE-1 F against a row's own reference, minus that against the references that follow it after a shuffle."""
     rows = references.shape[0]
     neighbours = min(LIFT_NEIGHBOURS, rows - 1)

@@ -16,6 +16,8 @@ from exrec_jax.readers.values import as_label, as_text, parse_rating
 _COLUMNS = {
     "reference": ("reference", "references", "ref", "target", "gold", "ground_truth", "real"),
     "explanation": ("explanation", "explanations", "output", "prediction", "hypothesis", "generated", "fake"),
+    "display": ("display",),
+    "user": ("user", "user_id"),
     "item": ("item", "item_id"),
     "feature": ("feature",),
     "rating": ("rating", "true_rating"),
@@ -78,11 +80,11 @@ def _read_table(path: str, records: Iterable[tuple[int, dict[str, Any]]]) -> lis
 def _read_cell(place: str, column: str, value: Any) -> str | float | None:
     if isinstance(value, list | dict):
         raise InputError(f"{place}: {column} holds several values. Give one; join tokens with spaces.")
-    if column in ("reference", "explanation"):
+    if column in ("reference", "explanation", "display"):
         return as_text(value)
     if is_blank(value):
         return None
-    if column in ("item", "feature"):
+    if column in ("user", "item", "feature"):
         return as_label(value)
     if (rating := parse_rating(value)) is None:
         raise InputError(f"{place}: {column} is {str(value)[:50]!r}, which is not a number. Correct it.")

@@ -10,7 +10,10 @@ from exrec_jax.errors import InputError
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
-    """Columns of equal length. One that is None was not given."""
+    """Columns of equal length. One that is None was not given. An empty explanation is a declined one.
+
+    `displays` are the explanations as they were shown, with capitals and normal spacing.
+    """
 
     references: Sequence[str]
     explanations: Sequence[str]
@@ -18,6 +21,8 @@ class Predictions:
     features: Sequence[str] | None = None
     ratings: Sequence[float] | None = None
     predicted_ratings: Sequence[float] | None = None
+    users: Sequence[str] | None = None
+    displays: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         for name, column in vars(self).items():
@@ -38,11 +43,19 @@ class Predictions:
                 [float(row[key]) for row in rows] if all(v is not None and math.isfinite(v) for v in values) else None
             )
 
+        def labels(key: str) -> list[str] | None:
+            return [row[key] for row in rows] if all(row.get(key) is not None for row in rows) else None
+
+        explanations = ["" if row.get("declined") else row["explanation"] for row in rows]
         return cls(
             references=[row["reference"] for row in rows],
-            explanations=[row["explanation"] for row in rows],
-            items=[row["item"] for row in rows] if all(row.get("item") is not None for row in rows) else None,
+            explanations=explanations,
+            items=labels("item"),
             features=[row.get("feature") or "" for row in rows],
             ratings=numbers("rating"),
             predicted_ratings=numbers("predicted_rating"),
+            users=labels("user"),
+            displays=[
+                text.strip() and (row.get("display") or text) for row, text in zip(rows, explanations, strict=True)
+            ],
         )

@@ -15,24 +15,39 @@ from exrec_jax.corpus.format import open_corpus
 from exrec_jax.errors import InputError
 from exrec_jax.metrics import features as feature_metrics
 from exrec_jax.metrics.background import Background
-from exrec_jax.metrics.extras import Embed, check_extras, score_extra
-from exrec_jax.metrics.names import in_order
-from exrec_jax.metrics.overlap import bleu_tokenizer, overlap_tallies, standard_signature
+from exrec_jax.metrics.extras import check_extras, score_extra
+from exrec_jax.metrics.judged_sample import JUDGE_OF, JudgedSample
+from exrec_jax.metrics.judges import Embed
+from exrec_jax.metrics.names import JUDGED, in_order
+from exrec_jax.metrics.overlap import bleu_tokenizer, overlap_stats, standard_signature
 from exrec_jax.metrics.predictions import Predictions
+from exrec_jax.metrics.row_stats import RowStats, mean_of, mean_of_known
 from exrec_jax.metrics.sentiment import coherence
-from exrec_jax.metrics.tally import Tally, mean_of
 from exrec_jax.metrics.unavailable import Unavailable
 
 _log = logging.getLogger(__name__)
+_NOT_ASKED = (
+    "not asked for, as they take minutes and download models: use `exrec evaluate RUN --set eval.extras=entailed,fit` "
+    "or `exrec score FILE --corpus CORPUS --extra entailed fit`"
+)
 
 
 @dataclasses.dataclass
 class Scorecard:
-    """`unavailable` gives the cure for each metric without a score; `signatures` names the variant of some."""
+    """`unavailable` gives the cure for each metric without a score; `signatures` names the variant of some.
+
+    For `entailed` and `fit`, `judged` gives the judge, the size of the sample and how many of its rows were answered,
+    and `by_row` each row's value, which is NaN where there is none.
+    """
 
     scores: dict[str, float] = dataclasses.field(default_factory=dict)
     unavailable: dict[str, str] = dataclasses.field(default_factory=dict)
     signatures: dict[str, str] = dataclasses.field(default_factory=dict)
+    judged: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    by_row: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    def summary(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "by_row"}
 
     def lacks(self, names: str, cure: str) -> None:
         self.unavailable |= dict.fromkeys(names.split(), cure)
@@ -85,12 +100,13 @@ def score_predictions(
     protocol: str,
     extras: Sequence[str] = (),
     embed: Embed | None = None,
+    sample: JudgedSample | None = None,
 ) -> Scorecard:
     """Returns every default metric and the named `extras`, or for each the reason why not."""
     check_extras(extras)
     outputs = predictions.explanations
     rating_range = background.rating_range if background else _likely_range(predictions.ratings)
-    card = Scorecard({name: tally.value for name, tally in row_tallies(predictions, protocol, rating_range).items()})
+    card = Scorecard({name: metric.value for name, metric in row_stats(predictions, protocol, rating_range).items()})
     card.scores["usr"] = len({" ".join(text.split()) for text in outputs}) / len(outputs)
     card.scores["repetition"] = sum(map(repeats_a_bigram, outputs)) / len(outputs)
     if protocol == "standard":
@@ -111,28 +127,41 @@ def score_predictions(
         card.scores["coherence"] = coherence(outputs, predictions.predicted_ratings, scale)
     except Unavailable as cure:
         card.lacks("coherence", str(cure))
-    for name in extras:
+    card.lacks(" ".join(name for name in JUDGED if name not in extras), _NOT_ASKED)
+    for name in dict.fromkeys(extras):
         try:
-            card.scores[name], card.signatures[name] = score_extra(name, predictions.references, outputs, embed)
+            if name in JUDGED:
+                add_judged_metric(card, name, predictions.displays or outputs, sample)
+            else:
+                card.scores[name], card.signatures[name] = score_extra(name, predictions.references, outputs, embed)
         except Unavailable as cure:
             card.lacks(name, str(cure))
     card.scores = {name: card.scores[name] for name in in_order(card.scores)}
     return card
 
 
-def row_tallies(predictions: Predictions, protocol: str, rating_range: tuple[float, float]) -> dict[str, Tally]:
+def add_judged_metric(card: Scorecard, name: str, outputs: Sequence[str], sample: JudgedSample | None) -> None:
+    if sample is None:
+        raise Unavailable("needs the corpus: add --corpus")
+    card.by_row[name] = values = sample.judge(name, outputs)
+    card.scores[name], card.signatures[name] = mean_of_known(values).value, sample.signature(name)
+    card.judged[name] = {"judge": JUDGE_OF[name], "sample": len(sample), "rows": int(np.isfinite(values).sum())}
+
+
+def row_stats(predictions: Predictions, protocol: str, rating_range: tuple[float, float]) -> dict[str, RowStats]:
     """The metrics that add up over rows and need no corpus, which are those that `compare` can resample."""
-    tallies = overlap_tallies(predictions.references, predictions.explanations, protocol)
+    stats = overlap_stats(predictions.references, predictions.explanations, protocol)
+    stats["answered"] = mean_of(np.array([bool(text.strip()) for text in predictions.explanations], float))
     if predictions.features is not None and any(predictions.features):
-        tallies["fmr"] = feature_metrics.matching_ratio(predictions.explanations, predictions.features)
+        stats["fmr"] = feature_metrics.matching_ratio(predictions.explanations, predictions.features)
     if predictions.ratings is not None and predictions.predicted_ratings is not None:
-        tallies |= rating_tallies(predictions.ratings, predictions.predicted_ratings, rating_range)
-    return tallies
+        stats |= rating_stats(predictions.ratings, predictions.predicted_ratings, rating_range)
+    return stats
 
 
-def rating_tallies(
+def rating_stats(
     ratings: Sequence[float], predicted: Sequence[float], rating_range: tuple[float, float]
-) -> dict[str, Tally]:
+) -> dict[str, RowStats]:
     errors = np.clip(np.asarray(predicted, float), *rating_range) - np.asarray(ratings, float)
     return {"rmse": mean_of(errors**2, power=0.5), "mae": mean_of(np.abs(errors))}
 

@@ -53,7 +53,7 @@ def _gelu(x: np.ndarray) -> np.ndarray:
 _load = functools.cache(Entailer)
 
 
-def load_entailer(name: str = CHECKER, key: str = "grounding.checker", *, exact: bool = False) -> Entailer:
+def load_entailer(name: str = CHECKER, key: str | None = "grounding.checker", *, exact: bool = False) -> Entailer:
     """`key` is the config key to name in errors. `exact` keeps to float32 where bfloat16 would be faster."""
     with hub.named_by(key):
         return _load(hub.model_folder(name, key), "float32" if exact else fastest_dtype())

@@ -25,16 +25,18 @@ _CONVERT = "Where PyTorch is installed, load the model with transformers and cal
 
 
 @contextlib.contextmanager
-def named_by(key: str) -> Iterator[None]:
-    """Begins the message of any InputError with the config key that asked for the model."""
+def named_by(key: str | None) -> Iterator[None]:
+    """Begins the message of any InputError with the config key that asked for the model, if one did."""
     try:
         yield
     except InputError as error:
+        if key is None:
+            raise
         raise InputError(f"{key}: {str(error).removeprefix(f'{key}: ')}") from error
 
 
 @functools.cache
-def model_folder(name: str, key: str) -> pathlib.Path:
+def model_folder(name: str, key: str | None) -> pathlib.Path:
     """Returns a local folder with the model, from the cache if it is there. `key` is the config key that named it."""
     with named_by(key):
         path = pathlib.Path(name).expanduser()
@@ -59,7 +61,7 @@ def _missing(folder: pathlib.Path) -> str | None:
     return None if any(all((folder / f).is_file() for f in files) for files in _TOKENIZERS) else "tokenizer.json"
 
 
-def _download(repository: str, key: str) -> pathlib.Path:
+def _download(repository: str, key: str | None) -> pathlib.Path:
     import huggingface_hub
 
     fetch = functools.partial(huggingface_hub.snapshot_download, repository, allow_patterns=_FILES)
@@ -82,7 +84,7 @@ def _download(repository: str, key: str) -> pathlib.Path:
         raise InputError(_why_not_downloaded(repository, key, missing, error)) from error
 
 
-def _why_not_downloaded(repository: str, key: str, missing: str | None, error: BaseException) -> str:
+def _why_not_downloaded(repository: str, key: str | None, missing: str | None, error: BaseException) -> str:
     from huggingface_hub import errors
 
     if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
@@ -106,6 +108,11 @@ def _why_not_downloaded(repository: str, key: str, missing: str | None, error: B
     state = (
         f"is only partly in the Hugging Face cache (no {missing})" if missing else "is not in the Hugging Face cache"
     )
+    if key is None:
+        return (
+            f"{repository} {state}, and {cause}; or run `hf download {repository}` on a machine that is online and "
+            "copy its Hugging Face cache (~/.cache/huggingface/hub) here."
+        )
     lexical = f", or use --set {key}=lexical, which needs no download" if key.endswith(".encoder") else ""
     return (
         f"{repository} {state}, and {cause}; or run `hf download {repository} --local-dir FOLDER` on a machine that "

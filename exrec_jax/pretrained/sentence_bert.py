@@ -61,13 +61,13 @@ class SentenceBert:
 _load = functools.cache(SentenceBert)
 
 
-def load_embedder(name: str = MINILM, key: str = "persona.encoder", *, exact: bool = False) -> SentenceBert:
+def load_embedder(name: str = MINILM, key: str | None = "persona.encoder", *, exact: bool = False) -> SentenceBert:
     """`key` is the config key to name in errors. `exact` keeps to float32 where bfloat16 would be faster."""
     with hub.named_by(key):
         return _load(hub.model_folder(name, key), "float32" if exact else fastest_dtype())
 
 
-def cached_embedder(name: str, key: str = "persona.encoder", *, exact: bool = False) -> Embedder:
+def cached_embedder(name: str, key: str | None = "persona.encoder", *, exact: bool = False) -> Embedder:
     """Embeds each distinct sentence once on this machine, and keeps it in half precision.
 
     Each chunk is stored as soon as it is ready, so an interrupted call loses only the last.

@@ -12,16 +12,16 @@ import numpy as np
 from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.metrics.bootstrap import Difference, difference, resample
-from exrec_jax.metrics.names import MAIN_METRICS, METRICS, in_order
+from exrec_jax.metrics.names import JUDGED, MAIN_METRICS, METRICS, in_order
 from exrec_jax.metrics.predictions import Predictions
-from exrec_jax.metrics.scorer import row_tallies
-from exrec_jax.metrics.tally import Tally
+from exrec_jax.metrics.row_stats import RowStats, mean_of_known
+from exrec_jax.metrics.scorer import row_stats
 from exrec_jax.reporting.evaluations import Evaluation
 from exrec_jax.reporting.systems import System, check_comparable, floor_systems
 
 
 @dataclasses.dataclass
-class Line:
+class SystemScores:
     """One system's figures on all test rows, or on those whose user has a `history` of some length."""
 
     name: str
@@ -40,8 +40,8 @@ class Line:
 class Comparison:
     """`lines` are in the order shown: floors, then models by what they saw. `result` is one of their scores.json."""
 
-    lines: list[Line]
-    breakdown: list[Line]
+    lines: list[SystemScores]
+    breakdown: list[SystemScores]
     metrics: list[str]
     result: Mapping[str, Any]
     splits: int
@@ -69,7 +69,7 @@ def compare_systems(
     )
 
 
-def choose_metrics(asked: Sequence[str], lines: Sequence[Line] = ()) -> list[str]:
+def choose_metrics(asked: Sequence[str], lines: Sequence[SystemScores] = ()) -> list[str]:
     """Returns those `asked` for; for none the main ones that some line has, and for `all` all of those."""
     present = in_order(dict.fromkeys(name for line in lines for name in line.means))
     for name in asked:
@@ -85,11 +85,11 @@ def check_row_exists(name: str, names: Sequence[str]) -> None:
         raise InputError(f"No row is called {name!r}. The rows are: {'; '.join(names)}.{did_you_mean(name, names)}")
 
 
-def _line(system: System, scores: Sequence[Mapping[str, float]], rows: Sequence[int] | None = None) -> Line:
+def _line(system: System, scores: Sequence[Mapping[str, float]], rows: Sequence[int] | None = None) -> SystemScores:
     """Averages over seeds and then over splits. A metric that some repetition lacks is left out, not half averaged."""
     evaluations = system.evaluations
     values = {name: [each[name] for each in scores] for name in scores[0] if all(name in each for each in scores)}
-    return Line(
+    return SystemScores(
         name=system.name,
         sees=system.sees,
         runs=len(scores),
@@ -108,20 +108,25 @@ def _mean_by_split(evaluations: Sequence[Evaluation], values: Sequence[Any]) -> 
     return np.mean([np.mean(seeds, axis=0) for seeds in splits.values()], axis=0)
 
 
-def _tallies(
+def _stats(
     system: System, evaluation: Evaluation, rows: Sequence[Mapping[str, Any]], metrics: Sequence[str]
-) -> dict[str, Tally]:
+) -> dict[str, RowStats]:
     result = evaluation.result
-    tallies = row_tallies(Predictions.from_rows(rows), result["protocol"], tuple(result["rating_range"]))
-    return {name: tally for name, tally in tallies.items() if name in metrics and name in system.scores(evaluation)}
+    stats = row_stats(Predictions.from_rows(rows), result["protocol"], tuple(result["rating_range"]))
+    for name in JUDGED:
+        if np.isfinite(values := np.array([row.get(name, np.nan) for row in rows])).any():
+            stats[name] = mean_of_known(values)
+    return {name: metric for name, metric in stats.items() if name in metrics and name in system.scores(evaluation)}
 
 
-def _add_differences(lines: Sequence[Line], systems: Sequence[System], against: str, metrics: Sequence[str]) -> None:
+def _add_differences(
+    lines: Sequence[SystemScores], systems: Sequence[System], against: str, metrics: Sequence[str]
+) -> None:
     names = [system.name for system in systems]
     check_row_exists(against, names)
     draws: dict[tuple[System, Evaluation, str], np.ndarray] = {}
     for seed, corpus in enumerate(sorted(each.corpus for each in systems[0].evaluations)):
-        tallies, pairs = {}, None
+        stats, pairs = {}, None
         for system in systems:
             for evaluation in (each for each in system.evaluations if each.corpus == corpus):
                 rows = system.predictions(evaluation)
@@ -131,10 +136,10 @@ def _add_differences(lines: Sequence[Line], systems: Sequence[System], against: 
                         f"The rows of {evaluation.name} are not those of the other runs, in the same order, so they "
                         f"cannot be paired. Score again with `exrec evaluate {evaluation.run}`."
                     )
-                for name, tally in _tallies(system, evaluation, rows, metrics).items():
-                    tallies[system, evaluation, name] = tally
-        if tallies:
-            draws |= zip(tallies, resample(list(tallies.values()), seed), strict=True)
+                for name, metric in _stats(system, evaluation, rows, metrics).items():
+                    stats[system, evaluation, name] = metric
+        if stats:
+            draws |= zip(stats, resample(list(stats.values()), seed), strict=True)
 
     def averaged(system: System) -> dict[str, np.ndarray]:
         return {
@@ -146,8 +151,8 @@ def _add_differences(lines: Sequence[Line], systems: Sequence[System], against: 
     baseline = averaged(systems[names.index(against)])
     if not baseline:
         raise InputError(
-            f"{against} has none of the table's metrics that can be resampled (BLEU, ROUGE, lift, fmr, rmse and mae). "
-            "Choose another row, or other --metrics."
+            f"{against} has none of the table's metrics that can be resampled (BLEU, ROUGE, lift, fmr, answered, "
+            "entailed, fit, rmse and mae). Choose another row, or other --metrics."
         )
     for line, system in zip(lines, systems, strict=True):
         if line.name != against:
@@ -155,7 +160,7 @@ def _add_differences(lines: Sequence[Line], systems: Sequence[System], against: 
             line.differences = {name: difference(own[name], baseline[name]) for name in own if name in baseline}
 
 
-def _breakdown(systems: Sequence[System], metrics: Sequence[str]) -> list[Line]:
+def _breakdown(systems: Sequence[System], metrics: Sequence[str]) -> list[SystemScores]:
     """Scores each band of history on its own, so that a constant sentence's lift is 0 in every band."""
     bands = _bands([row["history"] for each in systems[0].evaluations for row in each.predictions()])
     lines = collections.defaultdict(list)
@@ -165,8 +170,8 @@ def _breakdown(systems: Sequence[System], metrics: Sequence[str]) -> list[Line]:
             rows = system.predictions(evaluation)
             for label, band in bands.items():
                 if inside := [row for row in rows if row["history"] in band]:
-                    tallies = _tallies(system, evaluation, inside, metrics)
-                    found[label].append((evaluation, {name: each.value for name, each in tallies.items()}, len(inside)))
+                    stats = _stats(system, evaluation, inside, metrics)
+                    found[label].append((evaluation, {name: each.value for name, each in stats.items()}, len(inside)))
         for label, results in found.items():
             evaluations, scores, sizes = zip(*results, strict=True)
             line = _line(dataclasses.replace(system, evaluations=evaluations), scores, sizes)
@@ -193,6 +198,15 @@ def _notes(models: Sequence[System], metrics: Sequence[str]) -> list[str]:
         if any(metric.startswith(name) for metric in metrics)
     )
     notes = list(signatures)
+    for name in JUDGED:
+        ways = {
+            each.result["signatures"][name]
+            for system in models
+            for each in system.evaluations
+            if name in system.scores(each)
+        }
+        if name in metrics and len(ways) > len({each.corpus for each in models[0].evaluations}):
+            notes.append(f"The runs' {name} was not judged in one way, so it does not compare between them.")
     if models[0].evaluations[0].synthetic:
         notes.append("The reviews are the built-in synthetic sample.")
     for system in models:

@@ -55,5 +55,9 @@ def _entry(row: Mapping[str, Any]) -> list[Any]:
     """A list in the order that the page's script unpacks; without keys, a large test split takes half the room."""
     predicted = row.get("predicted_rating")
     flags = [label for key, label in (("quote", "quote"), ("cold_start", "cold start")) if row.get(key)]
-    texts = [row[key] for key in ("user", "item", "explanation", "reference")]
+    if not row["explanation"].strip():
+        flags.append(f"declined: {row['declined']}" if row.get("declined") else "declined")
+    if row.get("entailed") == 0:
+        flags.append("not entailed")
+    texts = [row["user"], row["item"], row.get("display") or row["explanation"], row["reference"]]
     return [*texts, None if predicted is None else round(predicted, 2), row["rating"], row.get("evidence") or [], flags]

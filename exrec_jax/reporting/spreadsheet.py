@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
-from exrec_jax.reporting.comparison import Comparison, Line
+from exrec_jax.reporting.comparison import Comparison, SystemScores
 from exrec_jax.reporting.published import DATA_SETS, Publication
 from exrec_jax.reporting.tables import NO_VALUE, sees_label
 from exrec_jax.text import printable
@@ -32,7 +32,7 @@ def to_csv(comparison: Comparison, publications: Sequence[Publication] = ()) -> 
     return text.getvalue()
 
 
-def _row(line: Line, metrics: Sequence[str], protocol: str) -> dict[str, Any]:
+def _row(line: SystemScores, metrics: Sequence[str], protocol: str) -> dict[str, Any]:
     source = "floor" if line.is_floor else "measured"
     labels = (line.name, sees_label(line.sees), source, protocol, line.history, line.runs, line.rows)
     row: dict[str, Any] = dict(zip(_LABELS, labels, strict=True))

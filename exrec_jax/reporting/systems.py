@@ -10,6 +10,7 @@ from typing import Any
 
 from exrec_jax.errors import InputError
 from exrec_jax.metrics.floors import FLOORS, floor_rows
+from exrec_jax.metrics.names import JUDGED
 from exrec_jax.reporting.evaluations import Evaluation, open_evaluation
 
 # These say which repetition a run is, where its files lay or what it logged, not what was trained. Hashes vouch for
@@ -64,10 +65,17 @@ def open_systems(paths: Sequence[str]) -> list[System]:
 def floor_systems(systems: Sequence[System]) -> list[System]:
     """Takes each split's floors from the evaluation that has the most metrics."""
     evaluations = [evaluation for system in systems for evaluation in system.evaluations]
-    fullest = {
-        each.corpus: each for each in sorted(evaluations, key=lambda each: len(each.result["floors"]["constant"]))
-    }
-    return [System(name, list(fullest.values()), floor) for floor, name in FLOORS.items()]
+    floors = []
+    for floor, name in FLOORS.items():
+        by_metrics = sorted(evaluations, key=lambda each: _fullness(each.result["floors"].get(floor, {})))
+        fullest = list({each.corpus: each for each in by_metrics}.values())
+        if floor != "central" or any(floor in each.result["floors"] for each in fullest):
+            floors.append(System(name, fullest, floor))
+    return floors
+
+
+def _fullness(scores: Mapping[str, float]) -> tuple[int, int]:
+    return len(scores.keys() & JUDGED), len(scores)
 
 
 def comparable_sets(systems: Sequence[System]) -> list[list[System]]:

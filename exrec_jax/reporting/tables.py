@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.metrics.bootstrap import RESAMPLES
 from exrec_jax.metrics.names import LOWER_IS_BETTER, format_value
-from exrec_jax.reporting.comparison import Comparison, Line
+from exrec_jax.reporting.comparison import Comparison, SystemScores
 from exrec_jax.reporting.published import DATA_SETS, Publication
 
 NO_VALUE = "-"
@@ -55,7 +55,7 @@ def _results(comparison: Comparison) -> ResultsTable:
     if "text_ppl" in metrics and (others := sorted({line.vocabulary for line in lines} - {usual})):
         sentences.append(f"† Over another vocabulary ({'; '.join(others)}), so not comparable with the unmarked.")
 
-    def cells(line: Line) -> list[str]:
+    def cells(line: SystemScores) -> list[str]:
         return [
             line.name,
             sees_label(line.sees),
@@ -72,7 +72,7 @@ def _differences(comparison: Comparison) -> ResultsTable:
     lines = [line for line in comparison.lines if line.differences]
     metrics = [name for name in comparison.metrics if any(name in line.differences for line in lines)]
 
-    def figure(line: Line, name: str) -> str:
+    def figure(line: SystemScores, name: str) -> str:
         if (gap := line.differences.get(name)) is None:
             return NO_VALUE
         value, low, high = (format_value(name, each, signed=True) for each in (gap.value, gap.low, gap.high))
@@ -114,7 +114,7 @@ def _beside_published(comparison: Comparison, publication: Publication) -> Resul
     )
 
 
-def _by_sees(lines: Sequence[Line], cells: Callable[[Line], list[str]]) -> list[list[list[str]]]:
+def _by_sees(lines: Sequence[SystemScores], cells: Callable[[SystemScores], list[str]]) -> list[list[list[str]]]:
     return [list(map(cells, group)) for _, group in itertools.groupby(lines, lambda line: (line.is_floor, line.sees))]
 
 
@@ -124,7 +124,7 @@ def _usual_vocabulary(comparison: Comparison) -> str:
     return max(counts, key=lambda vocabulary: (counts[vocabulary], vocabulary == WORDS))
 
 
-def _figures(line: Line, metrics: Sequence[str], vocabulary: str = WORDS) -> list[str]:
+def _figures(line: SystemScores, metrics: Sequence[str], vocabulary: str = WORDS) -> list[str]:
     def figure(name: str) -> str:
         if name not in line.means:
             return NO_VALUE

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from exrec_jax.metrics.bootstrap import difference, resample
-from exrec_jax.metrics.overlap import overlap_tallies
-from exrec_jax.metrics.tally import mean_of
+from exrec_jax.metrics.overlap import overlap_stats
+from exrec_jax.metrics.row_stats import mean_of
 
 
 def test_the_interval_and_p_value_agree_with_a_paired_t_test():
@@ -32,7 +32,7 @@ def test_the_resampled_spread_of_lift_is_that_of_fresh_test_sets():
     def lift():
         # Overlap varies much with a reference's length, but that says nothing of lift.
         references = [" ".join(map(str, range(length))) for length in random.integers(1, 12, 300)]
-        return overlap_tallies(references, random.choice(["0 1 2", "0 1 2 3"], 300).tolist(), "peter")["lift"]
+        return overlap_stats(references, random.choice(["0 1 2", "0 1 2 3"], 300).tolist(), "peter")["lift"]
 
     fresh = np.std([lift().value for _ in range(40)])
     assert resample([lift()], seed=0)[0, 1:].std() == pytest.approx(fresh, rel=0.5)

@@ -106,7 +106,9 @@ def test_sentiment_is_textblobs(words):
 
 def test_a_metric_without_its_input_has_a_cure_and_no_number():
     card = card_for(["a great room"], predicted_ratings=[5])
-    assert set(card.unavailable) == {"lift", "fmr", "fcr", "div", "support", "copied", "rmse", "mae", "coherence"}
+    assert set(card.unavailable) == {
+        *("lift", "fmr", "fcr", "div", "support", "copied", "rmse", "mae", "coherence", "entailed", "fit")
+    }
     assert not card.scores.keys() & card.unavailable.keys()
     assert "--corpus" in card.unavailable["support"]
     assert "support" in card_for(["room"], Background(CORPUS), items=["from another corpus"]).unavailable

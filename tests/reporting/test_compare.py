@@ -14,6 +14,7 @@ from exrec_jax.metrics.scorer import score
 from tests.metrics.corpora import hotel_corpus
 from tests.reporting.made_runs import make_run
 
+USUAL_FLOORS = [name for floor, name in FLOORS.items() if floor != "central"]
 HOSTILE_NAMES = [
     string.punctuation.replace("/", ""),
     "[1] first",
@@ -63,7 +64,7 @@ def stored(run, name):
 def test_floors_come_first_and_models_are_grouped_by_what_they_saw(runs, capsys):
     lines = printed(capsys, *sorted(runs.iterdir())).splitlines()
     cells = [[cell.strip() for cell in line.split("|")[1:3]] for line in lines[2:] if line.startswith("|")]
-    assert cells == [[name, "nothing"] for name in (*FLOORS.values(), "strong_one", "weak")] + [["oracle", "reference"]]
+    assert cells == [[name, "nothing"] for name in (*USUAL_FLOORS, "strong_one", "weak")] + [["oracle", "reference"]]
     assert "Protocol peter" in lines[-1]
 
 
@@ -147,7 +148,7 @@ def test_the_bands_of_history_divide_the_rows_and_are_scored_alone(runs, capsys)
 def test_names_stay_text_in_markdown_and_csv(hostile, capsys):
     out = printed(capsys, *hostile)
     rows = [line.replace("\\\\", "").replace("\\|", "") for line in out.splitlines() if line.startswith("|")]
-    assert len(rows) == 2 + len(FLOORS) + len(hostile) and len({row.count("|") for row in rows}) == 1
+    assert len(rows) == 2 + len(USUAL_FLOORS) + len(hostile) and len({row.count("|") for row in rows}) == 1
     assert "\x1b" not in out and " <img" not in out
     assert "'=1+1" in models(capsys, *hostile)
 
