@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import json
 import os
 import pathlib
@@ -157,6 +158,23 @@ def read_tokenizer(folder: pathlib.Path) -> Any:
         return tokenizers.Tokenizer.from_file(str(path))
     except Exception as error:  # tokenizers raises no narrower type.
         raise InputError(f"{path} is damaged ({error}). Delete it and fetch it again.") from error
+
+
+def read_chat_tokenizer(folder: pathlib.Path) -> Any:
+    """Returns transformers' own tokenizer, which knows the chat template."""
+    try:
+        return _transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # tokenizers raises no narrower type.
+        raise InputError(f"The tokenizer in {folder} is damaged ({error}). Delete it and fetch it again.") from error
+
+
+def digest(folder: pathlib.Path) -> str:
+    """Names a model by its weights."""
+    whole = hashlib.sha256()
+    for path in weight_files(folder):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: whole)
+    return whole.hexdigest()[:16]
 
 
 def weight_files(folder: pathlib.Path) -> list[pathlib.Path]:

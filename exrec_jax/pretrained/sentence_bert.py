@@ -2,16 +2,13 @@
 
 import contextlib
 import functools
-import hashlib
-import logging
 import pathlib
-import sqlite3
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from exrec_jax.batching.persona import Embedder
-from exrec_jax.machine import cache_folder
+from exrec_jax.caching import ContentCache
 from exrec_jax.pretrained import hub
 from exrec_jax.pretrained.bert import Bert, fastest_dtype
 from exrec_jax.pretrained.text_packing import PackedBatch
@@ -19,7 +16,6 @@ from exrec_jax.pretrained.text_packing import PackedBatch
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _MAX_TOKENS = 256
 _QUERY_TOKENS = 16
-_log = logging.getLogger(__name__)
 
 
 def _mean_direction(states: np.ndarray) -> np.ndarray:
@@ -38,11 +34,7 @@ class SentenceBert:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Differs wherever the vectors would: in the weights or in the precision."""
-        digest = hashlib.sha256()
-        for path in hub.weight_files(self._folder):
-            with path.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
-        return digest.hexdigest()[:16] + ("" if self._dtype == "float32" else f"-{self._dtype}")
+        return hub.digest(self._folder) + ("" if self._dtype == "float32" else f"-{self._dtype}")
 
     def chunks(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         return self._bert.chunks(texts, _mean_direction, "embedding")
@@ -78,58 +70,18 @@ def cached_embedder(name: str, key: str | None = "persona.encoder", *, exact: bo
         numbers: dict[str, int] = {}
         rows = [numbers.setdefault(text, len(numbers)) for text in texts]
         vectors = np.empty((len(numbers), model.width), np.float16)
-        with contextlib.closing(_VectorCache(model.fingerprint)) as cache:
+        with contextlib.closing(ContentCache("embeddings", model.fingerprint)) as cache:
             missing = []
             for text, number in numbers.items():
                 if (stored := cache.get(text)) is None:
                     missing.append(text)
                 else:
-                    vectors[number] = stored
+                    vectors[number] = np.frombuffer(stored, np.float16)
             done = 0
             for chunk in model.chunks(missing):
                 new, done = missing[done : done + len(chunk)], done + len(chunk)
                 vectors[[numbers[text] for text in new]] = chunk
-                cache.put(new, chunk.astype(np.float16))
+                cache.put(new, map(np.ndarray.tobytes, chunk.astype(np.float16)))
         return vectors if len(vectors) == len(rows) else vectors[rows]
 
     return embed
-
-
-class _VectorCache:
-    """One model's vectors by a hash of the text. After any failure it warns once and acts as if it were empty."""
-
-    def __init__(self, fingerprint: str) -> None:
-        self._database: sqlite3.Connection | None = None
-        with self._optional():
-            self._database = sqlite3.connect(cache_folder("embeddings") / f"{fingerprint}.sqlite", timeout=60)
-            self._database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-
-    @contextlib.contextmanager
-    def _optional(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            _log.warning("Going on without the cache of sentence vectors: %s", error)
-            self.close()
-
-    def get(self, text: str) -> np.ndarray | None:
-        with self._optional():
-            query = "SELECT vector FROM vectors WHERE key = ?"
-            if self._database and (row := self._database.execute(query, (_hash(text),)).fetchone()):
-                return np.frombuffer(row[0], np.float16)
-        return None
-
-    def put(self, texts: Sequence[str], vectors: np.ndarray) -> None:
-        if self._database:
-            rows = ((_hash(text), vector.tobytes()) for text, vector in zip(texts, vectors, strict=True))
-            with self._optional(), self._database:
-                self._database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-
-    def close(self) -> None:
-        if self._database:
-            self._database.close()
-        self._database = None
-
-
-def _hash(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(), digest_size=16).digest()
