@@ -21,10 +21,14 @@ def find_keys(head: str) -> set[str]:
 
 
 def read_key_values(name: str, lines: Iterator[str], keys: Collection[str]) -> Iterator[Row]:
-    """A record ends where a key repeats, or follows a blank line. A line without a key continues the value above."""
+    """A record ends where a key repeats, or follows a blank line or a rule.
+
+    A line without a key continues the value above.
+    """
     record: dict[str, str] = {}
     start, size, column, after_blank = 0, 0, "", False
     for number, line in enumerate(lines, 1):
+        blank = not line.strip(" \t-=*_")
         key, colon, value = line.lstrip().partition(":")
         # A key that few blocks have is known by following a value of one word, which cannot be a review's prose.
         if colon and (key in keys or (record and " " not in record[column] and _FIELD.match(line))):
@@ -35,9 +39,9 @@ def read_key_values(name: str, lines: Iterator[str], keys: Collection[str]) -> I
             if not record:
                 start, size = number, 0
             record[column] = value.strip()
-        elif record and line.strip():
+        elif record and not blank:
             record[column] += "\n" + line
-        after_blank, size = not line.strip(), size + len(line)
+        after_blank, size = blank, size + len(line)
         if size > MAX_RECORD_CHARACTERS:
             raise too_long(name, start)
     if record:

@@ -136,6 +136,19 @@ class Sources:
             fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
             raise MissingColumnError(f"{table.name} has no rows.{fault} Give a header, then one review a row.")
         filled = _count_filled(records)
+        roles = self._assign(table, records, filled)
+        for name in (roles.get(role, "") for role in ("user", "email") if role not in self.columns):
+            if "author" in name and _follows(records, name, roles["item"]):
+                log.info("%s: %r is the same in all of an item's rows, so it is not the reviewer.", table.name, name)
+                del filled[name]
+                roles = self._assign(table, records, filled)
+        self._warn_of_empty_columns(table.name, roles, filled, len(records))
+        sentences = (record.get("sentence") for record in records)
+        annotated = any(isinstance(found, list) and any(map(is_quadruple, found)) for found in sentences)
+        split = parse_split(table.split or split)
+        return ReviewTable(table.name, itertools.chain(head, rows), roles, split, annotated, list(filled))
+
+    def _assign(self, table: RowSource, records: Sequence[dict[str, Any]], filled: Mapping[str, int]) -> dict[str, str]:
         try:
             roles = assign_roles(table.name, filled, self.columns, self.timed)
         except MissingColumnError:
@@ -144,11 +157,7 @@ class Sources:
             roles = assign_roles(table.name, filled, {"text": "", **self.columns}, self.timed)
             if any(_is_prose(record.get(name)) for name in filled.keys() - roles.values() for record in records):
                 raise
-        self._warn_of_empty_columns(table.name, roles, filled, len(records))
-        sentences = (record.get("sentence") for record in records)
-        annotated = any(isinstance(found, list) and any(map(is_quadruple, found)) for found in sentences)
-        split = parse_split(table.split or split)
-        return ReviewTable(table.name, itertools.chain(head, rows), roles, split, annotated, list(filled))
+        return roles
 
     def _warn_of_empty_columns(
         self, table: str, roles: Mapping[str, str], filled: Mapping[str, int], rows: int
@@ -193,6 +202,13 @@ def _count_filled(records: Sequence[dict[str, Any]]) -> dict[str, int]:
         for name, cell in record.items():
             filled[name] = filled.get(name, 0) + (as_text(cell).lower() not in _EMPTY)
     return {name: count for name, count in filled.items() if count or name not in objects}
+
+
+def _follows(records: Sequence[dict[str, Any]], column: str, item: str) -> bool:
+    """Whether the item settles a column's value, as a book does its author, in at least ten rows that could differ."""
+    pairs = {(as_text(record.get(item)), as_text(record.get(column))) for record in records}
+    distinct = {str(record) for record in records}
+    return len(pairs) == len(dict(pairs)) <= len(distinct) - 10 and len(pairs) <= len(distinct) / 2
 
 
 def _is_prose(cell: object) -> bool:

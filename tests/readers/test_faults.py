@@ -55,6 +55,13 @@ def test_a_mostly_empty_id_gives_way_with_a_warning(clean, prepare, caplog, blan
     assert "'customer_id' is empty in 80 of the first 90 rows, so the user is read from 'user'" in caplog.text
 
 
+def test_an_author_who_goes_with_the_item_is_not_the_reviewer(clean, prepare):
+    books = [{"author": f"Writer of {row['item']}", **row} for row in ROWS]
+    assert prepare([{"email": row.pop("user"), **row} for row in books]).digest == clean.digest
+    with pytest.raises(InputError, match="--columns user=NAME"):
+        prepare(books)
+
+
 def test_polish_names_survive(tmp_path, rows_of):
     corpus = prepare_corpus(FAULTS / "polish-cp1250.csv", tmp_path)
     written = {line.split(",")[1] for line in (FAULTS / "polish-cp1250.csv").read_text("cp1250").splitlines()[1:]}
