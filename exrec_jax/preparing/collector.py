@@ -21,8 +21,9 @@ from exrec_jax.preparing.titles import Titles, names_items
 from exrec_jax.preparing.users import GUEST_IDS, Users
 from exrec_jax.preparing.workers import Task
 from exrec_jax.readers.nete import Indexes, is_quadruple
+from exrec_jax.readers.review_tables import ReviewTable
 from exrec_jax.readers.rows import Broken
-from exrec_jax.readers.sources import ReviewTable, Sources
+from exrec_jax.readers.sources import Sources
 from exrec_jax.readers.times import Dates
 from exrec_jax.readers.values import (
     as_label,

@@ -42,14 +42,14 @@ USUAL = {
         "rating ratings stars star overall starrating overallrating reviewrating reviewscore",
         "score rate",
         "ratingoverall ratingsoverall overallscore",
-        "ratingvalue ratingstars numberofstars userrating customerrating",
+        "ratingvalue ratingstars ratingscore reviewpoints numberofstars userrating customerrating",
         "votedup recommended isrecommended recommend recommendation liked thumb thumbs",
     ],
     "text": [
         "text reviewtext reviewbody reviewcontent review body comment comments content feedback blurb explanation",
         "reviewmessage reviewcomment reviewdescription reviewdetail",
         "sentence message description",
-        "userreview customerreview detail",
+        "userreview customerreview yourreview feedbacktext messagebody testimonial msg detail",
     ],
     "time": [
         "unixreviewtime timestamp",
@@ -114,7 +114,8 @@ def _spellings(role: str, name: str) -> Iterable[tuple[int, str]]:
         return
     # `Review Stars`, `Review Created (UTC)`, and WooCommerce's `comment_content`, which elsewhere is the shop's reply.
     plain = bare(re.sub(r"\s\(.*\)$", "", name))
-    yield from ((_NEAR, plain.removeprefix("review")), (_FAR, plain.removeprefix("comment")))
+    for distance, prefix in ((_NEAR, "review"), (_NEAR, "reviews"), (_FAR, "comment")):
+        yield distance, plain.removeprefix(prefix)
     for path in (name, _BOX.sub("", name)):
         *parents, field = map(bare, re.split(r"[./\[]|__", path))
         start = max((at + 1 for at, parent in enumerate(parents) if parent in ("review", "reviews")), default=0)

@@ -9,6 +9,7 @@ import csv
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 from exrec_jax.readers.limits import MAX_RECORD_CHARACTERS, too_long
 from exrec_jax.readers.rows import (
@@ -18,7 +19,6 @@ from exrec_jax.readers.rows import (
     Row,
     column_key,
     find_header,
-    is_numbered,
     records_under,
 )
 
@@ -29,6 +29,8 @@ _RARE_DELIMITER = re.compile(r"::+|[\^~\x01\x1f]+")
 _STAND_IN = "\x1f"
 # Amazon's US files never quote, so a cell that begins and ends with a quote keeps both.
 _AMAZON_US = {"customer_id", "star_rating", "review_body", "marketplace"}
+# With lines cut to this, even an unclosed quote in the first lines stays within the `csv` module's limit.
+_LAYOUT_CHARACTERS = 2 * MAX_RECORD_CHARACTERS // HEADER_SEARCH_ROWS
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 
 
@@ -49,27 +51,30 @@ def read_delimited(name: str, lines: Iterator[str], expect: Collection[str]) -> 
     yield from records_under(name, header, parser.rows(quoting), expect)
 
 
-def _cells(lines: Iterable[str], delimiter: str, strict: bool = True, escape: str | None = None) -> list[str] | None:
-    """The first record of `lines`, or None if it is not valid CSV."""
-    if len(delimiter) > 1:
-        cells = _cells((line.replace(delimiter, _STAND_IN) for line in lines), _STAND_IN, strict, escape)
-        return cells and [cell.replace(_STAND_IN, delimiter) for cell in cells]
-    try:
-        return next(csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=True, escapechar=escape))
-    except csv.Error:
-        return None
+def _records(lines: Iterable[str], delimiter: str, **dialect: Any) -> Iterator[list[str]]:
+    if len(delimiter) == 1:
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+    records = _records((line.replace(delimiter, _STAND_IN) for line in lines), _STAND_IN, **dialect)
+    return ([cell.replace(_STAND_IN, delimiter) for cell in cells] for cells in records)
 
 
 def _find_layout(lines: list[str], delimiters: Iterable[str], expect: Collection[str]) -> tuple[str, Header]:
     """A one-column file gets the tab."""
     layouts = []
     for delimiter in delimiters:
-        rows = [_cells([line], delimiter, strict=False) or [] for line in lines]
+        # Line by line, so that a title's stray quote cannot hide the header.
+        rows = [next(_records([line], delimiter), []) for line in lines]
         header = find_header(rows, expect)
-        width, above = len(header.names), header.start - (not is_numbered(header.names))
+        # Without a header, the width is that of whole records, which may span lines.
+        if header.matches < 2:
+            records = list(_records((line[:_LAYOUT_CHARACTERS] for line in lines), delimiter))
+            if not (unnamed := find_header(records, expect)).start:
+                rows, header = records, unnamed
+        width, above = len(header.names), max(header.start - 1, 0)
         agreeing = sum(len(row) == width for row in rows) if width > 1 and above < 10 else 0
         # With no expected name to go by, commas in a one-column file's prose must not pass for a table.
-        if not header.matches and above and agreeing < max(2, 0.6 * sum(map(bool, rows[above:]))):
+        least = 0.6 * sum(map(bool, rows[above:]))
+        if not header.matches and header.start != 1 and agreeing < (max(2, least) if above else least):
             agreeing = 0
         merit = header.matches, -above if header.matches else 0, agreeing * (width - 1)
         layouts.append((merit, (delimiter, header)))
@@ -115,14 +120,14 @@ class _RowParser:
                     raise too_long(self._name, number)
                 yield entry[1] + "\n"
 
-        cells = _cells(feed(), self._delimiter)
+        cells = self._parse(feed())
         if cells is not None and (not taken or not any(cells[self._width :])):
             return cells
         self._again.extendleft(reversed(taken))
         if not left_open:
             for attempt in (
-                _cells([self._padding.sub("", line)], self._delimiter),
-                _cells([line], self._delimiter, escape="\\") if '\\"' in line else None,
+                self._parse([self._padding.sub("", line)]),
+                self._parse([line], escapechar="\\") if '\\"' in line else None,
             ):
                 if attempt is not None and len(attempt) == self._width:
                     return attempt
@@ -130,6 +135,12 @@ class _RowParser:
         if len(cells) == self._width and (self._rarely_quoted or not left_open):
             return cells
         return Broken("a quote is not closed, or is not doubled inside a quoted cell")
+
+    def _parse(self, lines: Iterable[str], escapechar: str | None = None) -> list[str] | None:
+        try:
+            return next(_records(lines, self._delimiter, strict=True, escapechar=escapechar))
+        except csv.Error:
+            return None
 
     def _is_next_row(self, line: str, following: str) -> bool:
         """Whether `following` is a row of its own, and not more of a cell that `line` opened."""

@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
 
+from exrec_jax.errors import InputError
 from exrec_jax.readers.limits import MAX_RECORD_CHARACTERS, check_size
 from exrec_jax.readers.rows import Row, column_key, with_column_keys
 
@@ -17,11 +18,12 @@ class Frame(Protocol):
 
 
 def read_frame(name: str, frame: Any) -> Iterator[Row]:
-    return (
-        _read_pandas(name, frame)
-        if hasattr(frame, "iloc")
-        else read_batches(name, pa.RecordBatchReader.from_stream(frame))
-    )
+    if hasattr(frame, "iloc"):
+        return _read_pandas(name, frame)
+    try:
+        return read_batches(name, pa.RecordBatchReader.from_stream(frame))
+    except pa.ArrowException as error:
+        raise InputError(f"The {name} is not a table ({error}). Give one with a column for each field.") from error
 
 
 def read_batches(name: str, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:

@@ -101,8 +101,7 @@ def find_header(rows: Sequence[Sequence[Any]], expect: Collection[str]) -> Heade
     counted = filled[at] == list(map(str, range(len(filled[at]))))
     if counted or not (numbered or _holds_data(filled[at])):
         return Header(rows[at], at + 1, 0)
-    start = next((index for index, row in enumerate(filled) if len(row) > usual / 2), 0)
-    return Header(_numbers(max(_commonest(len(row) for row in rows if row), len(rows[at]))), start, 0)
+    return Header(_numbers(max(_commonest(len(row) for row in rows if row), len(rows[at]))), 0, 0)
 
 
 def _holds_data(cells: Sequence[str]) -> bool:

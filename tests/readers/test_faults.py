@@ -80,6 +80,11 @@ def test_a_missing_header_is_named_and_numbers_read_every_row(clean, prepare, de
     assert (corpus.digest, corpus.info["rows_read"]) == (clean.digest, 91)
 
 
+def test_a_headerless_file_may_have_line_breaks_in_its_cells(clean, prepare):
+    text = "".join('"{}",{user},{item},{rating}\n'.format(row["text"].replace(". ", ".\n"), **row) for row in ROWS)
+    assert prepare(text, columns="text=1,user=2,item=3,rating=4").digest == clean.digest
+
+
 def test_reviews_listed_under_their_product_are_read_without_its_average(clean, prepare, rows_of):
     products = [
         {
