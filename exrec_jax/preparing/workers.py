@@ -9,7 +9,6 @@ import signal
 import threading
 import time
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import Future
 from typing import NamedTuple
 
 from exrec_jax.language.extraction import Clause, extract
@@ -41,32 +40,20 @@ class Extracted(NamedTuple):
 
 
 def extract_all(tasks: Iterable[Task], whole_sentences: bool) -> Generator[Extracted]:
-    """Yields results in order, with only a few batches in flight."""
+    """Yields results in order."""
     # loky starts fresh interpreters that do not import __main__. A fork is unsafe once JAX has started its threads,
     # and multiprocessing's spawn would run an unguarded script again.
     import loky
 
-    cores = loky.cpu_count()
-    pool = None
-    pending: collections.deque[Future[Extracted]] = collections.deque()
-    try:
-        for number, batch in enumerate(_batches(tasks)):
-            needs_work = any(task.given is None for task in batch)
-            if pool is None and cores > 1 and needs_work and number >= _BATCHES_WITHOUT_WORKERS:
-                pool = loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),))
-            if pool is None:
-                yield _extract_batch(batch, whole_sentences)
-                continue
-            pending.append(pool.submit(_extract_batch, batch, whole_sentences))
-            if len(pending) > 3 * cores:
-                yield pending.popleft().result()
+    batches = _batches(tasks)
+    yield from (_extract_batch(batch, whole_sentences) for batch in itertools.islice(batches, _BATCHES_WITHOUT_WORKERS))
+    with loky.ProcessPoolExecutor(initializer=_follow, initargs=(os.getpid(),)) as pool:
+        # The pool's own `map` would read the whole source into memory before its first result.
+        futures = (pool.submit(_extract_batch, batch, whole_sentences) for batch in batches)
+        pending = collections.deque(itertools.islice(futures, 3 * loky.cpu_count()))
         while pending:
             yield pending.popleft().result()
-    finally:
-        if pool is not None:
-            for future in pending:
-                future.cancel()
-            pool.shutdown()
+            pending.extend(itertools.islice(futures, 1))
 
 
 def _follow(parent: int) -> None:
@@ -113,7 +100,7 @@ def _clauses(task: Task, whole_sentences: bool) -> list[Clause]:
 
 def _wording(text: str) -> tuple[int, bool]:
     """A hash that ignores case, spacing and punctuation, or 0 for no words; and whether the text is long."""
-    if text.isascii():  # Five times as fast as the pattern, on nearly every review.
+    if text.isascii():  # Nearly every review is, and this is much faster than the pattern.
         spelt, unspaced = text.encode().translate(_ASCII_WORDS).decode().split(), 0
     else:
         # Chinese, Japanese and Thai have no spaces, and take about two characters for a word.

@@ -176,9 +176,9 @@ def test_files_named_for_splits_are_splits_unless_alone(tmp_path, reviews, as_cs
 def test_workers_serve_an_unguarded_script_in_an_ascii_locale(tmp_path, prepare, reviews):
     corpus = prepare(reviews)
     (tmp_path / "script.py").write_text(
-        "import sys, loky\n"
+        "import sys\n"
         "from exrec_jax.preparing import preparation, workers\n"
-        "workers._BATCH_ROWS, workers._BATCHES_WITHOUT_WORKERS, loky.cpu_count = 3, 1, lambda: 2\n"
+        "workers._BATCH_ROWS, workers._BATCHES_WITHOUT_WORKERS = 3, 1\n"
         "print('started')\n"
         "print(preparation.prepare_corpus(sys.argv[1], sys.argv[2]).digest)\n"
     )
