@@ -23,12 +23,13 @@ _PLAIN = str.maketrans(
 _LETTER = r"[^\s!-/:-@\[-`{-~¡¿«»•。、，！？；：（）「」।؟،\u2600-\u27bf\U0001f000-\U0001faff]"
 _TOKEN = re.compile(
     rf"""
+    [ ]?+ (  # Stepping over the space saves trying every kind of token on it.
     (?:mr|mrs|ms|dr|st|vs|e\.g|i\.e|u\.s|a\.m|p\.m)\.(?!{_LETTER})
     | \d+(?:[.,:/]\d+)+{_LETTER}*
     | {_LETTER}+(?:[-']{_LETTER}+)*
     | '(?:s|m|d|re|ve|ll)(?!{_LETTER})
     | \.{{2,}} | -{{2,}} | \n | \S\ufe0f?
-    """,
+    )""",
     re.VERBOSE,
 )
 _CLITIC = re.compile(r"(?:n't|'(?:s|m|d|re|ve|ll))\b(?<=\w\w\w|\w'\w|'\w\w)")
@@ -68,9 +69,11 @@ def tokenise(text: str) -> list[str]:
 
 def sentences(text: str) -> list[list[str]]:
     """Returns each sentence's tokens, without its closing mark. A full stop needs no space after it."""
+    # The tokens already show where sentences end. Splitting with sentencex first changed the best clause of 89 of
+    # 3,000 Amazon reviews, which stored runs could not resume on, and was no faster.
     found: list[list[str]] = [[]]
     for token in _tokens(text):
-        if token in _ENDS or token.startswith(".."):
+        if token in _ENDS or ".." in token:
             if found[-1]:
                 found.append([])
         else:

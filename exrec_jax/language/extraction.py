@@ -44,6 +44,7 @@ _NOUN_PHRASE_END = re.compile(r"D*(?:[CJMAEG]|N')*[NO]+$")
 _RELATIVE_END = re.compile(r"(?<=N)(?:W?P[HR]*[VEHL][IR]?|,?W|\.[^.]{1,12}\.|,R,|R+|I|,)$")
 # "We had the lobster roll and it was ...": only a lone object is surely what the pronoun stands for.
 _ANTECEDENT = re.compile(r"PR*[VHE]D[JMAE]*(N+),?[&!]P$")
+_IT_IS_A_END = re.compile(r"[PD][HR]*B[RX]*D$")
 _ATTACHED_END = re.compile(r"(?<=[NO])E?[IT]$")
 _CLAUSE_START = re.compile(
     r"[.S!]|[,&]+(?=[RS]*(?:P|D?[JMAEC]*[NO]+[RX]*[BHV]|D[BHV]|W|[BHV]))|,(?=[&!S])|R(?=P[BHVL])"
@@ -80,7 +81,9 @@ def extract(text: str, whole_sentences: bool = False) -> list[Clause]:
     found, review = [], _sentences(text)
     for tokens in review:
         tags = tag(tokens)
-        if (pairs := list(_pairs(tokens, tags))) and is_english(tokens):
+        # A pair's confidence can only fall.
+        pairs = [pair for pair in _pairs(tokens, tags) if pair.confidence >= _MIN_CONFIDENCE]
+        if pairs and is_english(tokens):
             found += [(_confidence(tokens, tags, pair), tokens, tags, pair) for pair in pairs]
     clauses: dict[str, Clause] = {}
     for confidence, tokens, tags, pair in sorted(found, key=lambda entry: -entry[0]):
@@ -143,6 +146,8 @@ def _pairs(tokens: list[str], tags: str) -> Iterator[_Pair]:
 
 def _idioms(tokens: list[str], tags: str) -> Iterator[_Pair]:
     """Pairs that turn on one particular word."""
+    if _IDIOM_WORDS.isdisjoint(tokens):
+        return
     for at, word in enumerate(tokens):
         if word not in _IDIOM_WORDS:
             continue
@@ -215,7 +220,7 @@ def _confidence(tokens: list[str], tags: str, pair: _Pair) -> float:
     # A review explains more when it names a quality or a part than when it judges "this guitar" as a whole.
     if tokens[opening - 1 : opening] in (["this"], ["these"], ["my"]):
         confidence -= 3
-    elif re.search("[PD][HR]*B[RX]*D$", tags[:opening]):
+    elif _IT_IS_A_END.search(tags, 0, opening):
         confidence -= 1.5
     if not _SUPPOSING.isdisjoint(tokens[max(0, first - 5) : max(first, pair.opinion)]):
         confidence -= 4
@@ -235,7 +240,8 @@ def _clause(tokens: list[str], tags: str, pair: _Pair) -> list[str] | None:
     ]
     # A clause that is still too long is cut at commas and conjunctions, and failing that at prepositions.
     for weaker in ("", ",&W", "IT"):
-        cuts += [at for at, letter in enumerate(tags) if letter in weaker]
+        if weaker:
+            cuts += [at for at, letter in enumerate(tags) if letter in weaker]
         start = max((cut for cut in cuts if cut <= first), default=0)
         end = min((cut for cut in cuts if cut > last), default=len(tokens))
         while start < first and (tags[start] in ".,&!S" or tokens[start] == "so") and tokens[start] not in ("if", "$"):
@@ -263,7 +269,7 @@ def _polarity(tokens: list[str], tags: str, pair: _Pair) -> int:
     negated = "X" in tags[start : pair.opinion] or tokens[: pair.opinion][-1:] in (["nothing"], ["without"])
     if "not only" in before or "not just" in before:
         negated = False
-    if re.search(r"(could|can|ca) (not|n't) be|never", before) and opinion.endswith(("er", "worse")):
+    if opinion.endswith(("er", "worse")) and re.search(r"(could|can|ca) (not|n't) be|never", before):
         return sign
     if before.endswith("too") and not negated:
         return -1

@@ -145,7 +145,6 @@ def _has_subject(tags: list[str], at: int) -> bool:
 
 def is_english(tokens: list[str]) -> bool:
     """Whether the lexicon knows most of the words. Unknown words count as nouns, so others would pass as features."""
-    known = penn_tags()
-    spelt = [token for token in tokens if token.isalpha()]
-    foreign = sum(token not in known or token in _FOREIGN for token in spelt)
-    return foreign <= max(1, len(spelt) // 3)
+    known, spelt = penn_tags(), list(filter(str.isalpha, tokens))
+    foreign = [token for token in spelt if token not in known or token in _FOREIGN]
+    return len(foreign) <= max(1, len(spelt) // 3)

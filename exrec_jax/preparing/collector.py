@@ -78,6 +78,8 @@ class Collector:
                 if sure != shown:
                     shown = sure
                     log.info("%s: %s", table.name, ", ".join(f"{role}={name}" for role, name in sure.items()))
+                    if "text" not in sure and "text" not in self._conventions.columns:
+                        log.warning("Warning: %s has no column of text, so it is read as ratings alone.", table.name)
                 statuses = self.moderation.columns(table.columns, table.roles)
                 for line, record in table.rows:
                     self.drops.read += 1

@@ -1,5 +1,6 @@
 """Chooses one clause for each review and keeps the rows that a model can learn from."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -11,9 +12,10 @@ from exrec_jax.preparing.reviews import Reviews
 
 
 def codes(column: pa.ChunkedArray) -> np.ndarray:
-    """Numbers a column's distinct values."""
-    encoded = pc.dictionary_encode(column)
-    return np.concatenate([np.zeros(0, np.int32), *(chunk.indices.to_numpy() for chunk in encoded.chunks)])
+    """Numbers a column's distinct values, by their hashes: Arrow's dictionary would hold all the text a second time."""
+    cells = itertools.chain.from_iterable(chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks)
+    hashes = np.fromiter(map(hash, cells), np.int64, len(column))
+    return np.searchsorted(np.sort(hashes), hashes).astype(np.int32)
 
 
 def first_of_each(left: np.ndarray, right: np.ndarray) -> np.ndarray:

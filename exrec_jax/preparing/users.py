@@ -22,6 +22,8 @@ _NOBODY = re.compile(
     r"|(?:amazon)?(?:kunde|klant|カスタマー)|cliente?(?:de?)?(?:amazon|kindle|anonyme)"
 )
 GUEST_IDS = ("0", "-1")
+# IDs like any others, unless one has far more reviews than anybody.
+_GAPS = ("na", "n/a", "null", "none", "nan", "nil", "undefined", "\\n", "-", "--", "?", "user")
 # A customer may well change her address once.
 _ADDRESSES_OF_A_CROWD = 3
 _NAMES_SHOWN = 3
@@ -100,11 +102,13 @@ class Users:
 
 
 def _crowd(ids: list[str], user: np.ndarray, item: np.ndarray, wording: np.ndarray, named: np.ndarray) -> int | None:
-    """Finds a word for nobody that is on no list: by far the busiest name, which keeps reviewing the same items."""
+    """Finds another word for nobody: by far the busiest name, if it marks a gap or keeps reviewing the same items."""
     counts = np.bincount(user[named], minlength=2)
     second, first = np.argsort(counts)[-2:]
     if not 0 < 2 * counts[second] < counts[first] or any(map(str.isdigit, ids[first])):
         return None
+    if ids[first].lower() in _GAPS:
+        return int(first)
     rows = user == first
     again = len(set(zip(item[rows], wording[rows], strict=True))) - len(set(item[rows]))
     return int(first) if again >= max(5, counts[first] / 3) else None

@@ -164,7 +164,9 @@ class Dates:
             example = self._examples["early"]
             log.warning("Warning: %s dates are before 1980, such as %s. %s.", f"{early:,}", example, self._cure())
         elif not self._pattern and (pattern := self._other_pattern()) and pattern.startswith("%y"):
-            log.warning("Warning: the dates could also have the year first. If so, add --date-format '%s'.", pattern)
+            log.warning(
+                "Warning: the dates could also have the year first. If so, add --date-format %s.", shlex.quote(pattern)
+            )
         return seconds
 
     def _settle_order(self) -> str | None:
@@ -181,7 +183,7 @@ class Dates:
     def _refuse(self, fault: str, needed: bool) -> None:
         if needed:
             raise InputError(f"{fault} {self._cure()}, or use --split random.")
-        log.warning("Warning: %s Such dates are left out. %s.", fault, self._cure())
+        log.warning("Warning: %s Dates in doubt are left out. %s.", fault, self._cure())
 
     def _cure(self) -> str:
         if pattern := self._other_pattern():

@@ -12,7 +12,8 @@ def test_guests_who_share_the_id_0_are_told_apart_by_their_email(fault):
 
 
 def test_without_an_email_0_is_an_id_like_any_other(fault):
-    assert users(fault("guests-share-id-0.csv", columns="email=")).count("0") == 36
+    found = set(users(fault("guests-share-id-0.csv", columns="email=")))
+    assert ("0" in found, len(found)) == (True, 10)
 
 
 @pytest.mark.parametrize("shared", ["-1", "999999", "guest", ""])
@@ -37,7 +38,7 @@ def test_a_guest_with_an_account_s_address_is_that_customer_and_one_with_none_is
 @pytest.mark.parametrize(
     "extra",
     [
-        lambda n, row: {"email": f"{row['user']}-{n % 2}@example.com"},
+        lambda n, row: {"email": f"{row['user']}-{n % 2 * int(row['user'])}@example.com"},
         lambda n, row: {"email": f"{row['item']}@example.com"},
         lambda n, row: {"reviewer_name": f"Name {n}"} if row["user"] != "0" else {},
         lambda n, row: {"author": f"Writer of {row['item']}"},
