@@ -12,6 +12,9 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from etils import epath
 
 from exrec_jax.errors import InputError
@@ -58,6 +61,15 @@ def unused(parent: epath.Path, name: str) -> epath.Path:
     """Returns the first of NAME, NAME-2, NAME-3, ... that `parent` does not hold."""
     paths = (parent / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
     return next(path for path in paths if not (path.exists() or os.path.islink(path)))
+
+
+def read_array(path: epath.Path) -> np.ndarray:
+    with path.open("rb") as file:
+        return np.load(file, allow_pickle=False)  # type: ignore[arg-type]
+
+
+def read_table(path: epath.Path) -> pa.Table:
+    return pq.read_table(pa.BufferReader(path.read_bytes()))
 
 
 def checksum(path: epath.Path) -> str:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
 
 # Controls other than a tab or a line's end, and the marks that break a line or reorder what follows them.
 _CONTROLS = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -21,11 +20,3 @@ def printable(text: str) -> str:
 def escape_controls(text: str) -> str:
     """Spells out what could drive a terminal. The spelling is JSON's, so JSON keeps its meaning."""
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-class Draft(NamedTuple):
-    """A candidate text, a score that ranks it among its row's, and whether it ended before the length limit."""
-
-    text: str
-    score: float
-    ended: bool

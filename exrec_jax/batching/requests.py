@@ -1,6 +1,7 @@
 """What is asked of a model."""
 
 import dataclasses
+import itertools
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +11,8 @@ from exrec_jax.errors import InputError, did_you_mean
 
 MAX_KEYWORDS = 16
 MAX_KEYWORD_LENGTH = 100
+MAX_LISTED_IDS = 10_000
+_ORDERS = ("relevance", "rating")
 _FIELDS = ("user", "item", "rating", "keywords")
 
 
@@ -19,6 +22,20 @@ class Request:
     item: str
     rating: float | None = None
     keywords: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class ListRequest:
+    """The arguments of `Explainer.recommend`, checked."""
+
+    user: str
+    k: int
+    candidates: tuple[str, ...] | None
+    exclude: tuple[str, ...]
+    liked: tuple[str, ...]
+    include_reviewed: bool
+    keywords: tuple[str, ...]
+    order: str
 
 
 def _text(value: str, name: str) -> str:
@@ -38,6 +55,36 @@ def identifier(value: Any, name: str) -> str:
 def make_request(user: Any = None, item: Any = None, rating: Any = None, keywords: Any = None) -> Request:
     if rating is not None and (isinstance(rating, bool) or not isinstance(rating, numbers.Real) or math.isnan(rating)):
         raise InputError(f"The rating must be a number, not {rating!r}.")
+    pair = identifier(user, "user"), identifier(item, "item")
+    return Request(*pair, None if rating is None else float(rating), _keywords(keywords))
+
+
+def make_list_request(
+    user: Any, k: Any, candidates: Any, exclude: Any, liked: Any, include_reviewed: Any, keywords: Any, order: Any
+) -> ListRequest:
+    if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 1:
+        raise InputError(f"k must be a whole number from 1 up, not {k!r}.")
+    if order not in _ORDERS:
+        raise InputError(f"order must be {' or '.join(map(repr, _ORDERS))}, not {order!r}.")
+    if not isinstance(include_reviewed, bool):
+        raise InputError(f"include_reviewed must be true or false, not {include_reviewed!r}.")
+    offered = None if candidates is None else _items(candidates, "candidates")
+    lists = offered, _items(exclude, "exclude"), _items(liked, "liked")
+    return ListRequest(identifier(user, "user"), int(k), *lists, include_reviewed, _keywords(keywords), order)
+
+
+def _items(ids: Any, name: str) -> tuple[str, ...]:
+    if ids is None:
+        return ()
+    if isinstance(ids, str | bytes | Mapping) or not isinstance(ids, Iterable):
+        raise InputError(f"{name} must be a list of item IDs, such as ['i4'], not {ids!r}.")
+    listed = list(itertools.islice(ids, MAX_LISTED_IDS + 1))
+    if len(listed) > MAX_LISTED_IDS:
+        raise InputError(f"{name} takes at most {MAX_LISTED_IDS:,} IDs. Give fewer.")
+    return tuple(identifier(item, f"item in {name}").strip() for item in listed)
+
+
+def _keywords(keywords: Any) -> tuple[str, ...]:
     if keywords is None or isinstance(keywords, str):
         keywords = (keywords or "").replace(",", " ").split()
     words = list(keywords) if isinstance(keywords, Iterable) and not isinstance(keywords, Mapping) else [keywords]
@@ -45,8 +92,7 @@ def make_request(user: Any = None, item: Any = None, rating: Any = None, keyword
         raise InputError(f"The keywords must be a list of words, not {keywords!r}.")
     if len(words) > MAX_KEYWORDS or any(len(word) > MAX_KEYWORD_LENGTH for word in words):
         raise InputError(f"Give at most {MAX_KEYWORDS} keywords, each of at most {MAX_KEYWORD_LENGTH} characters.")
-    kept = tuple(_text(word, "keyword").strip() for word in words if word.strip())
-    return Request(identifier(user, "user"), identifier(item, "item"), None if rating is None else float(rating), kept)
+    return tuple(_text(word, "keyword").strip() for word in words if word.strip())
 
 
 def as_request(request: Any) -> Request:

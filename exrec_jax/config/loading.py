@@ -14,6 +14,7 @@ from typing import Any
 import pydantic
 
 from exrec_jax.config import schema
+from exrec_jax.config.idle import idle_keys, warn_of_idle
 from exrec_jax.config.schema import Config
 from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.models.registry import model_config_class
@@ -59,7 +60,9 @@ class Recipe:
         return _checked("name", str, self.own.get("name", Config.name))
 
     def build(self) -> Config:
-        return build((self.base.settings if self.base else {}) | self.own)
+        config = build((self.base.settings if self.base else {}) | self.own)
+        warn_of_idle(config, self.own)
+        return config
 
 
 @functools.cache
@@ -167,13 +170,15 @@ def build(settings: Mapping[str, Any]) -> Config:
         types |= {f"{section}.{field.name}": field.type for field in dataclasses.fields(kind)}
     values: dict[str, dict[str, Any]] = {section: {} for section in ("", *sections)}
     for key, value in flat.items():
+        if key in idle_keys(model):
+            continue
         if key not in types:
             same_ending = [known for known in types if known.rpartition(".")[2] == key.rpartition(".")[2]]
             hint = f" Did you mean {same_ending[0]!r}?" if len(same_ending) == 1 else did_you_mean(key, types)
             raise InputError(f"{key!r} is not a config key of the model {name!r}.{hint} docs/configs.md lists them.")
         section, _, field = key.rpartition(".")
         values[section][field] = _checked(key, types[key], value)
-    if not values["grounding"]:
+    if model.has_network and not any(key.startswith("grounding.") for key in flat):
         del sections["grounding"]
     return Config(**values[""], **{section: kind(**values[section]) for section, kind in sections.items()})
 
@@ -195,7 +200,9 @@ def load_config(
 
 
 def changed(config: Config, settings: Mapping[str, Any]) -> Config:
-    return build(keys_of(config) | flatten(settings))
+    config = build(keys_of(config) | flatten(settings))
+    warn_of_idle(config, flatten(settings))
+    return config
 
 
 def differences(first: Config, second: Config, except_for: tuple[str, ...]) -> list[str]:

@@ -74,11 +74,12 @@ class DecodeConfig:
 
 @dataclasses.dataclass(frozen=True)
 class GroundingConfig:
-    quote: bool = True
-    plans: Annotated[int, Field(gt=0, le=32)] = 4
-    specificity: Weight = 2.0
-    steering: Weight = 6.0
-    fluency: Weight = 0.008
+    encoder: str = "auto"  # A Sentence-BERT model, "lexical" for words alone, or "auto" to choose by the reviews.
+    writer: str | None = None  # An instruction model of the Llama family, which words claims at indexing time.
+    written_claims: Count = 3  # How many claims of each item and stance the writer words.
+    checker: str = "cross-encoder/nli-MiniLM2-L6-H768"  # The entailment model that checks all that a model wrote.
+    drafts: bool = True  # Whether a network's own sentence is shown where it passes the check.
+    quote: bool = True  # Whether to quote where no written sentence passed. If not, the answer is declined.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,17 +116,21 @@ class Config:
                 "decode.sampler='diffusion' needs a model trained with noise, such as small_diffusion. "
                 "For this one choose greedy, beam or sample."
             )
-        if self.eval.keywords == "given" and self.model.keywords == "none":
+        if self.eval.keywords == "given" and not self.model.keyword_columns:
             raise InputError("eval.keywords='given' needs a model that was trained with them: set model.keywords.")
-        if self.eval.rating == "given" and not self.model.reads_rating:
+        if self.eval.rating == "given" and not self.follows_rating:
             raise InputError(f"eval.rating='given' has no use: this {self.model.name} model is not told a rating.")
-        if self.grounding and not self.model.reads_rating:
-            raise InputError("grounding needs a model that is told a rating. Start from the config small_grounded.")
-        if self.grounding and (self.decode.sampler == "diffusion" or self.oracle):
-            raise InputError(
-                "grounding drafts from left to right and from training sentences alone. "
-                "Set decode.sampler to beam, sample or greedy, and leave persona.query at 'history'."
-            )
+        if self.grounding and self.oracle:
+            raise InputError("grounding answers from training sentences alone. Leave persona.query at 'history'.")
+
+    @property
+    def generates(self) -> bool:
+        """Whether answers need the network."""
+        return self.model.has_network and (self.grounding is None or self.grounding.drafts)
+
+    @property
+    def follows_rating(self) -> bool:
+        return self.model.reads_rating or self.grounding is not None
 
     @property
     def oracle(self) -> bool:

@@ -17,7 +17,7 @@ _BLOCK = 128
 
 
 class Candidates(NamedTuple):
-    """Texts for each row, padded after the end token, with their tokens' mean log-probability (and a beam's bonus)."""
+    """Texts for each row, padded after the end token, with their tokens' mean log-probability."""
 
     tokens: Int[Array, "B N L"]
     scores: Float[Array, "B N"]
@@ -25,14 +25,13 @@ class Candidates(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Rules:
-    """`bonus` steers each row: a token earns a positive one at its first use, and pays a negative one at every use."""
+    """What a sampler may write."""
 
     bos: int
     eos: int
     max_tokens: int
     never: tuple[int, ...] = ()
     block_repeats: bool = False
-    bonus: Float[Array, "R V"] | None = None
 
     def barred(self, vocabulary: int, place: Array) -> Bool[Array, "... V"]:
         """Marks the tokens that are never written, and the end token in the first place."""
@@ -40,10 +39,6 @@ class Rules:
         return never | ((jnp.arange(vocabulary) == self.eos) & (place[..., None] == 0))
 
     def allowed(self, logits: Float[Array, "B V"], tokens: Int[Array, "B L"], place: Array) -> Float[Array, "B V"]:
-        if self.bonus is not None:
-            bonus = jnp.repeat(self.bonus, len(tokens) // len(self.bonus), 0)
-            used = jnp.where(tokens == PAD, logits.shape[-1], tokens)
-            logits += bonus.at[jnp.arange(len(tokens))[:, None], used].min(0, mode="drop")
         logits = jnp.where(self.barred(logits.shape[-1], place), IMPOSSIBLE, logits)
         if self.block_repeats:
             repeats = (tokens[:, :-1] == tokens[:, place - 1, None]) & (tokens[:, 1:] != PAD)

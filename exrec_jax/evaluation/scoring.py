@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from etils import epath
 
 from exrec_jax import sharding
@@ -13,7 +14,9 @@ from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus
 from exrec_jax.evaluation.losses import LossMeter
 from exrec_jax.evaluation.results import WORDS, write_results
-from exrec_jax.explaining.answering import Answerer
+from exrec_jax.explaining.catalog import fit_catalog
+from exrec_jax.explaining.explainer import make_answerer
+from exrec_jax.explaining.grounds import Grounds
 from exrec_jax.generation.conditions import ConditionBuilder, requests_from
 from exrec_jax.runs.trained import Trained
 from exrec_jax.text import cut
@@ -23,7 +26,7 @@ SCORING_KEYS = ("decode.", "eval.", "grounding.", "sharding.", "persona.query", 
 _log = logging.getLogger(__name__)
 
 
-def scoring_settings(config: Config, step: int) -> dict[str, Any]:
+def scoring_settings(config: Config, step: int | None) -> dict[str, Any]:
     keys = loading.keys_of(config)
     settings = {key: value for key, value in keys.items() if key.startswith(SCORING_KEYS) and "sharding" not in key}
     return {**settings, "eval.extras": list(config.eval.extras), "best_step": step}
@@ -44,21 +47,35 @@ def _vocabulary(trained: Trained) -> str:
     return WORDS if trained.assets.tokenizer.size < size else f"the {size:,} commonest words"
 
 
+def _perplexities(trained: Trained, table: pa.Table, meter: LossMeter | None) -> dict[str, float]:
+    config, builder = trained.config, ConditionBuilder(trained.config, trained.assets)
+    meter, targets = meter or LossMeter(trained.network, trained.mesh, config.eval.batch_size), builder.targets(table)
+    loss = meter(trained.weights, builder.of_split(table, config.given_keywords), targets)["inference_text"]
+    scores = {"text_ppl": float(np.exp(loss))}
+    if config.model.pretrained_gpt2:
+        words = sum(len(cut(text, config.data.max_words).split()) + 1 for text in table["text"].to_pylist())
+        scores["word_ppl"] = float(np.exp(loss * targets.lengths().sum() / words))
+    return scores
+
+
 def score_split(
-    trained: Trained,
-    builder: ConditionBuilder,
+    config: Config,
+    trained: Trained | None,
+    grounds: Grounds | None,
     corpus: Corpus,
     split: str,
     folder: epath.Path,
     meter: LossMeter | None = None,
 ) -> dict[str, Any]:
-    """Every host takes part in generating. The lead writes `folder` and returns scores.json; the others return {}."""
-    config, table = trained.config, corpus.splits[split]
+    """Every host takes part in generating. The lead writes `folder` and returns scores.json; the others return {}.
+
+    The run's `grounds` have seen the held-out reviews, so claims and ratings are fitted again without those.
+    """
+    table, catalog = corpus.splits[split], fit_catalog(config, corpus, training_rows_only=True, earlier=grounds)
     requests = list(requests_from(table, config.given_keywords, config.eval.rating == "given"))
-    answers = Answerer(trained, builder, bulk=True).answer(requests, table["text"] if config.oracle else None)
-    meter = meter or LossMeter(trained.network, trained.mesh, config.eval.batch_size)
-    targets = builder.targets(table)
-    loss = meter(trained.weights, builder.of_split(table, config.given_keywords), targets)["inference_text"]
+    answerer = make_answerer(config, catalog, trained, bulk=True)
+    answers = answerer.answer(requests, table["text"] if config.oracle else None)
+    model_scores = _perplexities(trained, table, meter) if trained else {}
     if not sharding.is_lead():
         return {}
     rows = [
@@ -66,20 +83,14 @@ def score_split(
             "user": row["user"],
             "item": row["item"],
             "reference": cut(row["text"], config.data.max_words),
-            "explanation": explanation.text,
+            "explanation": cut(answer.text, config.data.max_words),
             "rating": row["rating"] if math.isfinite(row["rating"]) else None,
-            "predicted_rating": predicted,
+            "predicted_rating": answer.predicted_rating,
             "feature": row["feature"],
-            "evidence": explanation.evidence,
-            "quote": explanation.quote,
-            "cold_start": explanation.cold_start,
+            **{name: getattr(answer, name) for name in ("evidence", "quote", "cold_start", "display", "declined")},
         }
-        for row, (explanation, predicted) in zip(table.to_pylist(), answers, strict=True)
+        for row, answer in zip(table.to_pylist(), answers, strict=True)
     ]
-    model_scores = {"text_ppl": float(np.exp(loss))}
-    if config.model.pretrained_gpt2:
-        words = sum(len(row["reference"].split()) + 1 for row in rows)
-        model_scores["word_ppl"] = float(np.exp(loss * targets.lengths().sum() / words))
     return write_results(
         folder,
         rows,
@@ -90,6 +101,6 @@ def score_split(
         max_words=config.data.max_words,
         model_scores=model_scores,
         extras=config.eval.extras,
-        settings=scoring_settings(config, trained.step),
-        vocabulary=_vocabulary(trained),
+        settings=scoring_settings(config, trained.step if trained else None),
+        vocabulary=_vocabulary(trained) if trained else WORDS,
     )

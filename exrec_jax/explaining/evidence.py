@@ -58,3 +58,18 @@ def _backing(text: str, sentences: Sequence[str], features: FeatureSet) -> list[
 
 def is_quote(text: str, sentences: Sequence[str], max_words: int) -> bool:
     return any(text == cut(sentence, max_words) for sentence in sentences)
+
+
+def count_views(
+    text: str, sentences: Sequence[str], authors: Sequence[int], features: FeatureSet
+) -> tuple[str | None, int, int]:
+    """Returns the first feature that the text names, and how many authors take its view of that and the opposite."""
+    aspect, view = min(features.named_in(text), key=text.find, default=None), polarity(text)
+    if aspect is None:
+        return None, 0, 0
+    naming = [
+        (sentence, author) for sentence, author in zip(sentences, authors, strict=True) if holds(sentence, aspect)
+    ]
+    agreement = [(polarity(sentence) * view, author) for sentence, author in naming]
+    backers, disputers = ({author for sign, author in agreement if sign * side > 0} for side in (1, -1))
+    return aspect, len(backers), len(disputers - backers)

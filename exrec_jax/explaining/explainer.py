@@ -1,54 +1,64 @@
-"""The public face of a trained run."""
+"""The public face of a trained run: it checks a request, has it answered, and adds titles and notes."""
 
 import dataclasses
+import functools
 import logging
-import numbers
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import jax
-import numpy as np
 
 from exrec_jax import machine, sharding
-from exrec_jax.batching.requests import Request, as_request, identifier, make_request
+from exrec_jax.batching.requests import Request, as_request, identifier, make_list_request, make_request
 from exrec_jax.config import loading
+from exrec_jax.config.schema import Config
 from exrec_jax.errors import InputError
-from exrec_jax.explaining.answering import Answerer
-from exrec_jax.explaining.answers import Explanation, Recommendation
-from exrec_jax.generation.conditions import ConditionBuilder
-from exrec_jax.generation.generator import BATCH_SIZES
-from exrec_jax.language.cleaning import tokenise
+from exrec_jax.explaining.answers import Explanation, Liked, Recommendation
+from exrec_jax.explaining.catalog import Catalog, load_catalog
+from exrec_jax.explaining.generated import IGNORED, Generated
+from exrec_jax.explaining.grounded import Grounded
+from exrec_jax.explaining.offers import choose_offers
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.trained import Trained, open_trained
 
+_MAY_CHANGE = ("decode.", "grounding.quote", "grounding.drafts", "grounding.checker", "model.sample_prior")
 _log = logging.getLogger(__name__)
+
+
+def make_answerer(config: Config, catalog: Catalog, trained: Trained | None, bulk: bool) -> Generated | Grounded:
+    """`trained` is the network, if the config `generates`."""
+    generated = Generated(trained, bulk) if trained and config.generates else None
+    if config.grounding:
+        return Grounded(config.grounding, catalog, generated)
+    assert generated is not None
+    return generated
 
 
 class Explainer:
     """Made by `exrec_jax.load`. It may be shared between threads."""
 
-    def __init__(self, trained: Trained) -> None:
-        self._config, self._assets = trained.config, trained.assets
-        self._answerer = Answerer(trained, ConditionBuilder(trained.config, trained.assets), bulk=False)
+    def __init__(self, config: Config, catalog: Catalog, trained: Trained | None) -> None:
+        self._config, self._catalog = config, catalog
+        self._answerer = make_answerer(config, catalog, trained, bulk=False)
         self._turn = threading.Lock()
         self._warned: set[str] = set()
 
     @property
     def users(self) -> list[str]:
-        """The user IDs seen in training."""
-        return list(self._assets.history.users.ids)
+        """The user IDs that the model learned from."""
+        return list(self._answerer.users)
 
     @property
     def items(self) -> list[str]:
-        """The item IDs seen in training."""
-        return list(self._assets.history.items.ids)
+        """The item IDs that the model learned from."""
+        return list(self._answerer.items)
 
     def explain(
         self, user: str, item: str, rating: float | None = None, keywords: Sequence[str] | None = None
     ) -> Explanation:
-        """Explains one pair. `rating` asks for a sentence that fits it, and `keywords` for one that names them."""
+        """Explains one pair. `rating` asks for a sentence that fits it, and `keywords` for one about them."""
         return self.explain_batch([make_request(user, item, rating, keywords)])[0]
 
     def explain_batch(self, requests: Iterable[Any]) -> list[Explanation]:
@@ -60,65 +70,90 @@ class Explainer:
             except InputError as error:
                 raise InputError(f"Request {number}: {error}" if len(asked) > 1 else str(error)) from error
         with self._turn:
-            return [answer.explanation for answer in self._answerer.answer(checked)] if checked else []
+            answers = self._answerer.answer([request for request, _ in checked]) if checked else []
+        return [self._finished(answer, *asked) for answer, asked in zip(answers, checked, strict=True)]
 
-    def recommend(self, user: str, k: int = 5) -> list[Recommendation]:
-        """Returns the `k` best-rated items that the user has not reviewed, the best first, each explained."""
-        user, history = identifier(user, "user"), self._assets.history
-        if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 1:
-            raise InputError(f"k must be a whole number from 1 up, not {k!r}.")
-        if not self._config.model.predicts_rating:
-            raise InputError("This model predicts no ratings, so it cannot rank items. Train small_grounded instead.")
-        reviewed = history.items.of_row[history.users.rows(history.users.number(user), None)]
-        unseen = [history.items.ids[number - 1] for number in np.setdiff1d(np.arange(1, history.items.count), reviewed)]
-        if not unseen:
-            return []
+    def recommend(
+        self,
+        user: str,
+        k: int = 5,
+        *,
+        candidates: Iterable[str] | None = None,
+        exclude: Iterable[str] | None = None,
+        liked: Iterable[str] | None = None,
+        include_reviewed: bool = False,
+        keywords: Sequence[str] | None = None,
+        order: Literal["relevance", "rating"] = "relevance",
+    ) -> list[Recommendation]:
+        """Returns the `k` items that the user is likeliest to take up and like, the best first, each explained.
+
+        Only `candidates` are ranked, if given, and never `exclude` or, without `include_reviewed`, what the user has
+        reviewed. `liked` stands in for a visitor's history. `keywords` keeps the items that reviewers praise for
+        them. With `order="rating"`, the highest predicted rating comes first.
+        """
+        user, notes = self._known_form(identifier(user, "user"), "user")
+        asked = make_list_request(user, k, candidates, exclude, liked, include_reviewed, keywords, order)
         with self._turn:
-            ratings = self._answerer.chooser.predict_rating(user, unseen)
-        best = [unseen[place] for place in np.argsort(-ratings, kind="stable")[:k]]
-        answers = self.explain_batch((user, item) for item in best)
-        return [Recommendation(**vars(answer), item=item) for answer, item in zip(answers, best, strict=True)]
+            offers, remarks = choose_offers(asked, self._config, self._catalog.ranker, self._answerer)
+            requests = [Request(user, offer.item, None, asked.keywords) for offer in offers]
+            answers = self._answerer.answer_offers(requests) if offers else []
+        return [
+            Recommendation(
+                **vars(self._finished(answer, request, notes + remarks)),
+                item=offer.item,
+                score=offer.score,
+                because=[Liked(item, self._catalog.titles.get(item)) for item in offer.because],
+                popular=offer.popular,
+            )
+            for offer, request, answer in zip(offers, requests, answers, strict=True)
+        ]
 
-    def _checked(self, request: Request) -> Request:
-        model, (low, high) = self._config.model, self._assets.history.rating_scale
-        if request.rating is not None:
-            if not model.reads_rating:
-                self._warn_once("This model is not told a rating, so it ignores one. small_grounded follows it.")
-            elif not low <= request.rating <= high:
-                raise InputError(f"The rating {request.rating:g} is off the scale; give one from {low:g} to {high:g}.")
-        if request.keywords and not self._config.follows_keywords:
-            self._warn_once("This model was trained without keywords, so it ignores them. small_grounded follows them.")
-        spelt = self._assets.history.features.__contains__
-        words = [word for keyword in request.keywords for word in ([keyword] if spelt(keyword) else tokenise(keyword))]
-        known = tuple(word for word in words if spelt(word) or self._assets.tokenizer.knows(word))
-        if len(known) < len(words):
-            self._warn_once("A keyword that the model does not know is left out.")
-        return dataclasses.replace(request, keywords=known)
+    def _checked(self, request: Request) -> tuple[Request, list[str]]:
+        low, high = self._catalog.rating_scale
+        if request.rating is not None and self._config.follows_rating and not low <= request.rating <= high:
+            raise InputError(f"The rating {request.rating:g} is off the scale; give one from {low:g} to {high:g}.")
+        (user, of_user), (item, of_item) = (
+            self._known_form(request.user, "user"),
+            self._known_form(request.item, "item"),
+        )
+        return dataclasses.replace(request, user=user, item=item), of_user + of_item
 
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            _log.warning(message)
+    @functools.cached_property
+    def _ids(self) -> dict[str, tuple[frozenset[str], dict[str, str]]]:
+        sides = {"user": self._catalog.users, "item": self._catalog.items}
+        return {side: (frozenset(ids), {name.casefold(): name for name in ids}) for side, ids in sides.items()}
+
+    def _known_form(self, name: str, side: str) -> tuple[str, list[str]]:
+        """Spaces around an ID are a slip. Another letter case may be another ID, so that is only pointed out."""
+        known, folded = self._ids[side]
+        if name in known:
+            return name, []
+        if name.strip() in known:
+            return name.strip(), [f"The spaces around the {side} ID were dropped."]
+        near = folded.get(name.strip().casefold())
+        return name, [f"There is no {side} {name!r}. Did you mean {near!r}?"] if near else []
+
+    def _finished(self, answer: Explanation, request: Request, notes: list[str]) -> Explanation:
+        for note in answer.notes:
+            if note in IGNORED and note not in self._warned:
+                self._warned.add(note)
+                _log.warning(note)
+        return dataclasses.replace(answer, title=self._catalog.titles.get(request.item), notes=notes + answer.notes)
 
     def _warm_up(self) -> None:
-        """Compiles every batch size, and fills every lazy table, that a request could need."""
-        history = self._assets.history
-        plain = Request(history.users.ids[0], history.items.ids[0])
-        steered = dataclasses.replace(plain, keywords=tuple(history.values("text", np.arange(1))[0].split()[:1]))
-        self._answerer.answer([steered])
-        for size in BATCH_SIZES:
-            self._answerer.chooser.compile_for(plain, size)
-            if self._config.model.predicts_rating:
-                self._answerer.chooser.predict_rating(plain.user, [plain.item] * size)
+        """Compiles and loads all that a request could need."""
+        self._answerer.warm_up()
+        self.recommend("?", 1)
 
 
 def load(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Explainer:
-    """Opens a run folder, wherever it was trained. `settings` changes keys, as in {"grounding.quote": False}."""
+    """Opens a run folder, wherever it was trained. `settings` changes keys, as in {"decode.sampler": "beam"}."""
     folder = RunFolder(run)
-    config = loading.changed(folder.config(), settings or {})
-    if fixed := loading.differences(folder.config(), config, ("decode.", "grounding.", "model.sample_prior")):
+    stored = folder.config()
+    config = loading.changed(stored, settings or {})
+    if fixed := loading.differences(stored, config, (*_MAY_CHANGE, *("grounding.",) * (stored.grounding is None))):
         raise InputError(
-            f"Training has fixed {', '.join(fixed)}. Only decode.*, grounding.* and model.sample_prior can change here."
+            f"Training has fixed {', '.join(fixed)}. Only decode.*, {', '.join(_MAY_CHANGE[1:])} can change here."
         )
     if config.oracle:
         raise InputError(
@@ -126,4 +161,5 @@ def load(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = None)
             "so it cannot answer requests. Train with persona.query='history'."
         )
     machine.use_compilation_cache()
-    return Explainer(open_trained(folder, config, sharding.make_mesh(jax.local_devices()[:1])))
+    trained = open_trained(folder, config, sharding.make_mesh(jax.local_devices()[:1])) if config.generates else None
+    return Explainer(config, load_catalog(folder, config), trained)

@@ -1,77 +1,116 @@
-"""The grounded model: rate, plan, draft under the plan's steering, and choose."""
+"""Answers that the item's reviews back: a quote, or a sentence that passed the check, or else nothing."""
 
 import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from tqdm import tqdm
 
 from exrec_jax.batching.requests import Request
-from exrec_jax.generation.conditions import ConditionBuilder
-from exrec_jax.generation.generator import Generator
-from exrec_jax.grounding.choice import Judge
-from exrec_jax.grounding.expectation import Expectation
-from exrec_jax.grounding.phrasing import Phrasing
-from exrec_jax.grounding.plans import Plan, Planner
-from exrec_jax.grounding.steering import Steering
-from exrec_jax.models.factors import fit_factors
-from exrec_jax.runs.trained import Trained
+from exrec_jax.config.schema import GroundingConfig
+from exrec_jax.explaining.answers import Explanation
+from exrec_jax.explaining.catalog import Catalog
+from exrec_jax.explaining.generated import Generated
+from exrec_jax.grounding.choice import Brief, ClaimChooser, Reason
+from exrec_jax.grounding.drafts import check_drafts
+from exrec_jax.grounding.stance import COMPLAINT, PRAISE, level_of, stances_for
+from exrec_jax.language.cleaning import tokenise
+from exrec_jax.pretrained.entailment import load_entailer
+
+_KINDS: dict[tuple[int, ...], str] = {
+    (PRAISE,): "praise",
+    (COMPLAINT,): "a complaint",
+    (PRAISE, COMPLAINT): "an opinion",
+}
+_NO_REVIEWS = {True: "This item has no review.", False: "No review of this item has a sentence that can be shown."}
 
 
 class Grounded:
-    def __init__(self, trained: Trained, builder: ConditionBuilder, generator: Generator) -> None:
-        config, assets, settings = trained.config, trained.assets, trained.config.grounding
-        assert settings is not None
-        self._history, self._builder, self._generator = assets.history, builder, generator
-        self._factors = assets.factors or fit_factors(assets.history)
-        limit, self._vocabulary = config.data.max_words, assets.tokenizer.size
-        expectation = Expectation(assets.history, limit)
-        self._planner = Planner(assets.history, expectation, settings.plans, settings.specificity)
-        features = self._planner.features
-        self._steering = Steering(assets.tokenizer, expectation, features, settings.steering)
-        phrasing = Phrasing(assets.history, limit)
-        self._judge = Judge(expectation, phrasing, features, limit, settings.quote, settings.fluency)
-        # Plans and bonuses are as long as the vocabulary, so only about a batch of them is held at once.
-        self._at_once = max(config.eval.batch_size // settings.plans, 1)
+    """`drafter` is a network whose own sentences to try first."""
 
-    def _ratings(self, users: Sequence[str], items: Sequence[str]) -> np.ndarray:
-        history = self._history
-        numbers = np.array(list(map(history.users.number, users))), np.array(list(map(history.items.number, items)))
-        return self._factors.predict_rating(*numbers).clip(*history.rating_range)
+    def __init__(self, settings: GroundingConfig, catalog: Catalog, drafter: Generated | None) -> None:
+        assert catalog.grounds is not None
+        self._settings, self._grounds, self._scale = settings, catalog.grounds, catalog.rating_scale
+        self._drafter, self._may_quote = drafter, settings.quote or not (drafter or settings.writer)
+        self.users, self.items = catalog.users, catalog.items
+        self._users, self._items = frozenset(self.users), frozenset(self.items)
+        self.chooser = ClaimChooser(self._grounds.claims, self._grounds.embed_keywords)
 
     def predict_rating(self, user: str, items: Sequence[str]) -> np.ndarray:
-        return self._ratings([user], items)
+        return self._grounds.ratings.predict_rating([user], items)
 
-    def choose(self, requests: Sequence[Request], references: pa.ChunkedArray | None) -> tuple[list[str], np.ndarray]:
-        ratings = self._ratings([request.user for request in requests], [request.item for request in requests])
+    def answer(self, requests: Sequence[Request], references: pa.ChunkedArray | None = None) -> list[Explanation]:
+        return self._answer(requests, offers=False)
+
+    def answer_offers(self, requests: Sequence[Request]) -> list[Explanation]:
+        """The reason for a recommendation is praise, whatever rating is predicted."""
+        return self._answer(requests, offers=True)
+
+    def warm_up(self) -> None:
+        if self._drafter:
+            self._drafter.warm_up()
+        self.answer([Request("?", item, None, ("price",)) for item in list(self._grounds.claims.rows_of_item)[:1]])
+
+    def _answer(self, requests: Sequence[Request], offers: bool) -> list[Explanation]:
+        users, items = [request.user for request in requests], [request.item for request in requests]
+        predictions = self._grounds.ratings.predict_rating(users, items).tolist()
+        briefs = [self._brief(*pair, offers) for pair in zip(requests, predictions, strict=True)]
+        drafted = self._checked_drafts(requests, briefs, predictions)
+        reasons = (draft or self.chooser.choose(b, self._may_quote) for b, draft in zip(briefs, drafted, strict=True))
+        return list(map(self._explanation, requests, briefs, reasons, predictions))
+
+    def _brief(self, request: Request, predicted: float, offer: bool) -> Brief:
+        level = float(level_of(predicted if request.rating is None else request.rating, self._scale))
+        # Whoever asks about one thing should hear what reviewers think of it, whatever they would think of the whole.
+        open_minded = request.rating is None and request.keywords
+        stances = (PRAISE,) if offer else (PRAISE, COMPLAINT) if open_minded else stances_for(level)
+        return Brief(request.user, request.item, stances, 0.5 if open_minded else level, request.keywords)
+
+    def _checked_drafts(
+        self, requests: Sequence[Request], briefs: list[Brief], predictions: list[float]
+    ) -> Sequence[Reason | None]:
+        if self._drafter is None:
+            return [None] * len(requests)
         rated = [
-            dataclasses.replace(request, rating=rating) if request.rating is None else request
-            for request, rating in zip(requests, ratings.tolist(), strict=True)
+            dataclasses.replace(request, rating=predicted) if request.rating is None else request
+            for request, predicted in zip(requests, predictions, strict=True)
         ]
-        # In the order of their items, so that each item's sentences are read once.
-        order, texts = sorted(range(len(rated)), key=lambda number: rated[number].item), dict[int, str]()
-        for start in tqdm(range(0, len(order), self._at_once), desc="grounding", delay=2, leave=False, disable=None):
-            part = order[start : start + self._at_once]
-            texts.update(zip(part, self._texts([rated[number] for number in part]), strict=True))
-        return [texts[number] for number in range(len(rated))], ratings
+        drafts = [answer.text for answer in self._drafter.answer(rated)]
+        entail = load_entailer(self._settings.checker, "grounding.checker")
+        return check_drafts(drafts, briefs, self.chooser, entail)
 
-    def compile_for(self, request: Request, size: int) -> None:
-        self._generator.generate(self._builder.build([request] * size), np.zeros((size, self._vocabulary), np.float32))
+    def _explanation(self, request: Request, brief: Brief, reason: Reason | None, predicted: float) -> Explanation:
+        new_user, new_item = request.user not in self._users, request.item not in self._items
+        rating = predicted if request.rating is None else request.rating
+        silence = Explanation(
+            text="",
+            evidence=[],
+            quote=False,
+            rating=rating,
+            predicted_rating=predicted,
+            caveat=self.chooser.caveat(request.user, request.item, reason.sentence if reason else ""),
+            new_user=new_user,
+            new_item=new_item,
+            cold_start=new_user or new_item,
+        )
+        if reason is None:
+            reviewed = request.item in self._grounds.claims.rows_of_item
+            note = _lack(brief) if reviewed else _NO_REVIEWS[new_item]
+            return dataclasses.replace(silence, declined="no_support" if reviewed else "no_reviews", notes=[note])
+        against_rating = reason.stance not in stances_for(float(level_of(rating, self._scale)))
+        return dataclasses.replace(
+            silence,
+            text=" ".join(tokenise(reason.sentence)).rstrip(" .!。！"),
+            display=reason.sentence,
+            quote=reason.quote,
+            evidence=reason.evidence,
+            aspect=reason.aspect,
+            backers=reason.backers,
+            disputers=reason.disputers,
+            notes=[f"This sentence is {_KINDS[reason.stance,]}, unlike the predicted rating."] * against_rating,
+        )
 
-    def _plan(self, request: Request) -> Plan:
-        assert request.rating is not None
-        user, item = self._history.users.number(request.user), self._history.items.number(request.item)
-        return self._planner.plan(user, item, request.rating, request.keywords)
 
-    def _texts(self, requests: Sequence[Request]) -> list[str]:
-        plans = list(map(self._plan, requests))
-        tasks = [(number, topic) for number, plan in enumerate(plans) for topic in plan.topics or [""]]
-        briefs = (dataclasses.replace(requests[number], keywords=tuple(topic.split())) for number, topic in tasks)
-        bonus = np.stack([self._steering.bonus(plans[number], topic) for number, topic in tasks])
-        drafts: list[list] = [[] for _ in plans]
-        for (number, _), written in zip(
-            tasks, self._generator.generate(self._builder.build(briefs), bonus)[0], strict=True
-        ):
-            drafts[number] += written
-        return list(map(self._judge.best, plans, drafts))
+def _lack(brief: Brief) -> str:
+    about = f" about {' '.join(brief.keywords)!r}" if brief.keywords else ""
+    return f"No other reviewer's sentence that can be shown is {_KINDS[brief.stances]}{about}."

@@ -19,7 +19,7 @@ from exrec_jax.decoding.guidance import guided
 from exrec_jax.decoding.reverse_chain import reverse_chain
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.runs.trained import Trained
-from exrec_jax.text import Draft, cut
+from exrec_jax.text import cut
 
 # A request is padded to the next of these sizes, so that a server compiles each once, when it warms up.
 BATCH_SIZES = (1, 8, 32)
@@ -38,12 +38,11 @@ def generate(
     never: tuple[int, ...],
     weights: Weights,
     condition: Condition,
-    bonus: jax.Array | None = None,
 ) -> tuple[search.Candidates, jax.Array | None]:
     """Returns candidates for each row and, if the model predicts them, ratings."""
     call, condition = network.bind(weights, condition)
     dimensions, rows = network.dimensions, len(condition.user)
-    rules = search.Rules(dimensions.bos, dimensions.eos, dimensions.max_tokens, never, decode.block_repeats, bonus)
+    rules = search.Rules(dimensions.bos, dimensions.eos, dimensions.max_tokens, never, decode.block_repeats)
     memory, carry = call("start", condition)
     step: search.Step = functools.partial(call, "step")
     keys = jax.vmap(jax.random.key)(condition.seed)
@@ -95,35 +94,26 @@ class Generator:
         self._generate = _compiled(generate, trained.mesh, trained.network, trained.config.decode, never)
         self._predict_rating = _compiled(_predict_rating, trained.mesh, trained.network)
 
-    def _map(self, function: Callable[..., Any], conditions: Conditions, *extras: np.ndarray) -> Any:
+    def _map(self, function: Callable[..., Any], conditions: Conditions) -> Any:
         mesh, count = self._trained.mesh, len(conditions)
         if self._bulk:
             batches = in_order(count, -(-self._trained.config.eval.batch_size // mesh.size) * mesh.size)
-            # A steered split comes in many calls, and a budget for each would compile each.
-            budget = Budget(mesh.size) if extras else budget_for(batches, mesh.size, conditions, None)
+            budget = budget_for(batches, mesh.size, conditions, None)
         else:
             batches, budget = in_order(count, next((n for n in BATCH_SIZES if n >= count), BATCH_SIZES[-1])), Budget()
         outputs = []
-        for rows in tqdm(
-            batches, desc="writing", delay=2, leave=False, disable=None if self._bulk and not extras else True
-        ):
+        for rows in tqdm(batches, desc="writing", delay=2, leave=False, disable=None if self._bulk else True):
             own = sharding.own_rows(rows, mesh)
-            batch = sharding.put_batch((conditions.take(own, budget), *(extra[own] for extra in extras)), mesh)
-            outputs.append(jax.device_get(function(self._trained.weights, *batch)))
+            batch = sharding.put_batch(conditions.take(own, budget), mesh)
+            outputs.append(jax.device_get(function(self._trained.weights, batch)))
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
 
-    def generate(
-        self, conditions: Conditions, bonus: np.ndarray | None = None
-    ) -> tuple[list[list[Draft]], np.ndarray | None]:
-        (tokens, scores), ratings = self._map(self._generate, conditions, *(() if bonus is None else (bonus,)))
+    def generate(self, conditions: Conditions) -> tuple[list[str], np.ndarray | None]:
+        """Returns the candidate that the model finds likeliest for each row, and the predicted ratings."""
+        (tokens, scores), ratings = self._map(self._generate, conditions)
         tokenizer, limit = self._trained.assets.tokenizer, self._trained.config.data.max_words
-
-        def draft(candidate: list[int], score: float) -> Draft:
-            text = tokenizer.decode(candidate)
-            return Draft(cut(text, limit), score, tokenizer.eos in candidate and len(text.split()) <= limit)
-
-        drafts = [list(map(draft, row.tolist(), values.tolist())) for row, values in zip(tokens, scores, strict=True)]
-        return drafts, None if ratings is None else self._in_range(ratings)
+        best = tokens[np.arange(len(tokens)), scores.argmax(1)].tolist()
+        return [cut(tokenizer.decode(row), limit) for row in best], None if ratings is None else self._in_range(ratings)
 
     def predict_rating(self, conditions: Conditions) -> np.ndarray:
         return self._in_range(self._map(self._predict_rating, conditions))

@@ -1,101 +1,151 @@
-"""Chooses the sentence to show, from a generator's drafts, restated claims and the item's own sentences."""
+"""Chooses, for one request, the claim to make and the sentence to make it in."""
 
-import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from exrec_jax.grounding.expectation import Expectation
-from exrec_jax.grounding.phrasing import Phrasing
-from exrec_jax.grounding.plans import Plan
-from exrec_jax.grounding.restating import restatements
-from exrec_jax.grounding.slips import is_clumsy
-from exrec_jax.metrics.features import FeatureSet, holds, is_supported
-from exrec_jax.metrics.scorer import repeats_a_bigram
-from exrec_jax.metrics.sentiment import polarity
-from exrec_jax.text import Draft, cut
+from exrec_jax.grounding.claims import Claims
+from exrec_jax.grounding.keywords import mentions, relevance
+from exrec_jax.grounding.stance import COMPLAINT, PRAISE
 
-
-class _Candidate(NamedTuple):
-    text: str
-    merit: float
-    source: Literal["draft", "restatement", "quote"]
-    ended: bool = True
-    authors_sign: int = 0
+MAX_EVIDENCE = 3
+# How many reviewers must share a complaint for it to be a caveat.
+SEVERAL = 2
+# In units of merit: the least that may be shown; how far below the best a user's interest may reach, and its weight.
+_LEAST_MERIT, _REACH, _INTEREST = -0.5, 1.5, 2.5
+# What a stance gains from a rating that leans its way, and a claim from having been worded by the writer.
+_LEANING, _WRITTEN = 2.0, 1.0
+# Another reviewer's sentence is evidence if it makes the same claim and its vector is this near, but is no copy.
+_ALIKE, _COPIED = 0.45, 0.97
 
 
-class _Faults(NamedTuple):
-    """The gravest comes first. No merit makes up for a fault."""
+class Brief(NamedTuple):
+    """What to find a claim for. `level` is the rating, from 0 to 1, and decides between `stances`."""
 
-    forbidden_copy: bool = False
-    missing_keywords: int = 0
-    unsupported: bool = False
-    from_an_opposed_review: bool = False
-    contradicts_rating: bool = False
-    repeats: bool = False
-    unfinished: bool = False
-    clumsy: bool = False
-    doubtful_sentiment: bool = False
-    unseconded: bool = False
+    user: str
+    item: str
+    stances: tuple[int, ...]
+    level: float
+    keywords: tuple[str, ...] = ()
 
 
-@functools.cache
-def _vader() -> Any:
-    from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
-
-    return SentimentIntensityAnalyzer()
-
-
-@dataclasses.dataclass(frozen=True)
-class Judge:
-    expectation: Expectation
-    phrasing: Phrasing
-    features: FeatureSet
-    max_words: int
+class Reason(NamedTuple):
+    sentence: str
     quote: bool
-    fluency: float
+    evidence: list[str]
+    aspect: str
+    stance: int
+    backers: int
+    disputers: int
 
-    def best(self, plan: Plan, drafts: Sequence[Draft]) -> str:
-        """Returns the candidate of highest merit among those with the fewest and lightest faults."""
-        faults = {}
-        for candidate in sorted(self._candidates(plan, drafts), key=lambda candidate: -candidate.merit):
-            faults[candidate] = self._faults(plan, candidate)
-            if not any(faults[candidate]):
-                break
-        return min(faults, key=faults.__getitem__).text
+    @classmethod
+    def of(cls, row: dict[str, Any], sentence: str, evidence: list[str]) -> "Reason":
+        """`row` is one of the claim's."""
+        return cls(sentence, sentence in evidence, evidence, *(row[name] for name in cls._fields[3:]))
 
-    def _candidates(self, plan: Plan, drafts: Sequence[Draft]) -> Iterator[_Candidate]:
-        overlap, limit = functools.partial(self.expectation.overlap, worth=plan.worth), self.max_words
-        for text, ended in dict.fromkeys((draft.text, draft.ended) for draft in drafts):
-            merit = overlap(text.split()) - self.fluency * self.phrasing.strange_runs(text.split())
-            yield _Candidate(text, merit, "draft", ended)
-        for text in restatements(plan.claims):
-            if len(words := text.split()) <= limit:
-                yield _Candidate(text, overlap(words), "restatement")
-        if self.quote:
-            overlaps = self.expectation.overlaps(plan.said.rows, plan.worth).tolist()
-            for sentence, merit, sign in zip(plan.said.sentences, overlaps, plan.said.signs, strict=True):
-                yield _Candidate(cut(sentence, limit), merit, "quote", len(sentence.split()) <= limit, sign)
 
-    def _faults(self, plan: Plan, candidate: _Candidate) -> _Faults:
-        text, sign, quoted = candidate.text, plan.sign * plan.is_english, candidate.source == "quote"
-        return _Faults(
-            # A text that equals a review would be a quote without the mark, perhaps of another item's review.
-            forbidden_copy=not quoted and self.phrasing.is_copy(text.split()),
-            missing_keywords=sum(not holds(text, keyword) for keyword in plan.keywords),
-            unsupported=not is_supported(self.features.named_in(text), plan.allowed),
-            from_an_opposed_review=candidate.authors_sign * plan.sign < 0,
-            contradicts_rating=sign != 0 and polarity(text) * sign <= 0,
-            repeats=repeats_a_bigram(text),
-            unfinished=not candidate.ended,
-            clumsy=candidate.source == "draft" and plan.is_english and is_clumsy(text.split(), plan.claims),
-            doubtful_sentiment=sign != 0 and _vader().polarity_scores(text)["compound"] * sign <= 0,
-            unseconded=not (quoted or all(self._is_seconded(plan, part) for part in text.split(" but "))),
+class ClaimChooser:
+    """`embed_keywords` must give vectors in the space of the claims'."""
+
+    def __init__(self, claims: Claims, embed_keywords: Callable[[str], np.ndarray]) -> None:
+        self._claims, self._quotes = claims, claims.quotes.combine_chunks()
+        self._embed = functools.lru_cache(4096)(embed_keywords)
+        self._stance, self._merit, self._backers, self._vector, self._plain = (
+            self._quotes[name].to_numpy() for name in ("stance", "merit", "backers", "vector", "plain")
         )
+        self._written = self._quotes["written"].is_valid().to_numpy()
+        self.praised_for = functools.lru_cache(64)(self._praised_for)
 
-    def _is_seconded(self, plan: Plan, text: str) -> bool:
-        """Whether some reviewer of the item took the text's view of a feature that it names."""
-        view = int(np.sign(polarity(text)))
-        return view == 0 or any(view in plan.said.views.get(name, ()) for name in self.features.named_in(text))
+    def choose(self, brief: Brief, may_quote: bool = True) -> Reason | None:
+        """Returns the best of the other reviewers' claims that meets the brief."""
+        user, item, stances, level, keywords = brief
+        rows = self._rows(item)
+        eligible = self._showable(rows, user) & np.isin(self._stance[rows], stances) & (may_quote | self._written[rows])
+        merit = self._merit[rows] + _LEANING * (level - 0.5) * self._stance[rows] + _WRITTEN * self._written[rows]
+        if keywords and eligible.any():
+            about = self._relevance(rows, keywords)
+            eligible, merit = eligible & (about > 0), merit + about
+        if not eligible.any():
+            return None
+        eligible &= merit >= merit[eligible].max() - _REACH
+        merit += 0 if keywords else _INTEREST * self._interest(user, self._column("topic", rows))
+        reason = self._reason(rows, int(np.argmax(np.where(eligible, merit, -np.inf))), user, keywords)
+        return reason if may_quote or not reason.quote else None
+
+    def caveat(self, user: str, item: str, shown: str) -> str | None:
+        """A sentence for the complaint that most reviewers share, and another than `shown` if there is one."""
+        rows = self._rows(item)
+        backers = self._backers[rows] * (
+            self._showable(rows, user) & self._plain[rows] & (self._stance[rows] == COMPLAINT)
+        )
+        if backers.max(initial=0) < SEVERAL:
+            return None
+        texts = self._quotes["text"].take(rows.start + np.flatnonzero(backers == backers.max())).to_pylist()
+        return next((text for text in texts if text != shown), shown)
+
+    def summary(self, item: str) -> list[Reason]:
+        """Each claim about the item, the best backed first."""
+        rows, firsts = self._rows(item), dict[tuple[str, int], int]()
+        for place, claim in enumerate(zip(self._column("topic", rows), self._stance[rows].tolist(), strict=True)):
+            if self._merit[rows][place] >= _LEAST_MERIT:
+                firsts.setdefault(claim, place)
+        return sorted((self._reason(rows, place, "", ()) for place in firsts.values()), key=lambda r: -r.backers)
+
+    def sentences(self, user: str, item: str) -> list[dict[str, Any]]:
+        """The rows of the item's claims that this user may be shown, best first."""
+        rows = self._rows(item)
+        return self._quotes[rows].filter(self._showable(rows, user)).to_pylist()
+
+    def _praised_for(self, keywords: tuple[str, ...]) -> frozenset[str]:
+        """The items that more reviewers praise than fault for this."""
+        rows = slice(0, len(self._quotes))
+        upheld = (self._stance == PRAISE) & (self._backers > self._quotes["disputers"].to_numpy())
+        praised = upheld & (self._merit >= _LEAST_MERIT) & (self._relevance(rows, keywords) > 0)
+        return frozenset(pc.unique(self._quotes["item"].filter(praised)).to_pylist())
+
+    def _rows(self, item: str) -> slice:
+        return self._claims.rows_of_item.get(item, slice(0, 0))
+
+    def _column(self, name: str, rows: slice) -> list[Any]:
+        return self._quotes[name][rows].to_pylist()
+
+    def _showable(self, rows: slice, user: str) -> np.ndarray:
+        own = pc.equal(self._quotes["user"][rows], user or None).fill_null(False).to_numpy()
+        return (self._merit[rows] >= _LEAST_MERIT) & ~own
+
+    def _relevance(self, rows: slice, keywords: Sequence[str]) -> np.ndarray:
+        query, places = self._embed(" ".join(keywords)).astype(np.float32), self._vector[rows]
+        parts = np.array_split(places, 1 + len(places) // 8192)
+        cosines = np.concatenate([np.einsum("nd,d->n", self._claims.vectors[part], query) for part in parts])
+        return relevance(keywords, self._quotes["terms"][rows], self._quotes["topic"][rows], cosines)
+
+    def _interest(self, user: str, topics: list[str]) -> np.ndarray:
+        """From 0 to 1: near 1 for a topic that the user has written about often, and as often as any."""
+        own = self._claims.interests[self._claims.rows_of_user.get(user, slice(0, 0))]
+        counts = dict(zip(own["topic"].to_pylist(), own["reviews"].to_pylist(), strict=True))
+        times = np.array([counts.get(topic, 0) for topic in topics])
+        return np.sqrt(times / max(counts.values(), default=1)) * times / (times + 3)
+
+    def _reason(self, rows: slice, place: int, user: str, keywords: Sequence[str]) -> Reason:
+        chosen = self._quotes.slice(rows.start + place, 1).to_pylist()[0]
+        claim = pc.equal(self._quotes["topic"][rows], chosen["topic"]).to_numpy() & (
+            self._stance[rows] == chosen["stance"]
+        )
+        allowed = self._showable(rows, user)
+        # The writer may have left out the very thing that was asked for, or have rested on the user's own words.
+        if chosen["written"] and mentions(chosen["written"], keywords) and allowed[claim & self._written[rows]].all():
+            backing = self._quotes["text"][rows].filter(claim & self._written[rows]).to_pylist()
+            return Reason.of(chosen, chosen["written"], backing[:MAX_EVIDENCE])
+        fellows, vectors = rows.start + np.flatnonzero(claim & allowed & self._plain[rows]), self._claims.vectors
+        cosines = np.einsum("nd,d->n", vectors[self._vector[fellows]], vectors[chosen["vector"]].astype(np.float32))
+        alike = (cosines >= _ALIKE) & (cosines < _COPIED)
+        best = fellows[alike][
+            np.argsort(-(cosines + self._merit[fellows] / 10)[alike], kind="stable")[: 3 * MAX_EVIDENCE]
+        ]
+        by_reviewer: dict[str, str] = {}
+        for row in (chosen, *self._quotes.select(["user", "text"]).take(best).to_pylist()):
+            by_reviewer.setdefault(row["user"] or row["text"], row["text"])
+        return Reason.of(chosen, chosen["text"], list(dict.fromkeys(by_reviewer.values()))[:MAX_EVIDENCE])

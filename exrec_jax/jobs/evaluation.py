@@ -1,5 +1,6 @@
 """The whole of `evaluate`: a run and a split in, a new folder of scores out."""
 
+import functools
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from exrec_jax.config import loading
 from exrec_jax.errors import InputError
 from exrec_jax.evaluation.folders import new_folder
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, warn_of_leaks
-from exrec_jax.generation.conditions import ConditionBuilder
+from exrec_jax.explaining.catalog import stored_grounds
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.trained import corpus_of, open_trained
 
@@ -32,11 +33,12 @@ def evaluate_run(
     machine.use_compilation_cache()
     warn_of_leaks(config)
     run.check_writable()
-    corpus, trained = corpus_of(run, data), open_trained(run, config, sharding.make_mesh())
-    builder = ConditionBuilder(config, trained.assets)
+    corpus = corpus_of(run, data)
+    trained = open_trained(run, config, sharding.make_mesh()) if config.model.has_network else None
+    score = functools.partial(score_split, config, trained, stored_grounds(run), corpus, split)
     if not sharding.is_lead():
-        return run.evaluations, score_split(trained, builder, corpus, split, run.evaluations)
+        return run.evaluations, score(run.evaluations)
     # eval/test stands for the run in tables, so only the run's own settings may take a damaged one's place.
     as_trained = not loading.differences(stored, config, ("sharding.",))
     with new_folder(run.evaluations, split, mend=as_trained) as folder:
-        return folder, score_split(trained, builder, corpus, split, folder)
+        return folder, score(folder)

@@ -14,6 +14,8 @@ from exrec_jax.corpus.format import Corpus
 from exrec_jax.evaluation.folders import whole_scores
 from exrec_jax.evaluation.losses import LossMeter
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings, warn_of_leaks
+from exrec_jax.explaining.catalog import fit_catalog, stored_grounds
+from exrec_jax.explaining.grounds import Grounds
 from exrec_jax.generation.conditions import ConditionBuilder
 from exrec_jax.interrupts import reliable_ctrl_c
 from exrec_jax.jobs.sources import load_corpus
@@ -78,30 +80,42 @@ def plan(
 def train(config: Config, run: RunFolder, base: loading.Base | None, table: Frame | None = None) -> dict[str, Any]:
     sharding.join_hosts(config.sharding.multihost)
     machine.use_compilation_cache()
-    check_batch_size(config, jax.device_count())
+    if config.model.has_network:
+        check_batch_size(config, jax.device_count())
     lifecycle.check_claim(run)
-    corpus = load_corpus(config, table)
+    begun_on = run.manifest()["corpus_hash"] if resuming.has_progress(run) else None
+    corpus = load_corpus(config, table, sparse=not config.model.has_network, trained_on=begun_on)
     config = _with_encoder(config, corpus)
     warn_of_leaks(config)
     with lifecycle.locked(run):
         if resuming.has_progress(run):
             resuming.check_resume(run, config, corpus, SCORING_KEYS)
-            if trained_out := not steps_remain(run, config, corpus.splits["train"].num_rows):
+            rows = corpus.splits["train"].num_rows
+            if trained_out := not (config.model.has_network and steps_remain(run, config, rows)):
                 config = resuming.without_idle_changes(run, config)
             if run.manifest()["status"] == "complete":
                 if result := _stored_scores(run, config):
                     return result
                 if trained_out:
                     return _score_again(run, config, corpus)
-            assets = Assets.load(run, config)
+            assets = Assets.load(run, config) if config.model.has_network else None
+            grounds = stored_grounds(run)
         else:
-            assets = Assets.fit(config, corpus)
-            lifecycle.begin(run, config, corpus, assets, base)
+            assets, grounds = _begin(run, config, corpus, base)
         with lifecycle.attempt(run, config, corpus):
-            builder = ConditionBuilder(config, assets)
-            trained, meter = _train_weights(run, config, corpus, assets, builder)
-            _log.info("Scoring the weights of step %d on the test split.", trained.step)
-            return score_split(trained, builder, corpus, "test", run.evaluations / "test", meter)
+            trained, meter = _train_weights(run, config, corpus, assets) if assets else (None, None)
+            _log.info("Scoring %s on the test split.", f"the weights of step {trained.step}" if trained else "answers")
+            return score_split(config, trained, grounds, corpus, "test", run.evaluations / "test", meter)
+
+
+def _begin(
+    run: RunFolder, config: Config, corpus: Corpus, base: loading.Base | None
+) -> tuple[Assets | None, Grounds | None]:
+    """Fits and stores all that needs no gradient."""
+    assets = Assets.fit(config, corpus) if config.model.has_network else None
+    catalog = fit_catalog(config, corpus)
+    lifecycle.begin(run, config, corpus, [catalog, *filter(None, [assets])], base)
+    return assets, catalog.grounds
 
 
 def _with_encoder(config: Config, corpus: Corpus) -> Config:
@@ -110,9 +124,7 @@ def _with_encoder(config: Config, corpus: Corpus) -> Config:
     return config
 
 
-def _train_weights(
-    run: RunFolder, config: Config, corpus: Corpus, assets: Assets, builder: ConditionBuilder
-) -> tuple[Trained, LossMeter]:
+def _train_weights(run: RunFolder, config: Config, corpus: Corpus, assets: Assets) -> tuple[Trained, LossMeter]:
     """Also returns the meter that validated them, which scoring can use without compiling again."""
     mesh, model, dimensions = sharding.make_mesh(), config.model, assets.dimensions
     _log.info(
@@ -120,7 +132,7 @@ def _train_weights(
         *(len(assets.history), dimensions.users - 1, dimensions.items - 1, dimensions.vocabulary),
         *(mesh.size, jax.default_backend()),
     )
-    network = Network(model, dimensions, config.train.dtype)
+    network, builder = Network(model, dimensions, config.train.dtype), ConditionBuilder(config, assets)
     feed, meter = training_feed(config, builder, assets, mesh), LossMeter(network, mesh, config.eval.batch_size)
     rows = corpus.splits["validation"]
     # A model that always had keywords is validated with them, however it is to be scored.
@@ -152,8 +164,8 @@ def _stored_scores(run: RunFolder, config: Config) -> dict[str, Any] | None:
 def _score_again(run: RunFolder, config: Config, corpus: Corpus) -> dict[str, Any]:
     run.check_writable()
     _log.info("%s has finished training. Scoring it again on the test split.", run.path)
-    trained = open_trained(run, config, sharding.make_mesh())
-    result = score_split(trained, ConditionBuilder(config, trained.assets), corpus, "test", run.evaluations / "test")
+    trained = open_trained(run, config, sharding.make_mesh()) if config.model.has_network else None
+    result = score_split(config, trained, stored_grounds(run), corpus, "test", run.evaluations / "test")
     if sharding.is_lead():
         lifecycle.record_config(run, config)
     return result

@@ -73,6 +73,7 @@ class ModelConfig:
     keywords: Literal["none", "feature", "feature_opinion"] = "none"
     keyword_dropout: Share = 0.0
 
+    has_network: ClassVar[bool] = True
     reads_history: ClassVar[bool] = False
     reads_keywords: ClassVar[bool] = False
 

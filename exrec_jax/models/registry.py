@@ -16,6 +16,11 @@ def registered() -> dict[str, type[ModelConfig]]:
     return {name: module.CONFIG for name, module in modules.items() if hasattr(module, "CONFIG")}
 
 
+def networks() -> list[str]:
+    """The models that have weights to train."""
+    return [name for name, config in registered().items() if config.has_network]
+
+
 def model_config_class(name: object) -> type[ModelConfig]:
     if not isinstance(name, str) or name not in registered():
         hint = did_you_mean(str(name), registered())

@@ -16,12 +16,22 @@ from exrec_jax.text import printable
 
 
 def format_explanation(explanation: Explanation) -> str:
-    lines = [f'"{explanation.text}" (quoted from a review)' if explanation.quote else explanation.text]
+    shown = f'"{explanation.display}" (quoted from a review)' if explanation.quote else explanation.display
+    lines = [f"Nothing to show ({explanation.declined})." if explanation.declined else shown]
+    if explanation.title:
+        lines.append(f"  item: {explanation.title}")
     if explanation.rating is not None:
-        lines.append(f"  rating: {explanation.rating:.2f}")
+        predicted = explanation.predicted_rating
+        asked = f" (asked for; predicted {predicted:.2f})" if predicted not in (None, explanation.rating) else ""
+        lines.append(f"  rating: {explanation.rating:.2f}{asked}")
+    if explanation.aspect:
+        lines.append(f"  {explanation.aspect}: {explanation.backers} agree, {explanation.disputers} disagree")
     lines += [f"  evidence: {sentence}" for sentence in explanation.evidence]
-    if explanation.cold_start:
-        lines.append("  cold start: this user or item was not in the training reviews")
+    if explanation.caveat:
+        lines.append(f"  caveat: {explanation.caveat}")
+    for side, new in (("user", explanation.new_user), ("item", explanation.new_item)):
+        lines += [f"  cold start: this {side} was not in the training reviews"] * new
+    lines += [f"  note: {note}" for note in explanation.notes]
     return "\n".join(map(printable, lines))
 
 
@@ -29,11 +39,12 @@ def format_examples(folder: epath.Path, rows: int, synthetic: bool, count: int =
     """Shows evenly spaced rows of an evaluation folder's predictions."""
     lines = ["Some explanations" + (", for synthetic reviews:" if synthetic else ":")]
     with (folder / "predictions.jsonl").open("rb") as file:
-        for line in itertools.islice(file, 0, rows, -(-rows // count)):
+        for line in itertools.islice(file, 0, rows, -(-rows // count) or 1):
             row = json.loads(line)
             predicted, given = ("" if row[k] is None else f"({row[k]:.1f}) " for k in ("predicted_rating", "rating"))
+            shown = f"[declined: {row['declined']}]" if row.get("declined") else row.get("display", row["explanation"])
             lines.append(f"  user {row['user']}, item {row['item']}")
-            lines.append(f"    model:    {predicted}{row['explanation']}")
+            lines.append(f"    model:    {predicted}{shown}")
             lines.append(f"    reviewer: {given}{row['reference']}")
     return "\n".join(map(printable, lines))
 

@@ -11,11 +11,15 @@ from etils import epath
 from exrec_jax import storage
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
+from exrec_jax.corpus.format import Corpus
 from exrec_jax.errors import InputError, TrainingError
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
+CATALOG_FILE = "catalog.json"
 ID_LENGTH = 12
+# A grounded run of format 1 quotes the sentences that it holds, and needs no download.
+FORMAT_1_GROUNDING = {"encoder": "lexical", "drafts": False}
 # Orbax's records of when and where it wrote. Loading does not depend on what they say.
 _UNCHECKED = ("commit_success.txt", "_CHECKPOINT_METADATA")
 _OTHER_FOLDER = "Name a folder that `exrec train` wrote or, to train, a new or empty one."
@@ -90,6 +94,12 @@ class RunFolder:
             ) from error
         return manifest if "id" in manifest else manifest | {"id": self._derived_id(manifest)}
 
+    def was_made_from(self, corpus: Corpus) -> bool:
+        """Format 1 knew only the splits, and not the whole reviews."""
+        manifest = self.manifest()
+        same_reviews = "whole_hash" not in manifest or manifest["whole_hash"] == corpus.whole_digest
+        return manifest["corpus_hash"] == corpus.digest and same_reviews
+
     def _derived_id(self, manifest: dict[str, Any]) -> str:
         """Format 1 stored no ID. This one is the same in every copy, and is stored when the manifest next changes."""
         settings = self._config.read_bytes() if self._config.exists() else b""
@@ -103,7 +113,10 @@ class RunFolder:
 
     def config(self) -> Config:
         self.verify(self._config)
-        return loading.build(read_json(self._config))
+        settings = read_json(self._config)
+        if self.manifest()["format_version"] == 1 and isinstance(settings.get("grounding"), dict):
+            settings["grounding"] = FORMAT_1_GROUNDING | settings["grounding"]
+        return loading.build(settings)
 
     def write_config(self, config: Config) -> None:
         # Two files cannot change at once, and a kill between them must not look like damage.

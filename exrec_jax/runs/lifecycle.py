@@ -3,8 +3,8 @@
 import contextlib
 import importlib.metadata
 import uuid
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 import jax
 from etils import epath
@@ -14,11 +14,15 @@ from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus, is_corpus, write_corpus
 from exrec_jax.errors import InputError
-from exrec_jax.runs.assets import Assets
-from exrec_jax.runs.folder import FORMAT_VERSION, ID_LENGTH, MANIFEST_FILE, RunFolder
+from exrec_jax.runs.folder import CATALOG_FILE, FORMAT_VERSION, ID_LENGTH, MANIFEST_FILE, RunFolder
 from exrec_jax.runs.lock import LOCK_FILE, exclusive
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+class Saved(Protocol):
+    def save(self, folder: epath.Path) -> None:
+        """Adds its files to a local folder."""
 
 
 def check_claim(run: RunFolder) -> None:
@@ -54,7 +58,7 @@ def locked(run: RunFolder) -> Iterator[None]:
         yield
 
 
-def begin(run: RunFolder, config: Config, corpus: Corpus, assets: Assets, base: loading.Base | None) -> None:
+def begin(run: RunFolder, config: Config, corpus: Corpus, assets: Sequence[Saved], base: loading.Base | None) -> None:
     """Writes a new run, in place of any that ended before it had anything to resume from."""
     run.check_writable()
     sharding.wait_for_hosts()
@@ -67,6 +71,7 @@ def begin(run: RunFolder, config: Config, corpus: Corpus, assets: Assets, base: 
                 "config_name": config.name,
                 "shipped_config": base and {"name": base.name, "digest": base.digest},
                 "corpus_hash": corpus.digest,
+                "whole_hash": corpus.whole_digest,
                 "synthetic": bool(corpus.info.get("synthetic")),
                 **_environment(),
                 "resumed_from_step": 0,
@@ -74,8 +79,9 @@ def begin(run: RunFolder, config: Config, corpus: Corpus, assets: Assets, base: 
             }
         )
         run.write_config(config)
-        with storage.staged_folder(run.assets, marker="facts.json") as folder:
-            assets.save(folder)
+        with storage.staged_folder(run.assets, marker=CATALOG_FILE) as folder:
+            for part in assets:
+                part.save(folder)
         run.seal_assets()
         if not is_corpus(run.corpus):  # In a bucket, a kill leaves a part of one.
             run.corpus.rmtree(missing_ok=True)

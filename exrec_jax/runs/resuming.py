@@ -9,7 +9,7 @@ from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus
 from exrec_jax.errors import InputError
 from exrec_jax.runs.checkpoints import stored_steps
-from exrec_jax.runs.folder import RunFolder
+from exrec_jax.runs.folder import FORMAT_1_GROUNDING, RunFolder
 
 _LIMITS = ("max_epochs", "max_steps", "plateau_limit")
 _MAY_CHANGE = (
@@ -35,9 +35,13 @@ def has_progress(run: RunFolder) -> bool:
 
 def config_for(run: RunFolder, recipe: loading.Recipe) -> Config:
     """A run outlives changes to the shipped config that it began from: its stored settings take that one's place."""
-    if recipe.base is None or not has_progress(run):
+    if not has_progress(run):
         return recipe.build()
     manifest, base = run.manifest(), recipe.base
+    if manifest["format_version"] == 1 and run.config().grounding:
+        recipe = loading.Recipe(base, loading.flatten({"grounding": FORMAT_1_GROUNDING}) | recipe.own)
+    if base is None:
+        return recipe.build()
     if manifest["format_version"] == 1:
         outdated = manifest.get("config_name") == recipe.name and base.digest not in _SHIPPED_WITH_FORMAT_1.split()
     else:
@@ -59,9 +63,11 @@ def check_resume(run: RunFolder, config: Config, corpus: Corpus, scoring_keys: t
     """Refuses to go on with other data, another model, damaged files, or weights that would be trained over."""
     manifest, stored = run.manifest(), run.config()
     cure = "It is untouched. To start a new run, choose another folder with --workdir."
-    if manifest["corpus_hash"] != corpus.digest:
+    if not run.was_made_from(corpus):
         raise InputError(f"{run.path} was trained on a different corpus, so it cannot resume on this one. {cure}")
     may_change = (*_MAY_CHANGE, *(key for key in scoring_keys if key != "persona.query"))
+    if stored.grounding:  # Its claims are indexed once.
+        may_change = (*(key for key in may_change if key != "grounding."), "grounding.quote", "grounding.drafts")
     if changes := loading.differences(stored, config, may_change):
         raise InputError(f"{run.path} was trained with other settings: {', '.join(changes[:6])}. {cure}")
     run.verify(run.assets)

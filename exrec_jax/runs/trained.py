@@ -48,6 +48,6 @@ def corpus_of(run: RunFolder, path: str | os.PathLike[str] | None = None) -> Cor
     if path is None and not is_corpus(run.corpus):
         raise InputError(f"{run.corpus} has been removed. Pass the corpus that the run was trained on with --data.")
     corpus = open_corpus(run.corpus if path is None else path)
-    if corpus.digest != run.manifest()["corpus_hash"]:
+    if not run.was_made_from(corpus):
         raise InputError(f"{path or run.corpus} is not the corpus that {run.path} was trained on. Pass that one.")
     return corpus

@@ -46,9 +46,9 @@ def open_app(run: str, settings: Mapping[str, Any] | None = None) -> FastAPI:
         synthetic=bool(manifest.get("synthetic")),
         users=len(explainer.users),
         items=len(explainer.items),
-        rating_range=explainer._assets.history.rating_scale,
-        predicts_rating=config.model.predicts_rating,
-        follows_rating=config.model.reads_rating,
+        rating_range=explainer._catalog.rating_scale,
+        predicts_rating=config.model.predicts_rating or config.grounding is not None,
+        follows_rating=config.follows_rating,
         follows_keywords=config.follows_keywords,
     )
     return make_app(explainer, info)

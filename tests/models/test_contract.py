@@ -1,4 +1,4 @@
-"""What every registered model must do. A new model is tested here by being registered.
+"""What every networks model must do. A new model is tested here by being networks.
 
 That one device agrees with four is in tests/training/test_devices.py.
 """
@@ -17,13 +17,13 @@ from exrec_jax.__main__ import main
 from exrec_jax.batching.batches import NO_ROW, budget_for
 from exrec_jax.config.loading import load_config
 from exrec_jax.corpus.format import Corpus, write_corpus
-from exrec_jax.models.registry import registered
+from exrec_jax.models.registry import networks
 from exrec_jax.training.progress import Checkpointer
 from tests import run_files, tiny
 from tests.models.parts import Parts
 
 
-@pytest.fixture(scope="module", params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in registered()])
+@pytest.fixture(scope="module", params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in networks()])
 def settings(request, tiny_gpt2):
     return tiny.settings(request.param, tiny_gpt2)
 

@@ -82,5 +82,5 @@ class Workload:
         assets = dataclasses.replace(self.assets, tokenizer=endless)
         generator = Generator(Trained(self.config, assets, self.network, self.state.weights, self.mesh, 0), bulk=True)
         start = time.perf_counter()
-        drafts = generator.generate(self.requests)[0]
-        return time.perf_counter() - start, [candidates[0].text for candidates in drafts]
+        texts = generator.generate(self.requests)[0]
+        return time.perf_counter() - start, texts
