@@ -93,6 +93,7 @@ class Colab:
             (self.folder / "browser" / name).write_bytes(data)
         start = (
             "import chardet, google.colab, numpy, sys, types\n"
+            "sys.modules['requests.packages.chardet'] = chardet  # As requests does.\n"
             "sys.modules['numpy.native'] = types.SimpleNamespace(__file__=numpy.__path__[0] + '/native.so')"
         )
         cell = install_cell(NOTEBOOKS[0]).replace('SOURCE = ""', f"SOURCE = {source!r}")
