@@ -54,7 +54,7 @@ def item_vectors(terms: sparse.csr_array, item: np.ndarray, items: int) -> spars
     links = (holders > 1) & (holders < described)
     row, column = counts.row[links], counts.col[links]
     weight = np.log1p(counts.data[links]) * np.log(described / holders[links])
-    kept = _places(row, -weight) < min(_ITEM_TERMS, max(1, _ALL_TERMS // items))
+    kept = _places(row, -weight) < min(_ITEM_TERMS, _ALL_TERMS / max(1, items))
     row, column, weight = row[kept], column[kept], weight[kept]
     unit = weight / np.sqrt(np.bincount(row, weight**2))[row]
     return sparse.csr_array((unit.astype(np.float32), (row, column)), shape=counts.shape)

@@ -14,7 +14,7 @@ from exrec_jax.ranking.signals import Signals
 
 # The search solves for the weights some twenty times, so it sees only this many of the most reviewed items.
 SEARCHED_ITEMS = 2500
-_FOLDS = 10
+_FOLDS, _ITEMS_FOR_ALL_FOLDS = 10, 1100
 _FEWEST_USERS, _ENOUGH_USERS = 50, 4000
 _LADDERS = {
     "penalty": (3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4),
@@ -27,7 +27,6 @@ _LADDERS = {
     "disliked": (0.0, 0.5, 1.0),
     "prior": (1e-4, 0.01, 0.1, 0.3, 1.0, 3.0),
 }
-_NEED_TIMES = ("sessions", "trend", "recency")
 
 # Gives the NDCG of each user in each fold.
 Trial = Callable[[Amounts], np.ndarray]
@@ -45,30 +44,44 @@ def tune_rows(rows: Interactions) -> Amounts:
     most_reviewed = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     searched = rows.of_items(np.sort(most_reviewed[:SEARCHED_ITEMS]))
     amounts = _search(searched)
-    if len(most_reviewed) <= SEARCHED_ITEMS or not (trial := _trial(rows, folds=1)):
-        return amounts
-    # Words that suit the most reviewed items can drown the few users of the rest, so the whole catalogue decides.
-    thinner = counts[most_reviewed].mean() / searched.count().mean()
-    choices = (amounts, dataclasses.replace(amounts, text=float(f"{amounts.text * thinner:.2g}")))
-    return _if_better(trial, max(choices, key=lambda choice: trial(choice).mean()), amounts.plain())
+    if len(most_reviewed) > SEARCHED_ITEMS and (trial := _trial(rows, folds=1, enough=_ENOUGH_USERS // 2)):
+        return _adapt(trial, amounts, thinner=counts[most_reviewed].mean() / searched.count().mean())
+    return amounts
+
+
+def _adapt(trial: Trial, amounts: Amounts, thinner: float) -> Amounts:
+    """Lets the whole catalogue, whose items have `thinner` times the reviews, correct two amounts in five trials.
+
+    Words that suit the most reviewed items can drown the few users of the rest, and factored weights are close to
+    dense ones only if the penalty is large enough.
+    """
+
+    def better(old: Amounts, name: str, factor: float) -> Amounts:
+        new = dataclasses.replace(old, **{name: float(f"{getattr(old, name) * factor:.2g}")})
+        return max(old, new, key=lambda choice: trial(choice).mean())
+
+    plain = better(amounts.plain(), "penalty", 10)
+    chosen = _if_better(trial, better(better(amounts, "text", thinner), "penalty", 10), plain)
+    return dataclasses.replace(chosen, plain_penalty=plain.penalty)
 
 
 def _search(rows: Interactions) -> Amounts:
     """Tunes plain EASE, then changes one amount at a time."""
     # Solving takes time as the cube of the items.
-    trial = len(rows) and _trial(rows, folds=int(np.clip(_FOLDS * (1100 / len(rows.items)) ** 3, 1, _FOLDS)))
-    if not trial:
+    folds = _FOLDS * (_ITEMS_FOR_ALL_FOLDS / max(len(rows.items), _ITEMS_FOR_ALL_FOLDS)) ** 3
+    if not (trial := _trial(rows, max(1, int(folds)))):
         return Amounts()
     penalty = _climb(trial, Amounts(), "penalty").penalty
     amounts = Amounts(penalty=penalty, plain_penalty=penalty)
     # Words begin by counting about as much as an item's users.
     text = min(_LADDERS["text"][1:], key=lambda text: abs(np.log(text / rows.count().mean())))
-    worded = _climb(trial, dataclasses.replace(amounts, text=text), "text")
-    amounts = _if_better(trial, _climb(trial, worded, "penalty"), amounts)
+    worded = dataclasses.replace(amounts, text=text)
+    for name in ("penalty", "text", "penalty"):
+        worded = _climb(trial, worded, name)
+    amounts = _if_better(trial, worded, amounts)
     dated = not np.isnan(rows.time).all()
-    for name in list(_LADDERS)[2:]:
-        if dated or name not in _NEED_TIMES:
-            amounts = _if_better(trial, _climb(trial, amounts, name), amounts)
+    for name in (*(("sessions", "trend", "recency") if dated else ()), "popularity", "share", "disliked", "prior"):
+        amounts = _if_better(trial, _climb(trial, amounts, name), amounts)
     return amounts
 
 
@@ -94,17 +107,17 @@ def _if_better(trial: Trial, new: Amounts, old: Amounts) -> Amounts:
     return new if gains.mean() > gains.std() / np.sqrt(len(gains)) else old
 
 
-def _trial(rows: Interactions, folds: int) -> Trial | None:
-    """Returns None where too few users can be scored to choose anything."""
+def _trial(rows: Interactions, folds: int, enough: int = _ENOUGH_USERS) -> Trial | None:
+    """Takes up to `folds` folds, until they score `enough` users. Returns None if they are too few to choose by."""
     terms = rows.terms()
     holdouts: list[Holdout] = []
     users = 0
     for held in _held_rows(rows)[:folds]:
-        holdout = Holdout(Signals(rows.take(~held), terms[~held]), rows.take(held), _ENOUGH_USERS)
+        holdout = Holdout(Signals(rows.take(~held), terms[~held]), rows.take(held), enough)
         if len(holdout.users):
             holdouts.append(holdout)
         users += len(holdout.users)
-        if users >= _ENOUGH_USERS:
+        if users >= enough:
             break
 
     @functools.lru_cache(maxsize=2)

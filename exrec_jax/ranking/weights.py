@@ -22,6 +22,8 @@ class DenseWeights:
     @classmethod
     def solve(cls, gram: np.ndarray, penalty: float) -> "DenseWeights":
         """Overwrites `gram`, which is Z Zᵀ."""
+        if not len(gram):  # LAPACK refuses an empty matrix.
+            return cls(gram)
         gram[np.diag_indices_from(gram)] += penalty
         # By Cholesky and in place, which is several times faster than a general inverse. LAPACK fills one triangle.
         factor = linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
@@ -66,7 +68,8 @@ class FactoredWeights:
         scaled = sparse.csr_array(sparse.diags_array(1 / root) @ features[:, shared])
         diagonal = scaled.power(2).sum(axis=1)
         values, vectors = _largest_eigenpairs(scaled, diagonal)
-        factors = np.ascontiguousarray(vectors * (np.maximum(values, 0) / np.sqrt(1 + np.maximum(values, 0))))
+        # I + M is positive definite, so only rounding could take an eigenvalue to -1.
+        factors = np.ascontiguousarray(vectors * (values / np.sqrt(np.maximum(1 + values, 1e-3))))
         lengths = np.square(factors).sum(axis=1)
         return cls(scaled, factors, 1 / root, root / (1 + lengths), (diagonal - lengths) / (1 + lengths))
 

@@ -1,0 +1,56 @@
+import collections
+
+import numpy as np
+import pytest
+
+from exrec_jax.evaluation import ranking
+from exrec_jax.evaluation.ranking import score_ranking
+from exrec_jax.metrics.unavailable import Unavailable
+from exrec_jax.ranking.amounts import Amounts
+from exrec_jax.ranking.ranker import fit
+from exrec_jax.ranking.tuning import tune
+from tests.ranking.shops import SPARSE, STARS, shop, table
+
+ROWS = shop(**SPARSE)
+
+
+def recall(offer, split):
+    wanted = collections.defaultdict(set)
+    for user, item, rating, *_, side in ROWS:
+        if side == split and rating >= 4:
+            wanted[user].add(item)
+    return np.mean([len(items & set(offer(user))) / len(items) for user, items in wanted.items()])
+
+
+@pytest.mark.parametrize("split, seen", [("test", ("train", "validation")), ("validation", ("train",))])
+def test_the_scores_are_those_of_rankers_that_never_saw_the_held_out_rows(split, seen):
+    known = [row for row in ROWS if row[5] in seen]
+    result = score_ranking(table(ROWS), STARS, split, tune(table(ROWS), STARS))
+    assert result.amounts == tune(table(known), STARS)
+    for scores, amounts in ((result.scores, result.amounts), (result.floors["ease"], result.amounts.plain())):
+        ranker = fit(table(known), STARS, amounts)
+        expected = recall(lambda user, ranker=ranker: [each.item for each in ranker.recommend(user, 10)], split)
+        assert scores["recall10"] == pytest.approx(expected)
+
+    likes = collections.Counter(item for _, item, rating, *_ in known if rating >= 4)
+    popular, reviewed = sorted(likes, key=lambda item: (-likes[item], item)), {row[:2] for row in known}
+    expected = recall(lambda user: [item for item in popular if (user, item) not in reviewed][:10], split)
+    assert result.floors["popularity"]["recall10"] == pytest.approx(expected)
+    assert result.scores["ndcg10"] > result.floors["ease"]["ndcg10"] > result.floors["popularity"]["ndcg10"]
+
+
+def test_an_item_seen_only_in_held_out_rows_is_a_miss():
+    rows = [("me", "a"), ("you", "b"), ("me", "c", 5, "", 0.0, "test")]
+    assert score_ranking(table(rows), STARS, "test").scores == {"ndcg10": 0, "recall10": 0, "coverage": 0.5}
+
+
+def test_many_users_are_sampled_the_same_way_each_time(monkeypatch):
+    monkeypatch.setattr(ranking, "MOST_USERS", 20)
+    first, second = (score_ranking(table(ROWS), STARS, "test", Amounts()) for _ in range(2))
+    assert first == second and first.users == 20
+
+
+@pytest.mark.parametrize("held", [("me", "b", 2.0), ("", "b", 5.0), ("me", "a", 5.0)])
+def test_disliked_anonymous_and_repeated_rows_leave_nothing_to_score(held):
+    with pytest.raises(Unavailable, match="no named user likes a new item in the test rows"):
+        score_ranking(table([("me", "a"), ("you", "b"), (*held, "", 0.0, "test")]), STARS, "test")
