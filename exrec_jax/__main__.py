@@ -24,7 +24,6 @@ VERBS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = list(sys.argv[1:] if argv is None else argv)
     verbs = "\n".join(f"  {verb:<10} {job}" for verb, job in VERBS.items())
     parser = argparse.ArgumentParser(
         prog="exrec",
@@ -34,8 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     parser.add_argument("verb", choices=VERBS, metavar="COMMAND", help="add --help after it for its flags")
-    verb = parser.parse_args(argv[:1]).verb
-    return importlib.import_module(f"exrec_jax.{verb}").main(argv[1:])
+    verb = parser.parse_args(sys.argv[1:2] if argv is None else argv[:1]).verb
+    if argv is None:  # From here on, this is `python -m exrec_jax.VERB`.
+        del sys.argv[1]
+    return importlib.import_module(f"exrec_jax.{verb}").main(argv and argv[1:])
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """What every command shares: a parser that shows an example, logs on standard error, and exit statuses."""
 
 import argparse
+import atexit
 import contextlib
 import io
 import logging
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TextIO, cast
 
@@ -14,6 +16,7 @@ from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.interrupts import reliable_ctrl_c
 from exrec_jax.text import escape_controls
 
+_INTERRUPTED = 130
 # How tqdm redraws a bar: it returns to the line's start, or goes up to another bar's line.
 _BAR_MOVES = r"\r|(\x1b\[A)+\Z"
 
@@ -45,7 +48,10 @@ def add_set_flag(parser: argparse.ArgumentParser) -> None:
 def run(
     parser: argparse.ArgumentParser, action: Callable[[argparse.Namespace], None], argv: Sequence[str] | None
 ) -> int:
-    """Parses `argv`, calls `action` and returns the exit status."""
+    """Parses `argv`, calls `action` and returns the exit status. Without `argv`, the process is the command's own."""
+    interrupted = threading.Event()
+    if argv is None:  # Registered before any library's handler, so that it runs after them.
+        atexit.register(_skip_teardown, interrupted)
     with _terminal():
         try:
             with reliable_ctrl_c():
@@ -59,8 +65,17 @@ def run(
             return 1 if isinstance(error, TrainingError) else 2
         except KeyboardInterrupt:
             print(f"{parser.prog}: interrupted", file=sys.stderr)
-            return 130
+            interrupted.set()
+            return _INTERRUPTED
     return 0
+
+
+def _skip_teardown(interrupted: threading.Event) -> None:
+    """XLA goes on compiling in another thread after Ctrl+C, and crashes if the interpreter is taken down under it."""
+    if interrupted.is_set():
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(_INTERRUPTED)
 
 
 class _TextOnly:

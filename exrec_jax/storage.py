@@ -21,7 +21,7 @@ from exrec_jax.errors import InputError
 
 PathLike = str | os.PathLike[str]
 # Starts the name of whatever is still being written.
-DRAFT = ".partial-"
+DRAFT = ".exrec-draft-"
 
 
 def as_path(path: PathLike) -> epath.Path:

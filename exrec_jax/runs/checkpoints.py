@@ -19,7 +19,8 @@ from exrec_jax.errors import TrainingError, causes
 from exrec_jax.runs.folder import write_failure
 from exrec_jax.storage import is_remote, unused
 
-_OF_CONTENT = (ValueError, LookupError, TypeError, AssertionError, FileNotFoundError, NotADirectoryError, EOFError)
+# What Orbax raises where a file is missing, or does not hold what it expects.
+_OF_CONTENT = (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, AssertionError)
 # TensorStore raises every failure as a ValueError, and names its kind in the text.
 _OF_ACCESS = re.compile(r"PERMISSION_DENIED|UNAUTHENTICATED|UNAVAILABLE|DEADLINE_EXCEEDED|CANCELLED|ABORTED|EMFILE")
 _OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|[Oo]ut of memory|Cannot allocate memory|bad_alloc")

@@ -12,6 +12,7 @@ import filelock
 from etils import epath
 
 from exrec_jax.errors import InputError
+from exrec_jax.storage import is_remote
 
 LOCK_FILE = "train.lock"
 _HEARTBEAT_SECONDS = 20.0
@@ -24,7 +25,7 @@ def _taken(folder: epath.Path) -> InputError:
 
 @contextlib.contextmanager
 def exclusive(folder: epath.Path) -> Iterator[None]:
-    if "://" in os.fspath(folder):
+    if is_remote(folder):
         with _lease(folder):
             yield
         return

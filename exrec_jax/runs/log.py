@@ -11,18 +11,18 @@ from etils import epath
 
 from exrec_jax import sharding
 from exrec_jax.runs.folder import write_failure
-from exrec_jax.storage import write_whole
+from exrec_jax.storage import is_remote, write_whole
 
 _NOT_CURVES = ("step", "stage", "epoch", "split")
 
 
 class TrainingLog:
-    """Starts from the first `keep` lines: those that the checkpoint being resumed knew of."""
+    """Starts from the first `keep` lines: those that the checkpoint of `step` knew of."""
 
-    def __init__(self, folder: epath.Path, keep: int, tensorboard: bool) -> None:
+    def __init__(self, folder: epath.Path, keep: int, step: int, tensorboard: bool) -> None:
         self._path, self._events = folder / "metrics.jsonl", folder / "tensorboard"
-        self._remote = "://" in os.fspath(folder)
-        stored = self._path.read_text(encoding="utf-8") if keep and self._path.exists() else ""
+        self._remote = is_remote(folder)
+        stored = self._path.read_bytes().decode(errors="replace") if keep and self._path.exists() else ""
         self._lines = [line for line in stored.splitlines(keepends=True)[:keep] if line.endswith("\n")]
         self._writer: Any = None
         if not sharding.is_lead():
@@ -33,7 +33,7 @@ class TrainingLog:
 
             # Objects in a bucket cannot be appended to, so events are written here and copied at checkpoints.
             self._staging = tempfile.mkdtemp(prefix="exrec-events-") if self._remote else os.fspath(self._events)
-            self._writer = EventFile(self._staging, json.loads(self._lines[-1])["step"] + 1 if self._lines else 0)
+            self._writer = EventFile(self._staging, step + 1)
 
     def __len__(self) -> int:
         return len(self._lines)

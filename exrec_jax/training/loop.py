@@ -61,7 +61,7 @@ class Trainer:
             _log.info("Resuming from step %d.", self._progress.step)
         if sharding.is_lead():
             self._run.update_manifest(resumed_from_step=self._progress.step)
-        self._log = TrainingLog(self._run.path, self._progress.log_lines, self._train.tensorboard)
+        self._log = TrainingLog(self._run.path, self._progress.log_lines, self._progress.step, self._train.tensorboard)
         del resumed
         with contextlib.closing(self._checkpointer), contextlib.closing(self._log), stop_requests() as stop:
             while True:

@@ -4,6 +4,7 @@ import gc
 import json
 import logging
 import signal
+import subprocess
 import sys
 import time
 import unicodedata
@@ -99,3 +100,23 @@ def test_ctrl_c_that_a_library_turns_into_an_error_is_still_an_interruption(ctrl
             raise ImportError("initialization failed") from error
 
     assert run(work) == 130
+
+
+def test_an_interrupted_command_runs_its_exit_handlers_and_then_skips_the_teardown():
+    code = """if True:
+        import atexit, os, sys
+        from exrec_jax import __main__, compare
+
+        class Compiler:
+            def __del__(self, abort=os.abort):
+                abort()
+
+        def work(arguments):
+            atexit.register(print, "tidied", *arguments.runs)
+            raise KeyboardInterrupt
+
+        compiler, compare._compare = Compiler(), work
+        sys.exit(__main__.main())
+    """
+    done = subprocess.run([sys.executable, "-c", code, "compare", "run"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (130, "tidied run\n")

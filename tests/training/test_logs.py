@@ -32,3 +32,10 @@ def test_tensorboard_gets_the_logs_numbers_and_a_profile(command, run):
     assert any("_step" in name for name in traced)
     # A traced Python call is named "$file:line function". That tracer can crash while a checkpoint is saved.
     assert not any(name.startswith("$") for name in traced)
+
+
+def test_a_damaged_log_does_not_keep_a_run_from_going_on(command, begun):
+    (begun / "metrics.jsonl").write_bytes(b"\xff{\n")
+    assert main([*command, "--set", "train.tensorboard=true", "train.max_steps=9"]) == 0
+    assert b'"step": 9' in (begun / "metrics.jsonl").read_bytes()
+    assert main(["report", str(begun), "--out", str(begun / "report.html")]) == 0
