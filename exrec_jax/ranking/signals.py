@@ -1,5 +1,7 @@
 """What some reviews say about items and users, weighted as the amounts ask."""
 
+import functools
+
 import numpy as np
 from scipy import sparse
 
@@ -64,7 +66,8 @@ class Signals:
             features = self._features(name)
             self._parts[name] = (features @ features.T).toarray() if dense else features
         if dense:
-            return DenseWeights.solve(sum(share * self._parts[name] for name, share in shares.items()), amounts.penalty)
+            gram = functools.reduce(np.add, (share * self._parts[name] for name, share in shares.items()))
+            return DenseWeights.solve(gram, amounts.penalty)
         scaled = [share**0.5 * self._parts[name] for name, share in shares.items()]
         return FactoredWeights.solve(sparse.hstack(scaled, format="csr"), amounts.penalty)
 

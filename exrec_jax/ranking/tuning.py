@@ -25,7 +25,7 @@ _LADDERS = {
     "popularity": (0.0, 0.1, 0.2, 0.4),
     "share": (0.5, 1.0, 2.0, 4.0),
     "disliked": (0.0, 0.5, 1.0),
-    "prior": (1e-4, 0.01, 0.1, 0.3, 1.0, 3.0),
+    "prior": (1e-4, 0.003, 0.03, 0.1, 0.3, 1.0),
 }
 
 # Gives the NDCG of each user in each fold.
@@ -79,8 +79,11 @@ def _search(rows: Interactions) -> Amounts:
     for name in ("penalty", "text", "penalty"):
         worded = _climb(trial, worded, name)
     amounts = _if_better(trial, worded, amounts)
+    # The prior's useful range moves with the penalty and is flat below, where a climb would stop.
+    priors = (dataclasses.replace(amounts, prior=prior) for prior in _LADDERS["prior"])
+    amounts = _if_better(trial, max(priors, key=lambda choice: trial(choice).mean()), amounts)
     dated = not np.isnan(rows.time).all()
-    for name in (*(("sessions", "trend", "recency") if dated else ()), "popularity", "share", "disliked", "prior"):
+    for name in (*(("sessions", "trend", "recency") if dated else ()), "popularity", "share", "disliked"):
         amounts = _if_better(trial, _climb(trial, amounts, name), amounts)
     return amounts
 
