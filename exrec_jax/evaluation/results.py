@@ -1,22 +1,24 @@
 """An evaluation folder: predictions.jsonl, floors.jsonl and scores.json."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from etils import epath
 
 from exrec_jax.corpus.format import SCHEMA, Corpus
 from exrec_jax.evaluation.judges import PRETRAINED_JUDGES
+from exrec_jax.evaluation.ranking import RankingScores
 from exrec_jax.metrics.background import Background
 from exrec_jax.metrics.floors import JUDGED_FLOORS, SENTENCE_FLOORS, floor_answers, floor_rows, unigram_perplexity
 from exrec_jax.metrics.judged_sample import JudgedSample
 from exrec_jax.metrics.judges import Judges
-from exrec_jax.metrics.names import JUDGED, MAIN_METRICS
+from exrec_jax.metrics.names import JUDGED, MAIN_METRICS, RANKING
 from exrec_jax.metrics.predictions import Predictions
 from exrec_jax.metrics.scorer import Scorecard, add_judged_metric, rating_stats, score_predictions
 from exrec_jax.metrics.unavailable import Unavailable
@@ -42,6 +44,7 @@ def write_results(
     judges: Judges = PRETRAINED_JUDGES,
     settings: Mapping[str, Any] | None = None,
     vocabulary: str = WORDS,
+    rank: Callable[[], RankingScores] | None = None,
 ) -> dict:
     """Scores `rows` and the floors, writes the folder, and returns what scores.json holds.
 
@@ -76,6 +79,7 @@ def write_results(
             card.scores[name] = float(value)
         else:
             card.lacks(name, f"the model gave {value}; train it with a lower learning rate")
+    ranking = _add_ranking(card, floors, rank) if rank else None
     result = {
         **card.summary(),
         "protocol": protocol,
@@ -89,10 +93,23 @@ def write_results(
         "corpus_hash": corpus.digest,
         "reviews_hash": reviews_hash(corpus),
         "floors": floors,
+        "ranking": ranking,
     }
     scores = json.dumps(result, indent=2).encode() + b"\n"
     write_files(folder, {PREDICTIONS_FILE: _lines(rows), FLOORS_FILE: _lines(answers), SCORES_FILE: scores})
     return result
+
+
+def _add_ranking(card: Scorecard, floors: dict[str, dict], rank: Callable[[], RankingScores]) -> dict[str, Any] | None:
+    """Adds the recommendations' scores and floors, and returns how they were had."""
+    try:
+        ranking = rank()
+    except Unavailable as reason:
+        card.lacks(" ".join(RANKING), str(reason))
+        return None
+    card.scores |= ranking.scores
+    floors |= ranking.floors
+    return {"users": ranking.users, "amounts": dataclasses.asdict(ranking.amounts)}
 
 
 def _record_by_row(rows: Sequence[dict], card: Scorecard) -> None:

@@ -13,11 +13,13 @@ from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus
 from exrec_jax.evaluation.losses import LossMeter
+from exrec_jax.evaluation.ranking import score_ranking
 from exrec_jax.evaluation.results import WORDS, write_results
 from exrec_jax.explaining.catalog import fit_catalog
 from exrec_jax.explaining.explainer import make_answerer
 from exrec_jax.explaining.grounds import Grounds
 from exrec_jax.generation.conditions import ConditionBuilder, requests_from
+from exrec_jax.ranking.amounts import Amounts
 from exrec_jax.runs.trained import Trained
 from exrec_jax.text import cut
 
@@ -66,10 +68,13 @@ def score_split(
     split: str,
     folder: epath.Path,
     meter: LossMeter | None = None,
+    *,
+    amounts: Amounts | None,
 ) -> dict[str, Any]:
     """Every host takes part in generating. The lead writes `folder` and returns scores.json; the others return {}.
 
     The run's `grounds` have seen the held-out reviews, so claims and ratings are fitted again without those.
+    So is the ranker, whose `amounts` save tuning it again.
     """
     table, catalog = corpus.splits[split], fit_catalog(config, corpus, training_rows_only=True, earlier=grounds)
     requests = list(requests_from(table, config.given_keywords, config.eval.rating == "given"))
@@ -103,4 +108,5 @@ def score_split(
         extras=config.eval.extras,
         settings=scoring_settings(config, trained.step if trained else None),
         vocabulary=_vocabulary(trained) if trained else WORDS,
+        rank=lambda: score_ranking(corpus.reviews, catalog.rating_scale, split, amounts),
     )

@@ -75,6 +75,15 @@ def stored_grounds(run: RunFolder, with_readings: bool = True) -> Grounds | None
     return Grounds.load(folder, with_readings) if folder.exists() else None
 
 
+def stored_amounts(run: RunFolder) -> Amounts | None:
+    """Those of the run's ranker. A run of format 1 has none."""
+    folder = run.assets / _RANKING
+    if not folder.exists():
+        return None
+    run.verify(folder / ranker.RANKER_FILE)
+    return ranker.read_amounts(folder)
+
+
 def load_catalog(run: RunFolder, config: Config) -> Catalog:
     """What the run does not store is made from the sentences that it holds: all of it, for a run of format 1."""
     run.verify(run.assets)

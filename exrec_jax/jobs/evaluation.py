@@ -12,7 +12,7 @@ from exrec_jax.config import loading
 from exrec_jax.errors import InputError
 from exrec_jax.evaluation.folders import new_folder
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, warn_of_leaks
-from exrec_jax.explaining.catalog import stored_grounds
+from exrec_jax.explaining.catalog import stored_amounts, stored_grounds
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.trained import corpus_of, open_trained
 
@@ -35,7 +35,9 @@ def evaluate_run(
     run.check_writable()
     corpus = corpus_of(run, data)
     trained = open_trained(run, config, sharding.make_mesh()) if config.model.has_network else None
-    score = functools.partial(score_split, config, trained, stored_grounds(run), corpus, split)
+    score = functools.partial(
+        score_split, config, trained, stored_grounds(run), corpus, split, amounts=stored_amounts(run)
+    )
     if not sharding.is_lead():
         return run.evaluations, score(run.evaluations)
     # eval/test stands for the run in tables, so only the run's own settings may take a damaged one's place.

@@ -14,7 +14,7 @@ from exrec_jax.corpus.format import Corpus
 from exrec_jax.evaluation.folders import whole_scores
 from exrec_jax.evaluation.losses import LossMeter
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings, warn_of_leaks
-from exrec_jax.explaining.catalog import fit_catalog, stored_grounds
+from exrec_jax.explaining.catalog import fit_catalog, stored_amounts, stored_grounds
 from exrec_jax.explaining.grounds import Grounds
 from exrec_jax.generation.conditions import ConditionBuilder
 from exrec_jax.interrupts import reliable_ctrl_c
@@ -105,7 +105,8 @@ def train(config: Config, run: RunFolder, base: loading.Base | None, table: Fram
         with lifecycle.attempt(run, config, corpus):
             trained, meter = _train_weights(run, config, corpus, assets) if assets else (None, None)
             _log.info("Scoring %s on the test split.", f"the weights of step {trained.step}" if trained else "answers")
-            return score_split(config, trained, grounds, corpus, "test", run.evaluations / "test", meter)
+            folder = run.evaluations / "test"
+            return score_split(config, trained, grounds, corpus, "test", folder, meter, amounts=stored_amounts(run))
 
 
 def _begin(
@@ -165,7 +166,8 @@ def _score_again(run: RunFolder, config: Config, corpus: Corpus) -> dict[str, An
     run.check_writable()
     _log.info("%s has finished training. Scoring it again on the test split.", run.path)
     trained = open_trained(run, config, sharding.make_mesh()) if config.model.has_network else None
-    result = score_split(config, trained, stored_grounds(run), corpus, "test", run.evaluations / "test")
+    folder = run.evaluations / "test"
+    result = score_split(config, trained, stored_grounds(run), corpus, "test", folder, amounts=stored_amounts(run))
     if sharding.is_lead():
         lifecycle.record_config(run, config)
     return result

@@ -20,7 +20,12 @@ FLOORS = {
     "central": "Central item sentence",
     "biases": "Rating from biases",
     "unigram": "Unigram model",
+    "popularity": "Most liked items",
+    "ease": "Plain EASE",
 }
+RANKING_FLOORS = ("popularity", "ease")
+# Not every evaluation has these.
+OPTIONAL_FLOORS = ("central", *RANKING_FLOORS)
 SENTENCE_FLOORS = ("constant", "random", "consensus")
 # "central" needs the sentence encoder, so it answers only the rows on which `entailed` or `fit` is judged.
 JUDGED_FLOORS = ("random", "central")

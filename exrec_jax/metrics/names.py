@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 PROTOCOLS = ("peter", "standard")
 JUDGED = ("entailed", "fit")
+# A run's ranker does not depend on its model, so tables of models show these only when asked.
+RANKING = ("ndcg10", "recall10", "coverage")
 EXTRAS = (*JUDGED, "meteor", "relevance", "polarity", "subjectivity", "grammar")
 _OUT_OF_100 = ("bleu1", "bleu4", *(f"rouge{kind}_{part}" for kind in "12l" for part in "prf"), "lift", "meteor")
 _DIGITS = {
@@ -13,6 +15,7 @@ _DIGITS = {
     **dict.fromkeys(("relevance", "polarity", "subjectivity", "grammar", "rmse", "mae"), 3),
     "text_ppl": 1,
     "word_ppl": 1,
+    **dict.fromkeys(RANKING, 3),
 }
 METRICS = tuple(_DIGITS)
 # What tables show unless asked otherwise. The optional metrics are here because whoever has them asked for them.

@@ -47,6 +47,11 @@ def fit(reviews: pa.Table, scale: tuple[float, float], amounts: Amounts) -> "Ran
     return Ranker(rows.users, rows.items, amounts, {**signals.model(amounts).arrays(), **histories})
 
 
+def read_amounts(folder: epath.Path) -> Amounts:
+    """Returns a saved ranker's amounts without loading its weights."""
+    return Amounts(**json.loads((folder / RANKER_FILE).read_bytes())["amounts"])
+
+
 class Ranker:
     """`users` and `items` are the sorted IDs that it knows. No request changes it, so threads may share it."""
 

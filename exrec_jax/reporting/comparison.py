@@ -12,7 +12,8 @@ import numpy as np
 from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.metrics.bootstrap import Difference, difference, resample
-from exrec_jax.metrics.names import JUDGED, MAIN_METRICS, METRICS, in_order
+from exrec_jax.metrics.floors import RANKING_FLOORS
+from exrec_jax.metrics.names import JUDGED, MAIN_METRICS, METRICS, RANKING, in_order
 from exrec_jax.metrics.predictions import Predictions
 from exrec_jax.metrics.row_stats import RowStats, mean_of_known
 from exrec_jax.metrics.scorer import row_stats
@@ -53,7 +54,9 @@ def compare_systems(
     models: Sequence[System], *, metrics: Sequence[str] = (), against: str | None = None, by_history: bool = False
 ) -> Comparison:
     check_comparable(models)
-    systems = floor_systems(models) + sorted(models, key=lambda system: (len(system.sees), system.sees))
+    ranking = not {"all", *RANKING}.isdisjoint(metrics)
+    floors = [system for system in floor_systems(models) if ranking or system.floor not in RANKING_FLOORS]
+    systems = floors + sorted(models, key=lambda system: (len(system.sees), system.sees))
     lines = [_line(system, [system.scores(each) for each in system.evaluations]) for system in systems]
     shown = choose_metrics(metrics, lines)
     if against is not None:
@@ -207,6 +210,14 @@ def _notes(models: Sequence[System], metrics: Sequence[str]) -> list[str]:
         }
         if name in metrics and len(ways) > len({each.corpus for each in models[0].evaluations}):
             notes.append(f"The runs' {name} was not judged in one way, so it does not compare between them.")
+    ranked = {
+        (each.corpus, ranking["users"])
+        for system in models
+        for each in system.evaluations
+        if (ranking := each.result.get("ranking"))
+    }
+    if set(RANKING) & set(metrics) and len(ranked) > len(dict(ranked)):
+        notes.append("The runs' recommendations were scored on different users, so they do not compare.")
     if models[0].evaluations[0].synthetic:
         notes.append("The reviews are the built-in synthetic sample.")
     for system in models:

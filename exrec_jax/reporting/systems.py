@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from exrec_jax.errors import InputError
-from exrec_jax.metrics.floors import FLOORS, floor_rows
+from exrec_jax.metrics.floors import FLOORS, OPTIONAL_FLOORS, floor_rows
 from exrec_jax.metrics.names import JUDGED
 from exrec_jax.reporting.evaluations import Evaluation, open_evaluation
 
@@ -69,7 +69,7 @@ def floor_systems(systems: Sequence[System]) -> list[System]:
     for floor, name in FLOORS.items():
         by_metrics = sorted(evaluations, key=lambda each: _fullness(each.result["floors"].get(floor, {})))
         fullest = list({each.corpus: each for each in by_metrics}.values())
-        if floor != "central" or any(floor in each.result["floors"] for each in fullest):
+        if floor not in OPTIONAL_FLOORS or any(floor in each.result["floors"] for each in fullest):
             floors.append(System(name, fullest, floor))
     return floors
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -11,7 +11,7 @@ from etils import epath
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.explaining.answers import Explanation
 from exrec_jax.metrics.floors import FLOORS
-from exrec_jax.metrics.names import MAIN_METRICS, format_value, in_order
+from exrec_jax.metrics.names import MAIN_METRICS, RANKING, format_value, in_order
 from exrec_jax.text import printable
 
 
@@ -58,14 +58,13 @@ def format_scores(result: Mapping[str, Any]) -> str:
         heading += f"; of each row the model saw {', '.join(result['sees']) or 'only the user and the item'}"
     scores, floors = result["scores"], result.get("floors")
     if floors:
-        names = [name for name in in_order(scores) if name in MAIN_METRICS]
-        systems = {"This model": scores} | {FLOORS[floor]: values for floor, values in floors.items()}
-        cells = [[name, *(format_value(name, values.get(name)) for values in systems.values())] for name in names]
-        headers = ["", *(label.replace(" ", "\n", 1) for label in systems)]
-        table = tabulate(cells, headers, disable_numparse=True, colalign=["left"] + ["right"] * len(systems))
+        table = _beside_floors(scores, floors, MAIN_METRICS)
     else:
         cells = [[name, format_value(name, scores[name], extra_digits=2)] for name in in_order(scores)]
         table = tabulate(cells, tablefmt="plain", disable_numparse=True, colalign=["left", "right"])
+    if ranking := result.get("ranking"):
+        table += f"\n\nTen recommendations for each of {ranking['users']:,} users who liked a {result['split']} item\n"
+        table += _beside_floors(scores, result["floors"], RANKING)
     notes = [f"{name}: {signature}" for name, signature in result.get("signatures", {}).items()]
     if floors and result.get("vocabulary", WORDS) != WORDS:
         notes.append(f"text_ppl counts tokens of {result['vocabulary']}, so the unigram model's is not comparable")
@@ -74,3 +73,15 @@ def format_scores(result: Mapping[str, Any]) -> str:
         notes.append(f"{', '.join(name for name in missing if missing[name] == cure)} unavailable: {cure}")
     wrapped = [textwrap.fill(printable(note), 100, subsequent_indent="  ", break_long_words=False) for note in notes]
     return "\n".join([heading, table, *wrapped])
+
+
+def _beside_floors(
+    scores: Mapping[str, float], floors: Mapping[str, Mapping[str, float]], metrics: Sequence[str]
+) -> str:
+    from tabulate import tabulate
+
+    names = [name for name in in_order(scores) if name in metrics]
+    systems = {"This model": scores} | {FLOORS[floor]: each for floor, each in floors.items() if each.keys() & metrics}
+    cells = [[name, *(format_value(name, values.get(name)) for values in systems.values())] for name in names]
+    headers = ["", *(label.replace(" ", "\n", 1) for label in systems)]
+    return tabulate(cells, headers, disable_numparse=True, colalign=["left"] + ["right"] * len(systems))

@@ -35,3 +35,15 @@ def test_a_run_without_its_corpus_asks_for_it(run, tiny_corpus, capsys):
     assert "--data" in capsys.readouterr().err
     assert main(["evaluate", str(run), "--data", str(tiny_corpus)]) == 0
     assert run_files.scores(run, "test-2") == run_files.scores(run)
+
+
+def test_recommendations_are_scored_beside_their_floors_without_tuning_again(run, capsys, monkeypatch):
+    monkeypatch.delattr("exrec_jax.evaluation.ranking.tune_rows")
+    assert main(["evaluate", str(run)]) == 0
+    result, printed = run_files.scores(run, "test-2"), capsys.readouterr().out
+    systems = (result["scores"], result["floors"]["popularity"], result["floors"]["ease"])
+    assert ["ndcg10", *(f"{each['ndcg10']:.3f}" for each in systems)] in map(str.split, printed.splitlines())
+    assert main(["compare", str(run), "--format", "csv"]) == 0
+    assert "Plain EASE" not in capsys.readouterr().out
+    assert main(["compare", str(run), "--format", "csv", "--metrics", "ndcg10"]) == 0
+    assert "Plain EASE" in capsys.readouterr().out

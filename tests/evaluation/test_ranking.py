@@ -1,4 +1,5 @@
 import collections
+import json
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from exrec_jax.metrics.unavailable import Unavailable
 from exrec_jax.ranking.amounts import Amounts
 from exrec_jax.ranking.ranker import fit
 from exrec_jax.ranking.tuning import tune
+from exrec_jax.reporting.terminal import format_scores
 from tests.ranking.shops import SPARSE, STARS, shop, table
+from tests.reporting.made_runs import make_run
 
 ROWS = shop(**SPARSE)
 
@@ -54,3 +57,10 @@ def test_many_users_are_sampled_the_same_way_each_time(monkeypatch):
 def test_disliked_anonymous_and_repeated_rows_leave_nothing_to_score(held):
     with pytest.raises(Unavailable, match="no named user likes a new item in the test rows"):
         score_ranking(table([("me", "a"), ("you", "b"), (*held, "", 0.0, "test")]), STARS, "test")
+
+
+def test_an_evaluation_says_why_it_has_no_ranking_scores(tmp_path):
+    run = make_run(tmp_path, rank=lambda: score_ranking(table([("me", "a")]), STARS, "test"))
+    result = json.loads((run / "eval/test/scores.json").read_text())
+    assert "ndcg10" not in result["scores"] and "ease" not in result["floors"]
+    assert "ndcg10, recall10, coverage unavailable: no named user" in format_scores(result)
