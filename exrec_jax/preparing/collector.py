@@ -20,6 +20,7 @@ from exrec_jax.preparing.spool import TextSpool
 from exrec_jax.preparing.titles import Titles, names_items
 from exrec_jax.preparing.users import GUEST_IDS, Users
 from exrec_jax.preparing.workers import Task
+from exrec_jax.readers.columns import REQUIRED
 from exrec_jax.readers.nete import Indexes, is_quadruple
 from exrec_jax.readers.review_tables import ReviewTable
 from exrec_jax.readers.rows import Broken
@@ -59,6 +60,7 @@ class Collector:
         self.columns: dict[str, array.array[Any]] = {name: array.array(code) for name, code in _TYPECODES.items()}
         self.items: dict[str, int] = {}
         self.file_names: list[str] = []
+        self.roles: dict[str, str] = {}
         self.tops: dict[float, str] = {}
         self.drops, self.texts, self.titles = DropCounts(), TextSpool(), Titles()
         self.users = Users(conventions.shared_ids)
@@ -70,10 +72,11 @@ class Collector:
         shown = None
         with contextlib.closing(self._sources.tables()) as tables:
             for table in tables:
-                if self._repeats_a_corpus(table):
-                    log.info("Passed over: %s, which holds a corpus's whole reviews. Name it to read them.", table.name)
+                if self._is_rest_of_corpus(table):
+                    log.info("Passed over: %s. Of a corpus's folder, only the three splits are read.", table.name)
                     continue
                 self.file_names.append(table.name)
+                self.roles |= {role: table.roles[role] for role in (*REQUIRED, "time") if role in table.roles}
                 sure = {role: name for role, name in table.roles.items() if self._is_sure(role, name)}
                 if sure != shown:
                     shown = sure
@@ -93,10 +96,12 @@ class Collector:
                         self._check_faults()
         self.texts.flush()
 
-    def _repeats_a_corpus(self, table: ReviewTable) -> bool:
-        """A corpus as a source is its three splits. Its reviews.parquet would add each row a second time."""
+    def _is_rest_of_corpus(self, table: ReviewTable) -> bool:
+        """A corpus as a source is its three splits. Its other files may look like tables of reviews too."""
+        if table.name.endswith("corpus.json") and "format_version" in table.columns:
+            return True
         ours = table.name.endswith("reviews.parquet") and list(table.columns) == REVIEW_SCHEMA.names
-        return ours and table.name not in self._sources.names
+        return ours and table.name not in map(str, self._sources.names)
 
     def _check_faults(self) -> None:
         if not isinstance(self._splits, Indexes):

@@ -17,6 +17,7 @@ class Conventions:
     encoding: str | None = None
     date_format: str | None = None
     rating_scale: Sequence[float] | None = None
+    roles: Mapping[str, str] = dataclasses.field(default_factory=dict)
     day_first: bool | None = None
     shared_ids: Sequence[str] = ()
     title_column: str | None = None

@@ -130,7 +130,7 @@ def make_corpus(
 def sources_of(
     sources: Source | Sequence[Source], conventions: Conventions, *, timed: bool, needs_text: bool
 ) -> Sources:
-    return Sources(as_sources(sources), conventions.columns, conventions.encoding, timed, needs_text)
+    return Sources(as_sources(sources), conventions.columns, conventions.encoding, timed, needs_text, conventions.roles)
 
 
 def titles_of(reviews: Reviews, catalogue: Catalogue | None) -> dict[str, str]:

@@ -108,6 +108,7 @@ def collect_reviews(
         stated_top=next(iter(collector.tops), None),
         conventions=dataclasses.replace(
             conventions,
+            roles=collector.roles,
             day_first=collector.dates.day_first,
             shared_ids=authors.shared_ids,
             title_column=title_column or conventions.title_column,

@@ -38,8 +38,13 @@ class ReviewTable:
     columns: Sequence[str]
 
 
-def review_table(table: RowSource, chosen: Mapping[str, str], *, timed: bool, needs_text: bool) -> ReviewTable:
-    """Without `needs_text`, a table that has no column of prose is read as ratings alone."""
+def review_table(
+    table: RowSource, chosen: Mapping[str, str], earlier: Mapping[str, str], *, timed: bool, needs_text: bool
+) -> ReviewTable:
+    """Without `needs_text`, a table that has no column of prose is read as ratings alone.
+
+    `earlier` are the roles in an earlier export, which hold wherever this table has the same column.
+    """
     head, rows = _peek(table.rows)
     if any(_lists_reviews(record) for _, record in head):
         head, rows = _peek(_one_review_a_row(rows))
@@ -48,6 +53,7 @@ def review_table(table: RowSource, chosen: Mapping[str, str], *, timed: bool, ne
         fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
         raise MissingColumnError(f"{table.name} has no rows.{fault} Give a header, then one review a row.")
     filled = _count_filled(records)
+    chosen = {**{role: name for role, name in earlier.items() if name in filled}, **chosen}
     try:
         roles = assign_roles(table.name, filled, chosen, timed)
     except MissingColumnError:

@@ -58,6 +58,7 @@ class Sources:
     encoding: str | None
     timed: bool
     needs_text: bool = True
+    earlier_roles: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def lone_path(self) -> str | None:
@@ -105,4 +106,6 @@ class Sources:
             log.warning("Passed over: %s", reason.partition(" Its columns")[0])
 
     def _with_roles(self, table: RowSource) -> ReviewTable:
-        return review_table(table, self.columns, timed=self.timed, needs_text=self.needs_text or table.inside)
+        return review_table(
+            table, self.columns, self.earlier_roles, timed=self.timed, needs_text=self.needs_text or table.inside
+        )

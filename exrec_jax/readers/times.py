@@ -147,7 +147,9 @@ class Dates:
         """
         if self._unreadable:
             example = self._examples["unreadable"]
-            log.warning("%s dates cannot be read, such as %s. %s.", f"{self._unreadable:,}", example, self._cure())
+            log.warning(
+                "Dates such as %s cannot be read, %s in all. %s.", example, f"{self._unreadable:,}", self._cure()
+            )
         readings = np.asarray(self._readings).reshape(-1, 2)
         if doubt := self._settle_order():
             self._refuse(doubt, needed)

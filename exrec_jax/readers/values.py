@@ -28,7 +28,7 @@ _THUMBS = {
     **{"negative": False, "neg": False, "rotten": False, "👎": False},
 }
 # A Windows path is matched first, so that C:\new stays as it is.
-_WRITTEN_BREAK = re.compile(r"(?<![\w\\])([A-Z]:(?:(?!\\n[^a-z]|\\r\\)\S)*)|\\{1,2}(?:r\\{1,2}n|n|r(?![a-z]))")
+_WRITTEN_BREAK = re.compile(r"(?<![\w\\])([A-Z]:(?=\\)(?:(?!\\n[^a-z]|\\r\\)\S)*)|\\{1,2}(?:r\\{1,2}n|n|r(?![a-z]))")
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),

@@ -144,6 +144,12 @@ def test_a_small_later_export_is_read_like_the_first(prepare, clean, tmp_path, a
     assert titles == {"p8": "Flask p8", "p1": "Flask p1"}
 
 
+def test_a_later_export_takes_its_users_from_the_same_column(fault, tmp_path):
+    (tmp_path / "later").write_text("customer_id,email,sku,rating,body\n77,u9@example.com,p2,5,Good\n")
+    table, _ = read_reviews(tmp_path / "later", fault("blank-column.csv").info)
+    assert table["user"].to_pylist() == ["u9@example.com"]
+
+
 def test_a_later_export_on_another_scale_is_refused(prepare, clean, tmp_path, as_jsonl):
     info = prepare(clean).info
     (tmp_path / "later").write_text(as_jsonl([{**row, "rating": 20 * int(row["rating"])} for row in clean]))
