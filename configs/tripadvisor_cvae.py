@@ -18,5 +18,6 @@ def get_config() -> dict[str, Any]:
             "plateau_reference": "previous",
             "plateau_threshold": 0.02,
             "plateau_limit": 20,
+            "dtype": "auto",
         },
     }

@@ -10,4 +10,5 @@ def get_config() -> dict[str, Any]:
     return {
         "model": {"name": "diffusion"},
         "data": {"path": "data/tripadvisor"},
+        "train": {"dtype": "auto"},
     }

@@ -13,5 +13,6 @@ def get_config() -> dict[str, Any]:
             "plateau_factor": 1.0,
             "plateau_limit": 5,
             "clip_norm": None,
+            "dtype": "auto",
         },
     }

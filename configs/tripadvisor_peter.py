@@ -7,5 +7,5 @@ def get_config() -> dict[str, Any]:
     return {
         "model": {"name": "peter"},
         "data": {"path": "data/tripadvisor"},
-        "train": {"plateau_factor": 0.25, "plateau_limit": 5},
+        "train": {"plateau_factor": 0.25, "plateau_limit": 5, "dtype": "auto"},
     }

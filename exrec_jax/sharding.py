@@ -54,6 +54,11 @@ def wait_for_hosts() -> None:
     on_any_host(False)
 
 
+def host_device() -> Any:
+    """Returns this process's CPU, or its first accelerator if JAX_PLATFORMS leaves the CPU out."""
+    return jax.local_devices(backend="cpu" if "cpu" in (jax.config.values["jax_platforms"] or "cpu") else None)[0]
+
+
 def make_mesh(devices: Sequence[Any] | None = None) -> Mesh:
     # `jax.make_mesh` would give explicit axes, under which a plain gather does not compile.
     return Mesh(np.array(jax.devices() if devices is None else devices), (AXIS,))

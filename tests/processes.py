@@ -1,6 +1,7 @@
 """Runs `exrec` in real processes on CPU devices. They are forked from one that has done the slow imports."""
 
 import atexit
+import concurrent.futures
 import gc
 import multiprocessing
 import os
@@ -19,12 +20,9 @@ def _main(arguments, output, devices, variables, before):
             os.dup2(file.fileno(), stream)
     gc.disable()
     os.environ.update(variables, JAX_PLATFORMS="cpu")
-    import jax
-
     from exrec_jax.__main__ import main
 
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_num_cpu_devices", devices)
+    _use_cpus(devices)
     if before is not None:
         before()
     status = main(arguments)
@@ -55,6 +53,18 @@ class Command:
         """Returns the exit status, which is negative for a signal, and all that was printed."""
         self.process.join(PATIENCE_SECONDS)
         return self.process.exitcode, self._output.read_text()
+
+
+def _use_cpus(devices):
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", devices)
+
+
+def worker(devices):
+    """Returns an executor whose one process has that many devices."""
+    return concurrent.futures.ProcessPoolExecutor(1, _CONTEXT, _use_cpus, (devices,))
 
 
 def exrec(*arguments, **options):

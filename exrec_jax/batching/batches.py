@@ -20,6 +20,21 @@ class Budget:
     words: int | None = None
     history: int | None = None
 
+    def widened(self, words: float = 1.0, history: float = 1.0) -> "Budget":
+        """Returns a budget with that many times the room, which other batches may then share, and its program too."""
+        return Budget(
+            self.groups, self.words and _rounded(self.words * words), self.history and _rounded(self.history * history)
+        )
+
+    def covering(self, other: "Budget") -> "Budget":
+        """Returns the least budget that has room for the batches of both."""
+        pairs = ((self.words, other.words), (self.history, other.history))
+        return Budget(self.groups, *(None if a is None or b is None else max(a, b) for a, b in pairs))
+
+
+def _rounded(tokens: float) -> int:
+    return -(-int(tokens) // 16) * 16
+
 
 class Condition(NamedTuple):
     """Everything that generation may use."""
@@ -119,7 +134,7 @@ def in_order(count: int, batch_size: int) -> np.ndarray:
 def tokens_needed(lengths: np.ndarray, batches: np.ndarray, groups: int) -> int:
     """Returns the most tokens that any group of any batch holds, rounded up to a multiple of 16."""
     totals = np.append(lengths, 0)[batches].reshape(len(batches), groups, -1).sum(-1)
-    return -(-int(totals.max()) // 16) * 16
+    return _rounded(totals.max())
 
 
 def budget_for(batches: np.ndarray, groups: int, conditions: Conditions, targets: Targets | None) -> Budget:

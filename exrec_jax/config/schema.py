@@ -50,7 +50,7 @@ class TrainConfig:
     plateau_reference: Literal["best", "previous"] = "best"
     plateau_threshold: Share = 0.0
     accumulation_steps: Count = 1
-    dtype: Literal["float32", "bfloat16"] = "float32"
+    dtype: Literal["float32", "bfloat16", "auto"] = "float32"
     checkpoint_every_steps: Count = 1000
     log_every_steps: Count = 50
     tensorboard: bool = True

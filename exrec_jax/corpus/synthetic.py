@@ -21,6 +21,8 @@ class Shape:
 
 
 TRIPADVISOR = Shape(users=9_765, items=6_280, rows=320_023)
+# Its models and batches have TripAdvisor's shapes, and are ready sooner.
+TRIPADVISOR_BRIEF = dataclasses.replace(TRIPADVISOR, rows=64_000)
 YELP = Shape(users=27_147, items=20_266, rows=1_293_247)
 _LEAST_ROWS = 5
 

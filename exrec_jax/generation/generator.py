@@ -9,14 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
-from exrec_jax import sharding
-from exrec_jax.batching.batches import Budget, Condition, Conditions, budget_for, in_order
+from exrec_jax import backend, sharding
+from exrec_jax.batching.batches import Budget, Condition, Conditions, in_order
 from exrec_jax.batching.history import UNKNOWN
 from exrec_jax.batching.tokenizers import PAD
 from exrec_jax.config.schema import DecodeConfig
 from exrec_jax.decoding import search
 from exrec_jax.decoding.guidance import guided
 from exrec_jax.decoding.reverse_chain import reverse_chain
+from exrec_jax.layers.packing import choose_budget
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.runs.trained import Trained
 from exrec_jax.text import cut
@@ -60,7 +61,7 @@ def generate(
         candidates = reverse_chain(
             functools.partial(call, "denoise", memory),
             call("word_vectors"),
-            call("signal"),
+            call("gammas"),
             keys,
             rules,
             steps=decode.diffusion_steps,
@@ -80,9 +81,14 @@ def _predict_rating(network: Network, weights: Weights, condition: Condition) ->
 
 
 @functools.lru_cache(maxsize=16)
-def _compiled(function: Callable[..., Any], mesh: Any, *fixed: Any) -> Any:
+def compiled(function: Callable[..., Any], mesh: Any, *fixed: Any) -> Any:
     """Shared between generators of one architecture, since tracing takes seconds."""
-    return jax.jit(functools.partial(function, *fixed), out_shardings=sharding.replicated(mesh))
+
+    def program(weights: Weights, *batch: Any) -> Any:
+        return function(*fixed, weights.gathered(mesh), *batch)
+
+    program.__name__ = function.__name__
+    return backend.jit(program, out_shardings=sharding.replicated(mesh))
 
 
 class Generator:
@@ -91,14 +97,14 @@ class Generator:
     def __init__(self, trained: Trained, bulk: bool) -> None:
         self._trained, self._bulk = trained, bulk
         never = trained.assets.tokenizer.never_generated
-        self._generate = _compiled(generate, trained.mesh, trained.network, trained.config.decode, never)
-        self._predict_rating = _compiled(_predict_rating, trained.mesh, trained.network)
+        self._generate = compiled(generate, trained.mesh, trained.network, trained.config.decode, never)
+        self._predict_rating = compiled(_predict_rating, trained.mesh, trained.network)
 
     def _map(self, function: Callable[..., Any], conditions: Conditions) -> Any:
         mesh, count = self._trained.mesh, len(conditions)
         if self._bulk:
             batches = in_order(count, -(-self._trained.config.eval.batch_size // mesh.size) * mesh.size)
-            budget = budget_for(batches, mesh.size, conditions, None)
+            budget = choose_budget(batches, mesh.size, conditions, None)
         else:
             batches, budget = in_order(count, next((n for n in BATCH_SIZES if n >= count), BATCH_SIZES[-1])), Budget()
         outputs = []

@@ -85,7 +85,7 @@ def train(config: Config, run: RunFolder, base: loading.Base | None, table: Fram
     lifecycle.check_claim(run)
     begun_on = run.manifest()["corpus_hash"] if resuming.has_progress(run) else None
     corpus = load_corpus(config, table, sparse=not config.model.has_network, trained_on=begun_on)
-    config = _with_encoder(config, corpus)
+    config = resuming.with_dtype(run, _with_encoder(config, corpus))
     warn_of_leaks(config)
     with lifecycle.locked(run):
         if resuming.has_progress(run):

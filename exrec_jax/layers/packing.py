@@ -7,12 +7,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, UInt32
 
-from exrec_jax.batching.batches import Budget
+from exrec_jax import backend
+from exrec_jax.batching.batches import Budget, Conditions, Targets, budget_for
 
 jax.tree_util.register_static(Budget)
+
+
+def choose_budget(batches: np.ndarray, groups: int, conditions: Conditions, targets: Targets | None) -> Budget:
+    """Returns what these batches need, or on a backend that does not pack, the one budget that suits any batch."""
+    return budget_for(batches, groups, conditions, targets) if backend.current().packs_tokens else Budget(groups)
 
 
 # Jitted, so that its many calls with one shape are traced once.
@@ -43,6 +50,7 @@ class Layout(struct.PyTreeNode):
     slot: Int[Array, "G S"] | None
     seed: UInt32[Array, ""] | None
     groups: int = struct.field(pytree_node=False)
+    spare: int = struct.field(pytree_node=False, default=0)
 
     @classmethod
     def of(
@@ -57,17 +65,24 @@ class Layout(struct.PyTreeNode):
         source = jnp.where(jnp.arange(capacity) < flat.sum(1, keepdims=True), source, -1)
         return cls(mask, source, slot, seed, groups)
 
+    def like_one_longer_by(self, places: int) -> "Layout":
+        """Gives each row that many spare places, so that its dense layers share the kernels of a longer text's."""
+        return self.replace(spare=places) if self.source is None and backend.current().shares_shapes else self
+
     def pack(self, x: Array) -> Array:
         rest = x.shape[2:]
         if self.source is not None:
             x = _move(x.reshape(self.groups, -1, *rest), self.source, self.slot)
+        elif self.spare:
+            x = jnp.pad(x, [(0, 0), (0, self.spare), *[(0, 0)] * len(rest)])
         return x.reshape(-1, *rest)
 
     def unpack(self, x: Array) -> Array:
         rest = x.shape[1:]
         if self.source is not None:
             x = _move(x.reshape(self.groups, -1, *rest), self.slot, self.source)
-        return x.reshape(*self.mask.shape, *rest)
+        rows, length = self.mask.shape
+        return x.reshape(rows, length + self.spare, *rest)[:, :length]
 
     def places(self) -> Any:
         """Numbers each packed token by its place in the padded batch, which no packing changes."""

@@ -6,6 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from exrec_jax.layers.tiles import tiled_dense
+
 
 class RatingHead(nn.Module):
     """Hidden layers, then one number (Diffusion-EXR, Eq. 7, with one layer)."""
@@ -17,7 +19,7 @@ class RatingHead(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B D"]) -> Float[Array, " B"]:
         for _ in range(self.layers):
-            x = self.activation(nn.Dense(self.width)(x))
+            x = self.activation(tiled_dense(self.width)(x))
         return nn.Dense(1, kernel_init=nn.initializers.variance_scaling(0.1, "fan_in", "uniform"))(x)[:, 0]
 
 
@@ -25,9 +27,9 @@ class RatingEmbedding(nn.Module):
     """Five vectors along the scale. A rating between two of them mixes them linearly."""
 
     width: int
-    deviation: float = 1.0
+    std: float = 1.0
 
     @nn.compact
     def __call__(self, share_of_scale: Float[Array, " B"]) -> Float[Array, "B D"]:
-        levels = self.param("levels", nn.initializers.normal(self.deviation), (5, self.width))
-        return nn.relu(1 - jnp.abs(4 * share_of_scale[:, None] - jnp.arange(5))) @ levels
+        levels = self.param("levels", nn.initializers.normal(self.std), (5, self.width))
+        return (nn.relu(1 - jnp.abs(4 * share_of_scale[:, None] - jnp.arange(5)))[..., None] * levels).sum(1)

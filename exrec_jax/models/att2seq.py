@@ -16,11 +16,11 @@ from exrec_jax.models.interface import Count, Dimensions, IdTable, Model, ModelC
 
 @dataclasses.dataclass(frozen=True)
 class Att2SeqConfig(ModelConfig):
-    id_width: Count = 64
-    width: Count = 512
-    layers: Count = 2
-    dropout: Share = 0.2
-    tie_embeddings: bool = False
+    id_width: Count = 64  # The size of the user's and the item's embeddings.
+    width: Count = 512  # The LSTM's hidden size, and that of the words' embeddings.
+    layers: Count = 2  # The LSTM's depth.
+    dropout: Share = 0.2  # The rate on the LSTM's inputs and outputs.
+    tie_embeddings: bool = False  # One matrix embeds the words and scores them.
 
     @property
     def predicts_rating(self) -> bool:

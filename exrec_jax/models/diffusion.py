@@ -13,6 +13,7 @@ from exrec_jax.batching.batches import Condition
 from exrec_jax.layers.attention import Memory
 from exrec_jax.layers.noise import Schedule, add_noise, gammas
 from exrec_jax.layers.packing import Layout
+from exrec_jax.layers.tiles import tiled_product
 from exrec_jax.layers.transformer import Transformer, sinusoids
 from exrec_jax.models.interface import Count, Dimensions, Model
 from exrec_jax.models.peter import Peter, PeterConfig
@@ -20,10 +21,11 @@ from exrec_jax.models.peter import Peter, PeterConfig
 
 @dataclasses.dataclass(frozen=True)
 class DiffusionConfig(PeterConfig):
-    encoder_layers: Count = 2
-    diffusion: bool = True
-    time_steps: Count = 100
-    schedule: Schedule = "linear"
+    encoder_layers: Count = 2  # The depth of the encoder over the persona P_u and the profile P_i (Eqs. 3 to 5).
+    diffusion: bool = True  # False adds no noise: "w/o diffusion" in Table 3.
+    time_steps: Count = 100  # T, the steps of the forward process (Eq. 6).
+    schedule: Schedule = "linear"  # How the signal's share gamma(t) falls from t = 0 to T (Eq. 6).
+    # Not in the paper: the share of rows that train at t = 0, where left-to-right decoding runs.
     clean_share: Annotated[float, Field(ge=0, le=1)] = 0.5
 
     reads_history: ClassVar[bool] = True
@@ -58,18 +60,19 @@ class Diffusion(Peter):
         capacity = None if budget.history is None else budget.history + rows // budget.groups
         layout = Layout.of(tokens >= 0, budget.groups, capacity, seed)
         place = (layout.places() % tokens.shape[1]).astype(jnp.int32) - 1
-        mark = jax.nn.one_hot(jnp.where(place < 0, 2, place // (sentences // 2 * length)), 3) @ self.marks
+        of_user = (place < sentences // 2 * length)[:, None]
+        mark = jnp.where(place[:, None] < 0, self.marks[2], jnp.where(of_user, self.marks[0], self.marks[1]))
         x = self.embed(layout.pack(tokens)) + sinusoids(length, self.config.width)[place % length] + mark
         return Memory(layout.unpack(self.encoder(x, layout)[0]), layout.mask)
 
-    def signal(self) -> Float[Array, " T"]:
+    def gammas(self) -> Float[Array, " T"]:
         """Returns gamma(t) for every time step."""
         return jnp.asarray(gammas(self.config.schedule, self.config.time_steps))
 
     def at_time(self, start: Float[Array, "B 1 D"], x_t: Float[Array, "B L D"], t: Int[Array, " B"]) -> Array:
         """Puts the start token before the words and adds the time's code, which is zero at t = 0."""
         codes = sinusoids(self.config.time_steps + 1, self.config.width)
-        return jnp.concatenate([start, x_t + ((codes[t] - codes[0]) @ self.time)[:, None]], 1)
+        return jnp.concatenate([start, x_t + tiled_product(codes[t] - codes[0], self.time)[:, None]], 1)
 
     def corrupt(self, x: Float[Array, "B L D"], key: PRNGKeyArray) -> Float[Array, "B L D"] | None:
         if not self.config.diffusion:
@@ -77,7 +80,7 @@ class Diffusion(Peter):
         time_key, clean_key, noise_key = jax.random.split(key, 3)
         t = jax.random.randint(time_key, (len(x),), 1, self.config.time_steps + 1)
         t = jnp.where(jax.random.bernoulli(clean_key, self.config.clean_share, t.shape), 0, t)
-        return self.at_time(x[:, :1], add_noise(x[:, 1:], self.signal()[t], noise_key), t)
+        return self.at_time(x[:, :1], add_noise(x[:, 1:], self.gammas()[t], noise_key), t)
 
     def word_vectors(self) -> Float[Array, "V D"]:
         return _unit_variance(self.words.embedding)
@@ -88,7 +91,7 @@ class Diffusion(Peter):
         start = self.embed(jnp.full((len(x_t), 1), self.dimensions.bos))
         x = jnp.concatenate([prefix, self.at_time(start, x_t[:, :-1], t)], 1)
         layout = Layout.of(jnp.pad(mask, ((0, 0), (0, x_t.shape[1])), constant_values=True))
-        return self.words.logits(self.read(x, layout, encoded)[0][:, prefix.shape[1] :])
+        return self.words.logits(self.decode(x, layout, encoded)[0][:, prefix.shape[1] :])
 
 
 CONFIG = DiffusionConfig

@@ -69,9 +69,10 @@ class Stage:
 class ModelConfig:
     """The `model` section of a config. A subclass declares its inputs and builds its module."""
 
-    name: str = ""
+    name: str = ""  # The model's module in this package.
+    # The columns of a row that the model is given as keywords: k_1, k_2 in Diffusion-EXR.
     keywords: Literal["none", "feature", "feature_opinion"] = "none"
-    keyword_dropout: Share = 0.0
+    keyword_dropout: Share = 0.0  # The share of training rows whose keywords are hidden.
 
     has_network: ClassVar[bool] = True
     reads_history: ClassVar[bool] = False

@@ -29,13 +29,14 @@ from exrec_jax.models.interface import (
 
 @dataclasses.dataclass(frozen=True)
 class NeteConfig(ModelConfig):
-    keywords: Literal["feature"] = "feature"
+    keywords: Literal["feature"] = "feature"  # NETE always writes about a feature.
+    # The size of the user's, the item's, the sentiment's and, unless tied, the words' embeddings.
     embedding_width: Count = 200
-    width: Count = 256
-    rating_layers: Count = 4
-    dropout: Share = 0.2
-    tie_embeddings: bool = False
-    gate_rate_share: Weight = 1.0
+    width: Count = 256  # The hidden size of both GRUs and of the rating's MLP.
+    rating_layers: Count = 4  # The hidden layers of the rating's MLP.
+    dropout: Share = 0.2  # The rate on the decoder's inputs and outputs.
+    tie_embeddings: bool = False  # One matrix embeds the words and scores them.
+    gate_rate_share: Weight = 1.0  # Not in the paper: the share of the learning rate for the gate between the GRUs.
 
     reads_keywords: ClassVar[bool] = True
 
@@ -97,14 +98,14 @@ class Nete(Model):
         pair = jnp.concatenate([condition.vectors["rating_user"], condition.vectors["rating_item"]], -1)
         return self.around_mean(self.rating_head(pair))
 
-    def begin(self, condition: Condition, rating: Float[Array, " B"]) -> tuple[Array, Array]:
+    def encode(self, condition: Condition, rating: Float[Array, " B"]) -> tuple[Array, Array]:
         feature = self.writer.words.embed(condition.keywords[:, 0]) * (condition.keywords[:, :1] >= 0)
         feature *= jax.lax.rsqrt(jnp.mean(feature**2, -1, keepdims=True) + 1e-12)
         liked = self.on_unit_scale(rating) >= 0.5
         return feature, self.writer.first_state(condition.vectors["text_user"], condition.vectors["text_item"], liked)
 
     def start(self, condition: Condition) -> tuple[Array, Array]:
-        return self.begin(condition, self.asked_or(condition, self.predict_rating(condition)))
+        return self.encode(condition, self.asked_or(condition, self.predict_rating(condition)))
 
     def step(self, memory: Array, carry: Array, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Array]:
         carry, hidden = self.writer.advance(carry, self.writer.words.embed(token), memory)
@@ -120,7 +121,7 @@ class Nete(Model):
 
         terms = {
             "rating": self.rating_term(self.predict_rating(condition), target),
-            "text": per_word(text(*self.begin(condition, target.rating)), target.words),
+            "text": per_word(text(*self.encode(condition, target.rating)), target.words),
         }
         if not train:
             terms["inference_text"] = per_word(text(*self.start(condition)), target.words)

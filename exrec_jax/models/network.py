@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
+from jaxtyping import Array
 
+from exrec_jax import backend, sharding
 from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.output import symmetric_uniform
 from exrec_jax.models.interface import Dimensions, IdTable, Model, ModelConfig
@@ -21,6 +24,11 @@ class Weights(NamedTuple):
     tables: dict[str, Array]
     state: dict[str, Any]
 
+    def gathered(self, mesh: Any) -> "Weights":
+        """Within a program, gives each device whole parameters. The ID tables stay split: a batch needs few rows."""
+        params = jax.lax.with_sharding_constraint(self.params, sharding.replicated(mesh))
+        return self._replace(params=params)
+
 
 @dataclasses.dataclass(frozen=True)
 class Network:
@@ -30,16 +38,15 @@ class Network:
 
     @functools.cached_property
     def module(self) -> Model:
-        return self.config.build(self.dimensions, self.dtype)
+        return self.config.build(self.dimensions, backend.resolve_dtype(self.dtype))
 
     @functools.cached_property
     def tables(self) -> dict[str, IdTable]:
         return self.config.tables(self.dimensions)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def create(self, key: PRNGKeyArray) -> Weights:
-        """Returns random weights; pretrained ones are laid over them afterwards."""
-        tables = {}
+    def _initialise(self, seed: Array) -> Weights:
+        key, tables = jax.random.key(seed), {}
         for number, (name, table) in enumerate(self.tables.items(), 1):
             ids = self.dimensions.users if table.of == "user" else self.dimensions.items
             shape = (-(-ids // _ROW_MULTIPLE) * _ROW_MULTIPLE, table.width)
@@ -53,7 +60,23 @@ class Network:
 
     @property
     def shapes(self) -> Weights:
-        return jax.eval_shape(self.create, jax.random.key(0))
+        return Network._initialise.eval_shape(self, np.uint32(0))
+
+    def create(self, seed: int, given: dict[str, Any]) -> Weights:
+        """Returns weights in the host's memory: random ones, but for the modules whose parameters are `given`.
+
+        The initialisers run one operation at a time, so that each shape compiles once. As one program they would
+        compile a random generator for every parameter, which takes longer than compiling the training step.
+        """
+        program, shapes = Network._initialise.trace(self, np.uint32(0)).jaxpr, self.shapes
+        drawn = jax.tree.map(lambda _: True, shapes)
+        drawn.params.update({name: jax.tree.map(lambda _: False, shapes.params[name]) for name in given})
+        needed = dce_jaxpr(program.jaxpr, jax.tree.leaves(drawn), instantiate=True)[0]
+        with jax.default_device(sharding.host_device()):
+            leaves = jax.core.eval_jaxpr(needed, program.consts, np.uint32(seed))
+        shapes = shapes._replace(params={name: tree for name, tree in shapes.params.items() if name not in given})
+        weights = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+        return weights._replace(params=weights.params | given)
 
     def look_up(self, tables: dict[str, Array], condition: Condition) -> dict[str, Array]:
         return {name: tables[name][getattr(condition, table.of)] for name, table in self.tables.items()}

@@ -28,12 +28,12 @@ from exrec_jax.models.interface import (
 
 @dataclasses.dataclass(frozen=True)
 class NrtConfig(ModelConfig):
-    embedding_width: Count = 300
-    width: Count = 400
-    rating_layers: Count = 4
-    dropout: Share = 0.0
-    rating_weight: Weight = 1.0
-    tie_embeddings: bool = False
+    embedding_width: Count = 300  # The size of the user's, the item's and, unless tied, the words' embeddings.
+    width: Count = 400  # The hidden size of the GRU and of the rating's MLP.
+    rating_layers: Count = 4  # The hidden layers of the rating's MLP.
+    dropout: Share = 0.0  # The rate on the GRU's inputs and outputs.
+    rating_weight: Weight = 1.0  # The weight of the rating's squared error, beside 1 for the text.
+    tie_embeddings: bool = False  # One matrix embeds the words and scores them.
 
     def build(self, dimensions: Dimensions, dtype: str) -> Model:
         return Nrt(self, dimensions, dtype)

@@ -17,11 +17,13 @@ from exrec_jax.models.prefixed_gpt2 import PrefixedGPT2, lower_layers
 
 @dataclasses.dataclass(frozen=True)
 class PeplerConfig(ModelConfig):
-    pretrained: str = "gpt2"
+    pretrained: str = "gpt2"  # The GPT-2, by Hugging Face name or folder.
+    # How many of its lower blocks, with its embeddings, stay fixed in the second stage too.
     frozen_layers: Annotated[int, Field(ge=0)] = 0
-    dropout: Share = 0.1
+    dropout: Share = 0.1  # The rate within GPT-2.
+    # Rates by the product of the two prompt vectors (mf), by an MLP on them (mlp), or not at all.
     rating: Literal["none", "mf", "mlp"] = "none"
-    rating_weight: Weight = 0.01
+    rating_weight: Weight = 0.01  # The weight of the rating's squared error, beside 1 for the text.
 
     @property
     def predicts_rating(self) -> bool:

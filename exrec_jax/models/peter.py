@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.attention import Memory
 from exrec_jax.layers.dropout import dropout_seed
-from exrec_jax.layers.output import TokenEmbedding, bag_of_words_loss
+from exrec_jax.layers.output import TokenEmbedding
 from exrec_jax.layers.packing import Layout
 from exrec_jax.layers.rating import RatingEmbedding, RatingHead
 from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal, sinusoids
@@ -31,17 +31,19 @@ from exrec_jax.models.interface import (
 
 @dataclasses.dataclass(frozen=True)
 class PeterConfig(ModelConfig):
-    layers: Count = 2
-    width: Count = 512
-    feed_forward: Count = 2048
-    heads: Count = 2
-    dropout: Share = 0.2
-    tie_embeddings: bool = False
-    id_range: Weight = 0.1
-    rating_token: bool = False
-    rating_weight: Weight = 0.1
-    context_weight: Weight = 1.0
-    text_weight: Weight = 1.0
+    """Symbols and equations are those of the Diffusion-EXR paper, which restates PETER."""
+
+    layers: Count = 2  # L, the decoder's depth.
+    width: Count = 512  # d, the size of every embedding and hidden state.
+    feed_forward: Count = 2048  # The inner width of FFN (Eq. 5).
+    heads: Count = 2  # h, the attention heads (Eq. 3).
+    dropout: Share = 0.2  # The rate for inputs, attention weights, FFN's inner layer and each residual branch.
+    tie_embeddings: bool = False  # The word embeddings W also serve as the output matrix W^v (Eqs. 9 and 11).
+    id_range: Weight = 0.1  # The user and item embeddings U and I start uniform within plus or minus this.
+    rating_token: bool = False  # Not in the papers: the decoder also reads the rating to explain.
+    rating_weight: Weight = 0.1  # lambda_r, the weight of the rating's squared error (Eqs. 8 and 13).
+    context_weight: Weight = 1.0  # lambda_ctx, the weight of predicting the sentence's bag of words (Eq. 10).
+    text_weight: Weight = 1.0  # lambda_w, the weight of predicting the next word (Eq. 12).
 
     reads_keywords: ClassVar[bool] = True
 
@@ -106,7 +108,7 @@ class Peter(Model):
         x = jnp.concatenate([jnp.stack(always, 1), self.embed(condition.keywords)], 1)
         return x, jnp.pad(condition.keywords >= 0, ((0, 0), (len(always), 0)), constant_values=True)
 
-    def read(self, x: Float[Array, "B L D"], layout: Layout, memory: Memory | None) -> tuple[Array, Any]:
+    def decode(self, x: Float[Array, "B L D"], layout: Layout, memory: Memory | None) -> tuple[Array, Any]:
         length = x.shape[1]
         x = layout.pack(x + sinusoids(length, self.config.width))
         hidden, layers = self.decoder(x, layout, peter_pattern(length), memory)
@@ -115,40 +117,41 @@ class Peter(Model):
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         """Rating from the first place, context from the second, the next word from the rest (Eqs. 7 to 12)."""
         seed, budget = dropout_seed(key, train), condition.budget
-        memory = self.encode(condition, seed)
+        memory, bag = self.encode(condition, seed), self.unordered(target)
 
-        def run(x: Array, rating: Array) -> tuple[Array, Array]:
+        def run(x: Array, rating: Array) -> tuple[Array, Array, Array]:
             prefix, mask = self.prefix(condition, rating if self.config.rating_token else None)
             capacity = None if budget.words is None else budget.words + mask.size // budget.groups
             layout = Layout.of(jnp.concatenate([mask, target.words >= 0], 1), budget.groups, capacity, seed)
-            hidden = self.read(jnp.concatenate([prefix, x], 1), layout, memory)[0]
-            return hidden, self.words.loss(hidden[:, mask.shape[1] :], target.words, budget)
+            hidden = self.decode(jnp.concatenate([prefix, x], 1), layout, memory)[0]
+            before_words = hidden[:, mask.shape[1] :]
+            return hidden[:, 0], *self.words.text_and_bag_losses(before_words, target.words, hidden[:, 1], bag, budget)
 
         clean = self.embed(self.shifted(target))
         noisy = self.corrupt(clean, key)
-        hidden, text = run(clean if noisy is None else noisy, target.rating)
-        predicted, bag = self.around_mean(self.rating_head(hidden[:, 0])), self.unordered(target)
+        first, text, context = run(clean if noisy is None else noisy, target.rating)
+        predicted = self.around_mean(self.rating_head(first))
         terms = {
             "rating": self.rating_term(predicted, target),
-            "context": per_word(bag_of_words_loss(self.words.logits(hidden[:, 1]), bag), bag),
+            "context": per_word(context, bag),
             "text": per_word(text, target.words),
         }
         if not train and (noisy is not None or self.config.rating_token):
             terms["inference_text"] = per_word(run(clean, self.asked_or(condition, predicted))[1], target.words)
         return terms
 
-    def rating_from(self, condition: Condition, memory: Memory | None) -> Float[Array, " B"]:
+    def decode_rating(self, condition: Condition, memory: Memory | None) -> Float[Array, " B"]:
         x, mask = self.prefix(condition, None)
-        return self.around_mean(self.rating_head(self.read(x[:, :2], Layout.of(mask[:, :2]), memory)[0][:, 0]))
+        return self.around_mean(self.rating_head(self.decode(x[:, :2], Layout.of(mask[:, :2]), memory)[0][:, 0]))
 
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
-        return self.rating_from(condition, self.encode(condition))
+        return self.decode_rating(condition, self.encode(condition))
 
     def start(self, condition: Condition) -> tuple[Any, Cache]:
         memory = self.encode(condition)
-        rating = self.asked_or(condition, self.rating_from(condition, memory)) if self.config.rating_token else None
+        rating = self.asked_or(condition, self.decode_rating(condition, memory)) if self.config.rating_token else None
         x, mask = self.prefix(condition, rating)
-        cache = Cache.after(self.read(x, Layout.of(mask), memory)[1], mask, self.dimensions.max_tokens + 1)
+        cache = Cache.after(self.decode(x, Layout.of(mask), memory)[1], mask, self.dimensions.max_tokens + 1)
         return (memory, x, mask), cache
 
     def step(self, memory: Any, carry: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:

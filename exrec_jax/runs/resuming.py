@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import math
 
+from exrec_jax import backend
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus
@@ -57,6 +58,14 @@ def config_for(run: RunFolder, recipe: loading.Recipe) -> Config:
     # Where the data lie and how many hosts there are is for each command to say.
     anew = {"data.path": base.settings.get("data.path"), "sharding.multihost": False}
     return loading.changed(run.config(), anew | recipe.own)
+
+
+def with_dtype(run: RunFolder, config: Config) -> Config:
+    """Settles train.dtype="auto": a run keeps the type that it has, and a new one takes the best for this backend."""
+    if config.train.dtype != "auto":
+        return config
+    dtype = run.config().train.dtype if has_progress(run) else backend.current().dtype
+    return loading.changed(config, {"train.dtype": dtype})
 
 
 def check_resume(run: RunFolder, config: Config, corpus: Corpus, scoring_keys: tuple[str, ...]) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from exrec_jax import sharding
-from exrec_jax.batching.batches import Budget, Condition, Conditions, Target, Targets, budget_for, deal
+from exrec_jax.batching.batches import Budget, Condition, Conditions, Target, Targets, deal
 from exrec_jax.batching.history import UNKNOWN
 from exrec_jax.config.schema import Config
 from exrec_jax.errors import InputError
+from exrec_jax.layers.packing import choose_budget
 
 
 class Feed:
@@ -24,8 +25,7 @@ class Feed:
         self._conditions, self._plain, self._targets = conditions, plain, targets
         self.steps_per_epoch = -(-len(conditions) // config.train.batch_size)
         # Room beyond the first epoch's needs lets later epochs use the same compiled step.
-        first = self._epoch(0, 0)[2]
-        self._usual = Budget(first.groups, first.words, -(-int((first.history or 0) * 1.015) // 16) * 16)
+        self._usual = self._epoch(0, 0)[2].widened(history=1.015)
 
     def _epoch(self, stage: int, epoch: int) -> tuple[Conditions, np.ndarray, Budget]:
         train, conditions = self._config.train, self._conditions
@@ -40,26 +40,26 @@ class Feed:
         )
         batches = deal((self._targets.lengths(), conditions.history_lengths()), train.batch_size, random)
         batches = batches.reshape(len(batches), train.accumulation_steps, -1)
-        needed = budget_for(batches.reshape(-1, batches.shape[-1]), self._mesh.size, conditions, self._targets)
+        needed = choose_budget(batches.reshape(-1, batches.shape[-1]), self._mesh.size, conditions, self._targets)
         return conditions, batches, needed
 
     def batches(self, stage: int, start: int, stop: int) -> Iterator[tuple[Condition, Target]]:
         """Yields the stage's batches from step `start` to `stop`, each prepared while the one before it runs."""
-        source = self._assemble(stage, start, stop)
+        source = (sharding.put_batch(batch, self._mesh, axis=1) for batch in self.on_host(stage, start, stop))
         with concurrent.futures.ThreadPoolExecutor(1) as worker:
             waiting = worker.submit(next, source, None)
             while (batch := waiting.result()) is not None:
                 waiting = worker.submit(next, source, None)
                 yield batch
 
-    def _assemble(self, stage: int, start: int, stop: int) -> Iterator[tuple[Condition, Target]]:
-        usual, length = self._usual, self.steps_per_epoch
+    def on_host(self, stage: int, start: int, stop: int) -> Iterator[tuple[Condition, Target]]:
+        """Yields this host's rows of the same batches."""
+        length = self.steps_per_epoch
         for epoch in range(start // length, -(-stop // length)):
             conditions, batches, needed = self._epoch(stage, epoch)
-            words, history = max(needed.words or 0, usual.words or 0), max(needed.history or 0, usual.history or 0)
-            budget = Budget(usual.groups, words, history)
+            budget = self._usual.covering(needed)
             for rows in sharding.own_rows(batches, self._mesh)[max(start - epoch * length, 0) : stop - epoch * length]:
-                yield sharding.put_batch((conditions.take(rows, budget), self._targets.take(rows)), self._mesh, axis=1)
+                yield conditions.take(rows, budget), self._targets.take(rows)
 
 
 def check_batch_size(config: Config, devices: int) -> None:

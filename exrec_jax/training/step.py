@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from flax import traverse_util
 
-from exrec_jax import sharding
+from exrec_jax import backend, sharding
 from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.config.schema import Config
 from exrec_jax.models.interface import Stage, Terms
@@ -46,31 +46,28 @@ class Stepper:
         self._optimizer = make_optimizer(train.optimizer, train.weight_decay, self.rate_shape)
         table_kind = train.table_optimizer or train.optimizer
         self._table_optimizer = make_optimizer(table_kind, train.table_weight_decay, self.rate_shape)
-        shapes = jax.eval_shape(self._begin, network.shapes, 0, 0)
+        shapes = jax.eval_shape(self._first_state, network.shapes, 0, 0)
         self._shardings = sharding.state_shardings(shapes, mesh, config.sharding.mode == "fsdp")
         self.abstract_state: TrainState = sharding.with_shardings(shapes, self._shardings)
         # Tracing takes seconds, so a process that trains again, to resume or with another seed, reuses its programs.
         compiled_in = {name: value for name, value in vars(train).items() if not name.startswith(_READ_ON_HOST)}
-        self._programs = _programs_for(network, repr((stage, steps_per_epoch, compiled_in)), config.sharding, mesh)
-        self.step = self._jit(self._step, (self._shardings, sharding.replicated(mesh)), donate_argnums=0)
+        recipe = repr((stage, steps_per_epoch, compiled_in))
+        self._programs = _programs_for(network, recipe, config.sharding, mesh, backend.current())
+        self.step = self._jit(self._training_step, (self._shardings, sharding.replicated(mesh)))
+        self.first_state = self._jit(self._first_state, self._shardings)
 
-    def _jit(self, function: Callable[..., Any], shardings: Any, **options: Any) -> Any:
-        return self._programs.setdefault(function.__name__, jax.jit(function, out_shardings=shardings, **options))
+    def _jit(self, function: Callable[..., Any], shardings: Any) -> Any:
+        program = backend.jit(function, out_shardings=shardings, donate_argnums=0)
+        return self._programs.setdefault(function.__name__, program)
 
     def first_weights(self) -> Weights:
-        """Creates the weights already sharded, so that no device has to hold them all."""
-        name, shardings = self._config.model.pretrained_gpt2, self._shardings.weights
-
-        def create(seed: jax.Array, decoder: Any) -> Weights:
-            weights = self._network.create(jax.random.key(seed))
-            return weights._replace(params={**weights.params, "decoder": decoder}) if name else weights
-
-        decoder = sharding.put(pretrained_gpt2.load_params(name), shardings.params["decoder"]) if name else None
-        return self._jit(create, shardings)(np.uint32(self._config.seed), decoder)
+        """Every host draws the same weights, and gives each of its devices only that device's share."""
+        name = self._config.model.pretrained_gpt2
+        given = {"decoder": pretrained_gpt2.load_params(name)} if name else {}
+        return sharding.put(self._network.create(self._config.seed, given), self._shardings.weights)
 
     def begin(self, weights: Weights, step: int) -> TrainState:
-        begin = self._jit(self._begin, self._shardings, donate_argnums=0)
-        return self.with_scale(begin(weights, step, self._config.seed), 1.0)
+        return self.with_scale(self.first_state(weights, step, self._config.seed), 1.0)
 
     def with_scale(self, state: TrainState, scale: float) -> TrainState:
         """Sets both optimisers' rates to the config's, times `scale`."""
@@ -79,8 +76,8 @@ class Stepper:
         def rated(optimizer: Any, rate: float) -> Any:
             return with_rate(optimizer, sharding.put(np.float32(rate * scale), sharding.replicated(self._mesh)))
 
-        for_tables = train.table_learning_rate or train.learning_rate
-        tables = {name: rated(optimizer, for_tables) for name, optimizer in state.table_optimizers.items()}
+        table_rate = train.table_learning_rate or train.learning_rate
+        tables = {name: rated(optimizer, table_rate) for name, optimizer in state.table_optimizers.items()}
         return state._replace(optimizer=rated(state.optimizer, train.learning_rate), table_optimizers=tables)
 
     def _trainable(self, kind: str, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -92,14 +89,14 @@ class Stepper:
         pretrained = model.pretrained_gpt2 and path.startswith("decoder/")
         return self._config.train.pretrained_rate_share if pretrained else model.rate_share(path)
 
-    def _begin(self, weights: Weights, step: Any, seed: Any) -> TrainState:
+    def _first_state(self, weights: Weights, step: Any, seed: Any) -> TrainState:
         tables = {name: self._table_optimizer.init(x) for name, x in self._trainable("tables", weights.tables).items()}
         optimizer = self._optimizer.init(self._trainable("params", weights.params))
         return TrainState(jnp.asarray(step, jnp.int32), jnp.asarray(seed, jnp.int32), weights, optimizer, tables)
 
     def _gradients(self, state: TrainState, condition: Condition, target: Target) -> tuple[Any, Any, Any, Terms]:
         """Returns gradients for the parameters and for each row's ID vectors, the model's new state, and the terms."""
-        network, weights = self._network, state.weights
+        network, weights = self._network, state.weights.gathered(self._mesh)
         every = traverse_util.flatten_dict(weights.params, sep="/")
         trainable = self._trainable("params", weights.params)
         keys = jax.random.split(jax.random.fold_in(jax.random.key(state.seed), state.step + 2**20), len(target.weight))
@@ -122,39 +119,42 @@ class Stepper:
 
         if len(keys) == 1:
             whole = jax.tree.map(lambda x: x[0], batch)
-            (for_params, for_vectors), (after, terms) = part_gradients(None, weights.state, whole)
-            return for_params, for_vectors, after, terms
+            (param_grads, vector_grads), (after, terms) = part_gradients(None, weights.state, whole)
+            return param_grads, vector_grads, after, terms
         # Each part is divided by the whole batch's counts. They need no parameters, so the compiler drops this pass.
         counted = jax.vmap(lambda part: run(trainable, part[0].vectors, weights.state, part)[0])(batch)
         counts = {name: term.count.sum() for name, term in counted.items()}
 
         def accumulate(carry: tuple[Any, Any], part: Any) -> tuple[tuple[Any, Any], tuple[Any, Terms]]:
-            (for_params, for_vectors), (after, terms) = part_gradients(counts, carry[1], part)
-            return (jax.tree.map(jnp.add, carry[0], for_params), after), (for_vectors, terms)
+            (param_grads, vector_grads), (after, terms) = part_gradients(counts, carry[1], part)
+            return (jax.tree.map(jnp.add, carry[0], param_grads), after), (vector_grads, terms)
 
         zeros = jax.tree.map(jnp.zeros_like, trainable)
-        (for_params, after), (for_vectors, terms) = jax.lax.scan(accumulate, (zeros, weights.state), batch)
-        return for_params, for_vectors, after, jax.tree.map(functools.partial(jnp.sum, axis=0), terms)
+        (param_grads, after), (vector_grads, terms) = jax.lax.scan(accumulate, (zeros, weights.state), batch)
+        return param_grads, vector_grads, after, jax.tree.map(functools.partial(jnp.sum, axis=0), terms)
 
-    def _step(self, state: TrainState, condition: Condition, target: Target) -> tuple[TrainState, tuple[Terms, Any]]:
+    def _training_step(self, state: TrainState, condition: Condition, target: Target) -> tuple[TrainState, Any]:
         """Takes [accumulation_steps, rows, ...] arrays. Returns the new state, the loss terms and the gradient norm."""
         weights, clip = state.weights, self._config.train.clip_norm
-        for_params, for_vectors, model_state, terms = self._gradients(state, condition, target)
-        ids, for_rows = {}, {}
+        param_grads, vector_grads, model_state, terms = self._gradients(state, condition, target)
+        # Each device needs only the sum of its own share, so the compiler can scatter the gradients as it reduces.
+        shares = self._trainable("params", self._shardings.weights.params)
+        param_grads = jax.lax.with_sharding_constraint(param_grads, shares)
+        ids, row_grads = {}, {}
         for name in state.table_optimizers:
             absent = len(weights.tables[name])
             asked = jnp.where(target.weight > 0, getattr(condition, self._network.tables[name].of), absent).reshape(-1)
-            ids[name], for_rows[name] = merge_repeats(asked, for_vectors[name].reshape(len(asked), -1), absent)
-        norm = optax.tree.norm((for_params, for_rows))
+            ids[name], row_grads[name] = merge_repeats(asked, vector_grads[name].reshape(len(asked), -1), absent)
+        norm = optax.tree.norm((param_grads, row_grads))
         if clip is not None:
-            for_params, for_rows = optax.tree.scale(clip / jnp.maximum(norm, clip), (for_params, for_rows))
+            param_grads, row_grads = optax.tree.scale(clip / jnp.maximum(norm, clip), (param_grads, row_grads))
         trainable = self._trainable("params", weights.params)
-        updates, optimizer = self._optimizer.update(for_params, state.optimizer, trainable)
+        updates, optimizer = self._optimizer.update(param_grads, state.optimizer, trainable)
         updates = {path: update * self._rate_share(path) for path, update in updates.items()}
         params = traverse_util.flatten_dict(weights.params, sep="/") | optax.apply_updates(trainable, updates)
         tables, table_optimizers = dict(weights.tables), {}
         for name, before in state.table_optimizers.items():
-            stepped = update_rows(self._table_optimizer, tables[name], before, ids[name], for_rows[name])
+            stepped = update_rows(self._table_optimizer, tables[name], before, ids[name], row_grads[name])
             tables[name], table_optimizers[name] = stepped
         weights = Weights(traverse_util.unflatten_dict(params, sep="/"), tables, model_state)
         return TrainState(state.step + 1, state.seed, weights, optimizer, table_optimizers), (terms, norm)

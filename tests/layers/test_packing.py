@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from exrec_jax.layers.dropout import Dropout
 from exrec_jax.layers.packing import Layout
 
-X, SLOPE = np.random.default_rng(0).normal(size=(2, 4, 6, 3)).astype(np.float32)
+X, GRAD = np.random.default_rng(0).normal(size=(2, 4, 6, 3)).astype(np.float32)
 masks = st.lists(st.sets(st.integers(0, 5), max_size=4), min_size=4, max_size=4).map(
     lambda rows: np.array([[place in row for place in range(6)] for row in rows])
 )
@@ -18,7 +18,7 @@ def moved(mask, groups):
     layout = Layout.of(mask, groups, capacity=16 // groups)
     restored, pull_back = jax.vjp(lambda x: layout.unpack(layout.pack(x)), X)
     dropped = Dropout(0.5).apply({}, layout.pack(X), jax.numpy.uint32(7), layout.places())
-    return layout.pack(X), restored, pull_back(SLOPE)[0], layout.unpack(dropped)
+    return layout.pack(X), restored, pull_back(GRAD)[0], layout.unpack(dropped)
 
 
 @pytest.mark.parametrize("groups", [1, 2])
@@ -29,7 +29,7 @@ def test_packing_keeps_each_groups_real_tokens_in_order_and_unpacking_undoes_it(
         np.testing.assert_array_equal(part[: real.sum()], x[real])
         assert not part[real.sum() :].any()
     np.testing.assert_array_equal(restored, X * mask[..., None])
-    np.testing.assert_array_equal(gradient, SLOPE * mask[..., None])
+    np.testing.assert_array_equal(gradient, GRAD * mask[..., None])
 
 
 @given(masks)

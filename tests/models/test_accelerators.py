@@ -1,4 +1,4 @@
-"""Both papers' programs lower for hardware that is not here. Nothing is compiled or run."""
+"""An accelerator's branches agree with a CPU's when both run here, and lower for hardware that is not here."""
 
 import dataclasses
 import functools
@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from jax.sharding import AbstractMesh
 
-from exrec_jax import sharding
-from exrec_jax.batching.batches import budget_for
-from exrec_jax.generation.generator import generate
+from exrec_jax import backend, sharding
+from exrec_jax.batching.batches import Budget
+from exrec_jax.evaluation.losses import LossMeter
+from exrec_jax.generation import generator
+from exrec_jax.layers.packing import choose_budget
 from exrec_jax.training.step import Stepper
 from tests import tiny
 from tests.models.parts import Parts
@@ -20,13 +22,19 @@ ROWS = np.arange(16)
 SAMPLERS = {"diffusion": ("greedy", "beam", "sample", "diffusion"), "cvae": ("greedy", "beam", "sample")}
 
 
+@pytest.fixture
+def on_gpu():
+    with backend.assuming(backend.GPU):
+        yield
+
+
 @functools.cache
 def parts(name):
-    return Parts(tiny.settings(name), {"train.dtype": "bfloat16", "sharding.mode": "fsdp"})
+    return Parts(tiny.settings(name), {"train.dtype": "auto", "sharding.mode": "fsdp"})
 
 
 def abstract_batch(model, rows):
-    batch = model.batch(rows, budget_for(ROWS[None], 8, model.conditions, model.targets))
+    batch = model.batch(rows, choose_budget(ROWS[None], 8, model.conditions, model.targets))
     split = sharding.split_along(MESH, rows.ndim - 1)
     return sharding.with_shardings(batch, jax.tree.map(lambda _: split, batch))
 
@@ -34,11 +42,12 @@ def abstract_batch(model, rows):
 def assert_lowers(function, *arguments):
     exported = jax.export.export(function, platforms=("tpu", "cuda"))(*arguments)
     assert (exported.platforms, exported.nr_devices) == (("tpu", "cuda"), 8)
+    assert "optimization_barrier" not in exported.mlir_module()
     assert any("dot_general" in line and "bf16" in line for line in exported.mlir_module().splitlines())
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
-def test_the_training_step_lowers_for_eight_tpus_and_gpus(name):
+def test_the_training_step_lowers_for_eight_tpus_and_gpus(name, on_gpu):
     model = parts(name)
     stepper = Stepper(model.config, model.network, model.config.model.stages()[0], 6, MESH)
     assert stepper.abstract_state.weights.tables["user"].sharding == sharding.split_along(MESH, 0)
@@ -46,10 +55,69 @@ def test_the_training_step_lowers_for_eight_tpus_and_gpus(name):
 
 
 @pytest.mark.parametrize(("name", "sampler"), [(name, sampler) for name in SAMPLERS for sampler in SAMPLERS[name]])
-def test_the_sampler_lowers_for_eight_tpus_and_gpus(name, sampler):
+def test_the_sampler_lowers_for_eight_tpus_and_gpus(name, sampler, on_gpu):
     model = parts(name)
     decode = dataclasses.replace(model.config.decode, sampler=sampler, block_repeats=True, samples=2)
-    write = functools.partial(generate, model.network, decode, model.assets.tokenizer.never_generated)
+    write = generator.compiled(generator.generate, MESH, model.network, decode, model.assets.tokenizer.never_generated)
     shapes = model.network.shapes
     weights = sharding.with_shardings(shapes, sharding.state_shardings(shapes, MESH, fully=True))
-    assert_lowers(jax.jit(write, out_shardings=sharding.replicated(MESH)), weights, abstract_batch(model, ROWS)[0])
+    assert_lowers(write, weights, abstract_batch(model, ROWS)[0])
+
+
+def one_step(settings, choices, dtype="float32"):
+    """Returns a step's loss terms, and each weight's change, which under SGD is its gradient."""
+    with backend.assuming(choices):
+        model = Parts(settings, {"train.optimizer": "sgd", "train.learning_rate": 1.0, "train.dtype": dtype})
+        stepper, weights = model.steppers()[-1], model.random_weights()
+        state, (terms, _) = stepper.step(stepper.begin(weights, 0), *next(model.feed.batches(0, 0, 1)))
+    changes = jax.tree.leaves(jax.tree.map(np.subtract, state.weights, weights))
+    return np.array(jax.tree.leaves(terms)), np.concatenate([change.ravel() for change in changes])
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in (*SAMPLERS, "nrt")])
+def test_an_accelerators_step_equals_a_cpus_dropout_included(name):
+    (terms, changes), expected = (one_step(tiny.settings(name), choices) for choices in (backend.GPU, backend.CPU))
+    np.testing.assert_allclose(terms, expected[0], rtol=1e-4)
+    np.testing.assert_allclose(changes, expected[1], atol=2e-6)
+
+
+@pytest.mark.xdist_group("diffusion")
+@pytest.mark.parametrize("choices", [backend.CPU, backend.GPU], ids=["cpu", "gpu"])
+def test_a_bfloat16_step_is_near_a_float32_one(choices):
+    terms, changes = one_step(tiny.settings("diffusion"), choices, "bfloat16")
+    exact_terms, exact = one_step(tiny.settings("diffusion"), choices)
+    np.testing.assert_allclose(terms, exact_terms, rtol=0.01)
+    assert 0 < np.linalg.norm(changes - exact) < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in SAMPLERS])
+def test_an_accelerator_writes_what_a_cpu_does(name):
+    model = Parts(tiny.settings(name))
+
+    def written(choices):
+        with backend.assuming(choices):
+            write = generator.compiled(generator.generate, sharding.make_mesh(), model.network, model.config.decode, ())
+            return write(model.random_weights(), model.batch(ROWS)[0])
+
+    (candidates, ratings), expected = written(backend.GPU), written(backend.CPU)
+    np.testing.assert_array_equal(candidates.tokens, expected[0].tokens)
+    np.testing.assert_allclose(ratings, expected[1], rtol=1e-5)
+
+
+def test_on_an_accelerator_all_batches_have_one_shape(on_gpu):
+    model = Parts(tiny.settings("diffusion"))
+    meter = LossMeter(model.network, sharding.make_mesh(), 4)
+    batches = [*model.feed.batches(0, 0, 40), *meter.on_host(model.conditions, model.targets)]
+    assert {condition.budget for condition, _ in batches} == {Budget(jax.device_count())}
+
+
+def test_on_a_cpu_a_split_that_fits_reuses_the_validation_program():
+    model = Parts(tiny.settings("diffusion"))
+    shorter = dataclasses.replace(model.targets, words=np.where(np.arange(16) < 3, model.targets.words, -1))
+    with backend.assuming(backend.CPU):
+        meter = LossMeter(model.network, sharding.make_mesh(), 16)
+        small, large, again = (
+            next(meter.on_host(model.conditions, t))[0].budget for t in (shorter, model.targets, shorter)
+        )
+    assert small.words < large.words
+    assert again == large

@@ -2,17 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.extend
-import jax.numpy as jnp
 import numpy as np
 
-from exrec_jax import sharding
+from exrec_jax import backend, sharding
 from exrec_jax.batching.batches import Budget, Condition, Target
 from exrec_jax.batching.tokenizers import PAD
+from exrec_jax.layers.products import matmul
 
 
 def product_flops(program: Any) -> int:
@@ -35,8 +34,8 @@ def real_tokens(condition: Condition, target: Target) -> dict[str, float]:
     return {kind: float((np.asarray(tokens)[real] != PAD).sum() / real.sum()) for kind, tokens in kinds.items()}
 
 
-def useful_flops(step: Callable[..., Any], state: Any, condition: Condition, target: Target) -> float:
-    """Counts the matrix products of `step`, forward and backward, as if this batch had no padding.
+def useful_flops(step: Any, state: Any, condition: Condition, target: Target) -> float:
+    """Counts the matrix products of the jitted `step`, forward and backward, as if this batch had no padding.
 
     The step is traced, not run, on rows that are all as long as the batch's average, between the two nearest whole
     lengths. Attention is convex in length, so the count errs low.
@@ -52,9 +51,10 @@ def useful_flops(step: Callable[..., Any], state: Any, condition: Condition, tar
         given, wanted = jax.tree.map(resized, (condition._replace(budget=Budget()), target))
         history = resized(condition.history, 2, max(half_history, 1))
         given = given._replace(history=history, keywords=resized(condition.keywords, keywords))
-        return product_flops(
-            jax.make_jaxpr(step)(state, given, wanted._replace(words=resized(target.words, text))).jaxpr
-        )
+        # The CPU's choices do the least arithmetic.
+        with backend.assuming(backend.CPU):
+            traced = step.trace(state, given, wanted._replace(words=resized(target.words, text)))
+        return product_flops(traced.jaxpr.jaxpr)
 
     whole, units = lengths.astype(int), np.eye(len(lengths), dtype=int)
     least = count(*whole.tolist())
@@ -72,7 +72,7 @@ def matrix_multiply_rate(mesh: Any, dtype: str, repeats: int = 5) -> float:
         return tuple(jax.random.uniform(jax.random.key(0), shape, dtype, -1, 1) for shape in shapes)
 
     left, right = jax.jit(operands, out_shardings=shardings)()
-    product, seconds = jax.jit(jnp.matmul), []
+    product, seconds = jax.jit(matmul), []
     # An accelerator's product is over too soon to time alone.
     in_a_row = 1 if jax.default_backend() == "cpu" else 8
     for _ in range(repeats + 1):

@@ -33,13 +33,13 @@ def measure(config: Config, corpus: Corpus, data_name: str, rounds: int) -> dict
     decode = statistics.median(work.decode()[0] for _ in range(rounds))
     # Read before the large product, whose operands are no part of the model's needs.
     memory = {"host_bytes": hardware.peak_host_bytes(), "device_bytes": peak_device_bytes()}
-    useful, rate = work.useful_flops(), flops.matrix_multiply_rate(work.mesh, config.train.dtype, rounds)
+    useful, rate = work.useful_flops(), flops.matrix_multiply_rate(work.mesh, work.network.module.dtype, rounds)
     batch = work.first_batch()
     return {
         "config": config.name,
         "model": config.model.name,
         "parameters": sum(math.prod(x.shape) for x in jax.tree.leaves(work.network.shapes[:2])),
-        "dtype": config.train.dtype,
+        "dtype": work.network.module.dtype,
         "hardware": {"host": hardware.describe_host(), "devices": describe_devices()},
         "data": {
             "name": data_name,

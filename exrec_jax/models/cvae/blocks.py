@@ -1,19 +1,22 @@
 """Spectrally normalised transformation blocks, and the three networks that are stacks of them."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from exrec_jax.layers.tiles import square_for, tiled_dense, tiled_product
 
 
 class Gaussian(NamedTuple):
     mean: Float[Array, "B Z"]
     log_std: Float[Array, "B Z"]
 
-    def at(self, noise: Float[Array, "B Z"]) -> Float[Array, "B Z"]:
+    def sample(self, noise: Float[Array, "B Z"]) -> Float[Array, "B Z"]:
         return self.mean + jnp.exp(self.log_std) * noise
 
 
@@ -21,8 +24,26 @@ def _unit(x: Array) -> Array:
     return x * jax.lax.rsqrt((x * x).sum() + 1e-24)
 
 
+@functools.partial(jax.jit, static_argnums=1)
+def _orthonormal_columns(key: PRNGKeyArray, size: int, rows: Array, columns: Array) -> Float[Array, "size size"]:
+    row, column = jnp.arange(size)[:, None], jnp.arange(size)
+    gaussian = jax.random.normal(key, (size * size,))[row * columns + column]
+    q, r = jnp.linalg.qr(jnp.where((row < rows) & (column < columns), gaussian, 0))
+    return q * jnp.sign(jnp.diagonal(r))
+
+
+def orthogonal(key: PRNGKeyArray, shape: tuple[int, int]) -> Float[Array, "A B"]:
+    """Draws what Flax's `orthogonal` does, in the corner of a square. That one compiles a QR for each shape."""
+    q = _orthonormal_columns(key, square_for(shape), max(shape), min(shape))
+    return (q if shape[0] >= shape[1] else q.T)[: shape[0], : shape[1]]
+
+
 class SpectralDense(nn.Module):
-    """f(x) = SN(W) GELU(x) + b. Training makes one power iteration for each call; at inference its vector is fixed."""
+    """f(x) = SN(W) GELU(x) + b. Training makes one power iteration for each call; at inference its vector is fixed.
+
+    Flax's SpectralNorm has no gradient through the vector either, but it iterates at inference too, and names its state
+    differently from stored runs.
+    """
 
     features: int
 
@@ -30,14 +51,14 @@ class SpectralDense(nn.Module):
     def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
         shape = (x.shape[-1], self.features)
         # With equal singular values, the norm shrinks no direction. Otherwise few would survive a stack of blocks.
-        kernel = self.param("kernel", nn.initializers.orthogonal(), shape)
+        kernel = self.param("kernel", orthogonal, shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        right = self.variable("state", "singular_vector", lambda: _unit(jnp.ones(self.features)))
+        right = self.variable("state", "singular_vector", jnp.full, self.features, self.features**-0.5)
         fixed = jax.lax.stop_gradient(kernel)
-        if self.is_mutable_collection("state"):
+        if self.is_mutable_collection("state") and not self.is_initializing():
             right.value = _unit((fixed @ right.value) @ fixed)
         # |W v| is the usual estimate u'Wv, and has its gradient u v'.
-        return nn.gelu(x) @ kernel / jnp.linalg.norm(kernel @ right.value) + bias
+        return tiled_product(nn.gelu(x), kernel) / jnp.linalg.norm(kernel @ right.value) + bias
 
 
 class TransformationBlock(nn.Module):
@@ -62,7 +83,7 @@ class LatentEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "B I"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
-        hidden, groups = nn.Dense(self.width)(inputs), []
+        hidden, groups = tiled_dense(self.width)(inputs), []
         for width in self.plain_widths:
             hidden = TransformationBlock(width)(hidden)
         for width in self.latent_widths:

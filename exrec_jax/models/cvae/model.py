@@ -14,7 +14,9 @@ from exrec_jax.layers.dropout import Dropout, dropout_seed
 from exrec_jax.layers.gpt2 import GPT2, gpt2_architecture
 from exrec_jax.layers.output import bag_of_words_loss
 from exrec_jax.layers.packing import Layout
+from exrec_jax.layers.products import Dense
 from exrec_jax.layers.rating import RatingEmbedding, RatingHead
+from exrec_jax.layers.tiles import tiled_dense
 from exrec_jax.layers.transformer import Architecture, Cache, Transformer, sinusoids
 from exrec_jax.models.cvae import losses
 from exrec_jax.models.cvae.blocks import Gaussian, LatentEncoder, Reconstruction
@@ -37,28 +39,36 @@ from exrec_jax.models.prefixed_gpt2 import PrefixedGPT2, lower_layers
 
 @dataclasses.dataclass(frozen=True)
 class CvaeConfig(ModelConfig):
-    width: Count = 768
-    heads: Count = 12
-    layers: Count = 2
-    encoder_layers: Count = 2
-    feed_forward: Count = 3072
-    dropout: Share = 0.1
-    plain_widths: tuple[Count, ...] = (384, 192, 96)
+    """The loss is L_rec + alpha sum_j L_dis^j + beta L_CSS (Eq. 17), and the two terms that have a `_weight` here."""
+
+    width: Count = 768  # The hidden size of both Transformers, and the size of the embeddings e_u, e_i and e_r.
+    heads: Count = 12  # The attention heads of both Transformers.
+    layers: Count = 2  # The decoder's depth, unless it is pretrained.
+    encoder_layers: Count = 2  # The depth of the Transformer whose first output C stands for the text.
+    feed_forward: Count = 3072  # The inner width of both Transformers' feed-forward layers.
+    dropout: Share = 0.1  # The rate in both Transformers, and on y = [e_u, e_i, e_r].
+    plain_widths: tuple[Count, ...] = (384, 192, 96)  # The size of h after each of the first n_d blocks (Eq. 6).
+    # The size of mu, log sigma and h after each of the last n_s blocks, and so of each latent group z^j (Eq. 7).
     latent_widths: Annotated[tuple[Count, ...], Field(min_length=1)] = (48, 24, 12)
+    # A GPT-2, by Hugging Face name or folder, as the decoder. None trains one from scratch.
     pretrained: str | None = None
+    # How many of the decoder's lower blocks, with its embeddings, stay fixed.
     frozen_layers: Annotated[int, Field(ge=0)] = 0
+    # Factor disentanglement (Eqs. 9 to 11), or the loss of Chen et al. (2018) in its place.
     disentanglement: Literal["fdis", "total_correlation", "none"] = "fdis"
+    # Condition signal self-regularisation (Eqs. 13 and 14), or one of Fig. 7's losses in its place.
     regulariser: Literal["css", "simcse", "contrastive", "none"] = "css"
-    alpha: Weight = 0.5
-    beta: Weight = 1.0
-    gamma: Weight = 0.8
+    alpha: Weight = 0.5  # alpha, the weight of each group's KL divergence L_dis^j (Eq. 12). The paper gives no value.
+    beta: Weight = 1.0  # beta, the weight of the regulariser.
+    gamma: Weight = 0.8  # gamma_1 = gamma_2 = gamma_3, the weights of the three terms of L_CSS (Eq. 14).
+    # epsilon, the share of each batch in the running statistic z-bar (Eq. 11). The paper gives no value.
     epsilon: Annotated[float, Field(gt=0, le=1)] = 0.1
-    disentanglement_weight: Weight = 0.05
-    free_nats: Weight = 0.5
-    rating_weight: Weight = 1.0
-    block_rate_share: Weight = 1.0
-    shortcuts: bool = False
-    sample_prior: bool = False
+    disentanglement_weight: Weight = 0.05  # Not in the paper: the weight of the disentanglement term.
+    free_nats: Weight = 0.5  # Not in the paper: a group's mean KL is not pressed below this (free bits).
+    rating_weight: Weight = 1.0  # Not in the paper: the weight of the rating head's squared error.
+    block_rate_share: Weight = 1.0  # Not in the paper: the share of the learning rate for the three stacks of blocks.
+    shortcuts: bool = False  # Not in the paper: linear paths from y to the condition signal, and on to the decoder.
+    sample_prior: bool = False  # Generation samples z from the prior p(z | y). The paper takes its mean.
 
     reads_keywords: ClassVar[bool] = True
 
@@ -103,7 +113,7 @@ class Cvae(PrefixedGPT2):
         else:
             positions = 2 + dimensions.keyword_tokens + dimensions.max_tokens
             self.decoder = GPT2(gpt2_architecture(config.layers, *sizes, self.dtype), dimensions.vocabulary, positions)
-        self.text_input = nn.Dense(config.width)
+        self.text_input = Dense(self.decoder.shape.width, config.width, self.dtype)
         self.text_encoder = Transformer(Architecture(config.encoder_layers, *sizes, "gelu", dtype=self.dtype))
         stacks = (config.plain_widths, config.latent_widths)
         self.recognition = LatentEncoder(config.width, *stacks)
@@ -116,7 +126,7 @@ class Cvae(PrefixedGPT2):
         self.dropout = [Dropout(config.dropout) for _ in range(2)]
         if config.regulariser == "css":
             self.bag = [
-                nn.Sequential([nn.Dense(min(config.width, 128)), nn.gelu, nn.Dense(self.decoder.vocabulary)])
+                nn.Sequential([tiled_dense(min(config.width, 128)), nn.gelu, nn.Dense(self.decoder.vocabulary)])
                 for _ in range(2)
             ]
         if config.disentanglement == "fdis":
@@ -132,15 +142,18 @@ class Cvae(PrefixedGPT2):
         """y = [user, item, rating]."""
         return jnp.concatenate([self.pair(condition), self.rating_embedding(self.on_unit_scale(rating))], -1)
 
-    def prior_of(self, y: Float[Array, "B D"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
+    def encode_prior(self, y: Float[Array, "B D"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
         """Returns the condition signal and p(z | y)."""
         signal, groups = self.prior(y)
         return signal + self.to_signal(y) if self.config.shortcuts else signal, groups
 
-    def posterior_of(self, y: Array, condition: Condition, target: Target, seed: Array | None) -> tuple[Array, list]:
+    def encode_posterior(
+        self, y: Array, condition: Condition, target: Target, seed: Array | None
+    ) -> tuple[Array, list]:
         """q(z | x, y), from the first output of a Transformer that reads the text in both directions."""
         tokens, budget = self.shifted(target), condition.budget
-        layout = Layout.of(tokens >= 0, budget.groups, budget.words, seed)
+        prefix_length = 1 + bool(self.dimensions.pretrained) + condition.keywords.shape[1]
+        layout = Layout.of(tokens >= 0, budget.groups, budget.words, seed).like_one_longer_by(prefix_length)
         x = self.text_input(layout.pack(self.decoder.words.embed(tokens))) * self.config.width**0.5
         x += sinusoids(tokens.shape[1], self.config.width)[layout.places() % tokens.shape[1]]
         summary = layout.unpack(self.text_encoder(x, layout)[0])[:, 0]
@@ -148,11 +161,13 @@ class Cvae(PrefixedGPT2):
 
     def prior_prompt(self, condition: Condition, sample: bool) -> Float[Array, "B P D"]:
         """The decoder's prompt at inference, through the prior alone."""
-        signal, groups = self.prior_of(self.inputs(condition, self.asked_or(condition, self.predict_rating(condition))))
+        signal, groups = self.encode_prior(
+            self.inputs(condition, self.asked_or(condition, self.predict_rating(condition)))
+        )
         z = _joined(groups).mean
         if sample:
             noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), z.shape[1:]))(condition.seed)
-            z = _joined(groups).at(noise)
+            z = _joined(groups).sample(noise)
         return self.prompt(signal, z)
 
     def prompt(self, signal: Float[Array, "B H"], z: Float[Array, "B Z"]) -> Float[Array, "B P D"]:
@@ -174,15 +189,15 @@ class Cvae(PrefixedGPT2):
     def latents(self, condition: Condition, target: Target) -> tuple[Array, Array, list[Array]]:
         """Returns the condition signal, the recognition state and each group's posterior mean, for `analyze`."""
         y = self.inputs(condition, target.rating)
-        state, groups = self.posterior_of(y, condition, target, None)
-        return self.prior_of(y)[0], state, [group.mean for group in groups]
+        state, groups = self.encode_posterior(y, condition, target, None)
+        return self.encode_prior(y)[0], state, [group.mean for group in groups]
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         seed, y = dropout_seed(key, train), self.inputs(condition, target.rating)
-        signal, priors = self.prior_of(self.dropout[0](y, seed))
-        state, posteriors = self.posterior_of(self.dropout[0](y, seed), condition, target, seed)
+        signal, priors = self.encode_prior(self.dropout[0](y, seed))
+        state, posteriors = self.encode_posterior(self.dropout[0](y, seed), condition, target, seed)
         q = _joined(posteriors)
-        z = q.at(jax.random.normal(jax.random.fold_in(key, 1), q.mean.shape))
+        z = q.sample(jax.random.normal(jax.random.fold_in(key, 1), q.mean.shape))
         terms = {
             "text": self.text_term(self.prompt(signal, z), condition, target, seed),
             "rating": self.rating_term(self.predict_rating(condition), target),
@@ -218,7 +233,7 @@ class Cvae(PrefixedGPT2):
         if kind == "none":
             return {}
         if kind != "css":
-            other = self.prior_of(self.dropout[1](y, seed))[0] if kind == "simcse" else state
+            other = self.encode_prior(self.dropout[1](y, seed))[0] if kind == "simcse" else state
             return {kind: per_row(losses.contrastive(signal, other, target.weight > 0), target)}
         words, from_prior, from_text = self.unordered(target), self.bag[0](signal), self.bag[1](state)
         return {

@@ -1,0 +1,139 @@
+"""Compiles every program of the train job for H100s, on a machine that needs no GPU.
+
+For each it prints the CPU seconds to trace and to compile, the distinct matrix kernels that a real GPU would also
+autotune, the memory on each device, and the bytes that the devices exchange in one run. Nothing is run on a GPU and
+nothing is autotuned. The first weights are drawn on the host, so that row is the whole time that drawing them takes.
+
+It needs JAX's CUDA plugin, of JAX's own version, and NVIDIA's assembler:
+
+    pip install --target cuda jax-cuda13-plugin==VERSION nvidia-cuda-nvcc
+    PYTHONPATH=cuda python benchmarks/compile_for_gpu.py
+"""
+
+import argparse
+import importlib.util
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import hlo
+import jax
+import numpy as np
+from jax.experimental import topologies
+
+from exrec_jax import backend, sharding
+from exrec_jax.config import loading
+from exrec_jax.config.schema import Config
+from exrec_jax.corpus import synthetic
+from exrec_jax.corpus.format import Corpus
+from exrec_jax.evaluation.losses import LossMeter
+from exrec_jax.generation import generator
+from exrec_jax.generation.conditions import ConditionBuilder
+from exrec_jax.jobs.training import training_feed
+from exrec_jax.models.network import Network
+from exrec_jax.runs.assets import LEXICAL, Assets
+from exrec_jax.training.step import Stepper
+
+# The H100 SXM, as XLA's GpuTargetConfigProto describes a chip.
+H100 = """
+platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"
+gpu_device_info {
+  cuda_compute_capability { major: 9 feature_extension: ACCELERATED_FEATURES }
+  core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
+  threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048
+  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
+  registers_per_block_limit: 65536 registers_per_core_limit: 65536
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448 shared_memory_per_core: 233472
+  l2_cache_size: 52428800 device_memory_size: 84942979072 memory_bandwidth: 3352320000000
+}
+"""
+ROW = "{:24}{:>8}  {:16}{:>8}{:>10}{:>9}{:>11}{:>14}"
+
+
+def cpu_seconds() -> float:
+    """Counts the assembler's processes too."""
+    return sum(os.times()[:4])
+
+
+def programs(config: Config, corpus: Corpus, assets: Assets, mesh: Any) -> Iterator[tuple[str, Any, tuple]]:
+    """Yields the name, the jitted function and the abstract arguments of each program that the job compiles."""
+    network, builder = Network(config.model, assets.dimensions, config.train.dtype), ConditionBuilder(config, assets)
+    feed = training_feed(config, builder, assets, mesh)
+
+    def placed(batch: Any, axis: int = 0) -> Any:
+        return sharding.with_shardings(batch, jax.tree.map(lambda _: sharding.split_along(mesh, axis), batch))
+
+    for stage in config.model.stages():
+        stepper = Stepper(config, network, stage, feed.steps_per_epoch, mesh)
+        weights = stepper.abstract_state.weights
+        yield "first state", stepper.first_state, (weights, 0, 0)
+        yield "training step", stepper.step, (stepper.abstract_state, *placed(next(feed.on_host(0, 0, 1)), 1))
+    meter, seen = LossMeter(network, mesh, config.eval.batch_size), []
+    for split in ("validation", "test"):
+        rows = corpus.splits[split]
+        batch = placed(next(meter.on_host(builder.of_split(rows, config.given_keywords), builder.targets(rows))))
+        if batch not in seen:
+            seen.append(batch)
+            yield f"{split} loss", meter.program, (weights, *batch, np.uint32(0))
+    decoding = generator.compiled(generator.generate, mesh, network, config.decode, assets.tokenizer.never_generated)
+    yield "decoding", decoding, (weights, batch[0])
+
+
+def measure(function: Any, arguments: tuple) -> tuple[float, float, int, int, int]:
+    start = cpu_seconds()
+    lowered = function.lower(*arguments)
+    traced = cpu_seconds()
+    compiled = lowered.compile()
+    seconds, text, sizes = cpu_seconds() - traced, compiled.as_text(), compiled.memory_analysis()
+    memory = sizes.argument_size_in_bytes + sizes.output_size_in_bytes + sizes.temp_size_in_bytes
+    return (
+        traced - start,
+        seconds,
+        len(hlo.matrix_kernels(text)),
+        memory - sizes.alias_size_in_bytes,
+        hlo.collective_bytes(text),
+    )
+
+
+def report(config: Config, corpus: Corpus, device_counts: list[int], only: list[str] | None) -> None:
+    assets = Assets.fit(config, corpus)
+    if not only:
+        network, start = Network(config.model, assets.dimensions, config.train.dtype), cpu_seconds()
+        shapes, traced = network.shapes, cpu_seconds()
+        jax.block_until_ready(network.create(config.seed, {}))
+        seconds = f"{traced - start:.1f}", f"{cpu_seconds() - traced:.1f}"
+        megabytes = sum(4 * leaf.size for leaf in jax.tree.leaves(shapes)) // 10**6
+        print(ROW.format(config.name, "host", "first weights", *seconds, 0, megabytes, 0), flush=True)
+    for count in device_counts:
+        devices = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology=f"1x1x{count}").devices
+        for name, function, arguments in programs(config, corpus, assets, sharding.make_mesh(devices)):
+            if not only or name in only:
+                trace, seconds, kernels, memory, exchanged = measure(function, arguments)
+                figures = f"{trace:.1f}", f"{seconds:.1f}", kernels, memory // 10**6, exchanged // 10**6
+                print(ROW.format(config.name, count, name, *figures), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--configs", nargs="+", default=[f"tripadvisor_{n}" for n in ("peter", "diffusion", "cvae")])
+    parser.add_argument("--devices", nargs="+", type=int, default=[1, 8])
+    parser.add_argument("--only", nargs="+", metavar="PROGRAM", help="as in --only 'training step'")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="as in --set sharding.mode=fsdp")
+    arguments = parser.parse_args()
+    nvidia = importlib.util.find_spec("nvidia")
+    if nvidia is None or importlib.util.find_spec("jax_cuda13_plugin") is None:
+        parser.error("JAX's CUDA plugin or NVIDIA's assembler is missing. --help says how to install them.")
+    os.environ["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={next(iter(nvidia.submodule_search_locations))}/cu13"
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_enable_compilation_cache", False)
+    corpus = synthetic.make_corpus(synthetic.TRIPADVISOR_BRIEF)
+    print(ROW.format("config", "devices", "program", "trace s", "compile s", "kernels", "memory MB", "exchanged MB"))
+    with backend.assuming(backend.GPU):
+        for name in arguments.configs:
+            config = loading.load_config(name, loading.parse_settings(arguments.set))
+            config = loading.changed(config, {"persona.encoder": LEXICAL} if config.persona else {})
+            report(config, corpus, arguments.devices, arguments.only)
+
+
+if __name__ == "__main__":
+    main()

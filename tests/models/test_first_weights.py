@@ -1,0 +1,22 @@
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+from exrec_jax.models.cvae.blocks import orthogonal
+from tests import tiny
+from tests.models.parts import Parts
+
+
+@pytest.mark.parametrize("shape", [(5, 5), (12, 36), (200, 7)])
+def test_an_orthogonal_kernel_is_the_one_that_flax_draws(shape):
+    key = jax.random.key(3)
+    np.testing.assert_allclose(orthogonal(key, shape), nn.initializers.orthogonal()(key, shape), atol=1e-5)
+
+
+def test_drawing_one_operation_at_a_time_equals_flax_s_init_and_keeps_given_parameters():
+    network = Parts(tiny.settings("nrt")).network
+    expected = network._initialise(np.uint32(5))
+    expected.params["encoder"] = jax.tree.map(np.ones_like, expected.params["encoder"])
+    found = network.create(5, {"encoder": expected.params["encoder"]})
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), found, expected)

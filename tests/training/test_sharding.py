@@ -1,0 +1,55 @@
+"""What the devices exchange in a step, read from the compiled program."""
+
+import jax
+import pytest
+
+from benchmarks import hlo
+from exrec_jax import backend
+from exrec_jax.models.registry import registered
+from tests import processes, tiny
+from tests.models.parts import Parts
+
+pytestmark = pytest.mark.xdist_group("sharding")
+
+
+def exchanged(settings, mode):
+    """Returns the bytes that a step exchanges, those of its state and batch on each device, and the parameters'."""
+    with backend.assuming(backend.TPU):
+        model = Parts(settings, {"sharding.mode": mode, "train.batch_size": 64})
+        stepper = model.steppers()[-1]
+        compiled = stepper.step.lower(stepper.abstract_state, *next(model.feed.batches(0, 0, 1))).compile()
+    parameters = sum(4 * leaf.size for leaf in jax.tree.leaves(model.network.shapes.params))
+    return hlo.collective_bytes(compiled.as_text()), compiled.memory_analysis().argument_size_in_bytes, parameters
+
+
+@pytest.fixture(scope="module")
+def four_devices():
+    with processes.worker(devices=4) as worker:
+        yield worker
+
+
+@pytest.mark.parametrize("name", registered())
+def test_fsdp_holds_less_and_exchanges_at_most_three_times_as_much(name, four_devices, tiny_gpt2):
+    settings = [tiny.settings(name, tiny_gpt2)] * 2
+    (data, whole, parameters), (fsdp, share, _) = four_devices.map(exchanged, settings, ("data", "fsdp"))
+    assert parameters / 2 < data < 4 * parameters
+    assert fsdp <= 3 * data
+    assert share < whole / 2
+
+
+def test_collectives_count_whole_arrays_for_each_trip_of_their_loop():
+    text = """HloModule m
+%body (p: f32[8]) -> f32[8] {
+  %p = f32[8]{0} parameter(0)
+  %part = f32[2]{0} reduce-scatter(%p), dimensions={0}, to_apply=%add
+  %start = (f32[2]{0}, f32[8]{0}) all-gather-start(%part), dimensions={0}
+  ROOT %done = f32[8]{0} all-gather-done(%start)
+}
+ENTRY %main (x: f32[8], y: bf16[3,5]) -> f32[8] {
+  %x = f32[8]{0} parameter(0)
+  %y = bf16[3,5]{1,0} parameter(1)
+  %sum = bf16[3,5]{1,0} all-reduce(%y), to_apply=%add
+  ROOT %loop = f32[8]{0} while(%x), condition=%go, body=%body, backend_config={"known_trip_count":{"n":"3"}}
+}
+"""
+    assert hlo.collective_bytes(text) == 3 * (32 + 32) + 30
