@@ -34,7 +34,9 @@ def main() -> None:
         # The first round compiles.
         seconds = np.median([[timed(work) for work in sides] for _ in range(arguments.rounds + 1)][1:], axis=0)
         for clock, (full, half) in zip(("clock", "CPU"), seconds.T, strict=True):
-            print(f"{name}, {clock} seconds: float32 {full:.3f}, bfloat16 {half:.3f}, ratio {full / half:.2f}", flush=True)
+            print(
+                f"{name}, {clock} seconds: float32 {full:.3f}, bfloat16 {half:.3f}, ratio {full / half:.2f}", flush=True
+            )
 
 
 if __name__ == "__main__":

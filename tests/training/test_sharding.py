@@ -1,5 +1,7 @@
 """What the devices exchange in a step, read from the compiled program."""
 
+import dataclasses
+
 import jax
 import pytest
 
@@ -14,7 +16,8 @@ pytestmark = pytest.mark.xdist_group("sharding")
 
 def exchanged(settings, mode):
     """Returns the bytes that a step exchanges, those of its state and batch on each device, and the parameters'."""
-    with backend.assuming(backend.TPU):
+    # At this size, padding to common shapes would be most of what both modes exchange.
+    with backend.assuming(dataclasses.replace(backend.TPU, shares_shapes=False)):
         model = Parts(settings, {"sharding.mode": mode, "train.batch_size": 64})
         stepper = model.steppers()[-1]
         compiled = stepper.step.lower(stepper.abstract_state, *next(model.feed.batches(0, 0, 1))).compile()

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from exrec_jax.layers.tiles import square_for, tiled_dense, tiled_product
+from exrec_jax import backend
+from exrec_jax.layers.tiles import padded, square_for, tiled_dense, unpadded
 
 
 class Gaussian(NamedTuple):
@@ -38,11 +39,19 @@ def orthogonal(key: PRNGKeyArray, shape: tuple[int, int]) -> Float[Array, "A B"]
     return (q if shape[0] >= shape[1] else q.T)[: shape[0], : shape[1]]
 
 
+def _normalised_product(x: Array, kernel: Array, right: Array, iterate: bool) -> tuple[Array, Array]:
+    """Returns x SN(W), and the estimate of W's first right singular vector. Padding with zeros changes neither."""
+    if iterate:
+        fixed = jax.lax.stop_gradient(kernel)
+        right = _unit((fixed @ right) @ fixed)
+    # |W v| is the usual estimate u'Wv, and has its gradient u v'.
+    return x @ kernel / jnp.linalg.norm(kernel @ right), right
+
+
 class SpectralDense(nn.Module):
     """f(x) = SN(W) GELU(x) + b. Training makes one power iteration for each call; at inference its vector is fixed.
 
-    Flax's SpectralNorm has no gradient through the vector either, but it iterates at inference too, and names its state
-    differently from stored runs.
+    Flax's SpectralNorm iterates at inference too, and stores other state than runs hold.
     """
 
     features: int
@@ -54,11 +63,16 @@ class SpectralDense(nn.Module):
         kernel = self.param("kernel", orthogonal, shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         right = self.variable("state", "singular_vector", jnp.full, self.features, self.features**-0.5)
-        fixed = jax.lax.stop_gradient(kernel)
-        if self.is_mutable_collection("state") and not self.is_initializing():
-            right.value = _unit((fixed @ right.value) @ fixed)
-        # |W v| is the usual estimate u'Wv, and has its gradient u v'.
-        return tiled_product(nn.gelu(x), kernel) / jnp.linalg.norm(kernel @ right.value) + bias
+        training = self.is_mutable_collection("state") and not self.is_initializing()
+        if backend.current().shares_shapes:
+            side = square_for(shape)
+            operands = padded(nn.gelu(x), len(x), side), padded(kernel, side, side), padded(right.value, side)
+            y, vector = (unpadded(part, self.features) for part in _normalised_product(*operands, training))
+        else:
+            y, vector = _normalised_product(nn.gelu(x), kernel, right.value, training)
+        if training:
+            right.value = vector
+        return y + bias
 
 
 class TransformationBlock(nn.Module):
