@@ -56,4 +56,5 @@ def test_a_partly_copied_run_says_so(lost, tiny_run, tmp_path, capsys):
     run = shutil.copytree(tiny_run, tmp_path / "run")
     (run / lost).rename(tmp_path / "lost")
     assert main(["explain", str(run), "--user", "u0", "--item", "i0"]) == 2
-    assert "run folder again" in capsys.readouterr().err
+    message = capsys.readouterr().err
+    assert str(run / lost) in message and "is missing. Restore it from a copy" in message

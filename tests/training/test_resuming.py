@@ -90,7 +90,7 @@ def test_a_finished_run_prints_its_scores_again_without_training(command, begun,
     printed = capsys.readouterr()
     assert "finished already" in printed.err
     assert "text_ppl" in printed.out
-    assert run_files.outputs(begun)[0][0] in printed.out
+    assert run_files.predictions(begun)[0]["display"] in printed.out
     assert run_files.contents(begun) == before
 
 
