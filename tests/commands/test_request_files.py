@@ -18,7 +18,7 @@ EXPECTED = [Request("Zoë", "007", 4.5, ("pool", "view")), Request("17", "i4")]
         ),
         'user,item,rating,keywords\n Zoe\u0308 ,="007",4.5/5,pool; view\n,,,\n17,i4, , \n'.encode(),
         b'{"user": "Zo\\u00eb", "item": "007", "rating": 4.5, "keywords": ["pool", "view"]}\n'
-        b'{"user": 17, "item": "i4", "rating": NaN, "keywords": null}\n',
+        b'{"user_id": 17, "item": "i4", "rating": NaN, "keywords": null}\n',
         "Customer ID;SKU;Score;Keywords\nZoë;007;4.5;pool|view\n17;i4;;\n".encode(),
     ],
     ids=["plain", "spreadsheet", "typed", "pandas", "shop"],
@@ -62,6 +62,7 @@ def test_another_rankers_score_gets_a_warning_and_can_be_switched_off(caplog):
         ("i1,u1\n", "user=2,item=1"),
         ("who,what\nu1,i1\n", "user=who,item=what"),
         ('{"customer": {"id": "u1"}, "product": {"sku": "i1", "rating": 4.2}}', None),
+        ("user,item,recommended\nu1,i1,yes\n", None),
         ("customer_id,email,sku\n,u1,i1\n", None),
     ],
 )
