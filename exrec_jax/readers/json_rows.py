@@ -195,9 +195,10 @@ class _Document:
                     break
                 self._text, self._at = self._text[self._at :] + block, 0
             gap = _GAP.match(self._text, self._at)
-            if gap is None or gap.end() == self._at:
+            start = self._at
+            self._advance(gap.end() if gap else start)
+            if self._at == start or len(self._text) - self._at > MAX_RECORD_CHARACTERS:
                 return self._text[self._at : self._at + 1]
-            self._advance(gap.end())
 
     def _advance(self, to: int) -> None:
         self._line += self._text.count("\n", self._at, to)
