@@ -14,8 +14,8 @@ from exrec_jax.grounding.stance import COMPLAINT, PRAISE
 MAX_EVIDENCE = 3
 # How many reviewers must share a complaint for it to be a caveat.
 SEVERAL = 2
-# In units of merit: the least that may be shown; how far below the best a user's interest may reach, and its weight.
-_LEAST_MERIT, _REACH, _INTEREST = -0.5, 1.5, 2.5
+# In units of merit: how far below the best a user's interest may reach, and its weight.
+_REACH, _INTEREST = 1.5, 2.5
 # What a stance gains from a rating that leans its way, and a claim from having been worded by the writer.
 _LEANING, _WRITTEN = 2.0, 1.0
 # Another reviewer's sentence is evidence if it makes the same claim and its vector is this near, but is no copy.
@@ -90,8 +90,7 @@ class ClaimChooser:
         """Each claim about the item, the best backed first."""
         rows, firsts = self._rows(item), dict[tuple[str, int], int]()
         for place, claim in enumerate(zip(self._column("topic", rows), self._stance[rows].tolist(), strict=True)):
-            if self._merit[rows][place] >= _LEAST_MERIT:
-                firsts.setdefault(claim, place)
+            firsts.setdefault(claim, place)
         return sorted((self._reason(rows, place, "", ()) for place in firsts.values()), key=lambda r: -r.backers)
 
     def sentences(self, user: str, item: str) -> list[dict[str, Any]]:
@@ -103,7 +102,7 @@ class ClaimChooser:
         """The items that more reviewers praise than fault for this."""
         rows = slice(0, len(self._quotes))
         upheld = (self._stance == PRAISE) & (self._backers > self._quotes["disputers"].to_numpy())
-        praised = upheld & (self._merit >= _LEAST_MERIT) & (self._relevance(rows, keywords) > 0)
+        praised = upheld & (self._relevance(rows, keywords) > 0)
         return frozenset(pc.unique(self._quotes["item"].filter(praised)).to_pylist())
 
     def _rows(self, item: str) -> slice:
@@ -113,8 +112,8 @@ class ClaimChooser:
         return self._quotes[name][rows].to_pylist()
 
     def _showable(self, rows: slice, user: str) -> np.ndarray:
-        own = pc.equal(self._quotes["user"][rows], user or None).fill_null(False).to_numpy()
-        return (self._merit[rows] >= _LEAST_MERIT) & ~own
+        """A user is never shown their own words as another's opinion."""
+        return pc.not_equal(self._quotes["user"][rows], user or None).fill_null(True).to_numpy()
 
     def _relevance(self, rows: slice, keywords: Sequence[str]) -> np.ndarray:
         query, places = self._embed(" ".join(keywords)).astype(np.float32), self._vector[rows]

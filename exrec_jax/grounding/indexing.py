@@ -15,6 +15,7 @@ from exrec_jax.grounding.keywords import searchable
 from exrec_jax.grounding.stance import COMPLAINT, PRAISE, judge_stances, level_of
 from exrec_jax.language.cleaning import tokenise
 from exrec_jax.language.opinions import ASPECT_OF, stem
+from exrec_jax.language.tagging import tag
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 # Where a lexicon finds opinions, a sentence without one is worth a vector only if it is spotless.
@@ -27,7 +28,8 @@ _MOST_ASPECTS = 3
 _EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _STRANGE = 0.6, 0.35, 0.5, 1.5, 1.5
 # A complaint that is typical of the item is often one about the products that it replaced.
 _TYPICAL = {PRAISE: 6.0, COMPLAINT: 2.0}
-_MOST_DOUBT_OF_PLAIN = 0.85
+# The most that blemishes and doubt may come to, for a sentence that is shown and for a plain one.
+_MOST_FAULTS, _MOST_FAULTS_OF_PLAIN = {PRAISE: 2.0, COMPLAINT: 1.6}, 0.85
 
 
 def index_claims(
@@ -82,6 +84,10 @@ def _typicality(vectors: np.ndarray, everyone: np.ndarray) -> np.ndarray:
     vectors = vectors.astype(np.float32)
     others = (vectors.sum(0) - vectors + everyone) / max(len(vectors), 1)
     return (vectors * (others - everyone)).sum(1)
+
+
+def _may_be_aspect(word: str) -> bool:
+    return word in ASPECT_OF or tag([word]) == "N"
 
 
 def _counts(lists: pa.ChunkedArray) -> dict[str, int]:
@@ -143,10 +149,12 @@ class _Item:
         if not content or any(word not in sentence["text"] for word in strange):
             return
         faults = sentence["blemish"] + sentence["doubt"] + _STRANGE * len(strange)
+        if faults > _MOST_FAULTS[sentence["stance"]]:
+            return
         gains = (
             _EXPLICIT * bool(aspects) + _PARTICULAR * min(len(content), 4) + _TYPICAL[sentence["stance"]] * typicality
         )
-        plain = (bool(aspects) or not self._usage.lexicon) and faults <= _MOST_DOUBT_OF_PLAIN
+        plain = (bool(aspects) or not self._usage.lexicon) and faults <= _MOST_FAULTS_OF_PLAIN
         self._sentences.append(
             sentence | {"merit": gains - faults, "plain": plain, "aspects": aspects, "content": content}
         )
@@ -157,10 +165,11 @@ class _Item:
         for sentence in self._sentences:
             if not sentence["aspects"]:
                 # It is taken to be about whichever of its words the other reviewers judge or use most.
-                words = [ASPECT_OF.get(word, word) for word in sentence["content"]]
+                words = [ASPECT_OF.get(word, word) for word in sentence["content"] if _may_be_aspect(word)]
+                words = words or sentence["content"]
                 best = max(words, key=lambda word: (len(self._votes.get(stem(word), ())), min(shared[stem(word)], 3)))
                 sentence["aspects"] = [best]
-                if sentence["doubt"] <= _MOST_DOUBT_OF_PLAIN:
+                if sentence["doubt"] <= _MOST_FAULTS_OF_PLAIN:
                     self._vote(sentence["review"], best, sentence["stance"])
         rows = [
             self._row(sentence, aspect)
@@ -175,6 +184,8 @@ class _Item:
         views = [vote * sentence["stance"] for reviewer, vote in self._votes[topic].items() if reviewer != author]
         backers, disputers = 1 + sum(view > 0 for view in views), sum(view < 0 for view in views)
         standing = _BACKED * math.log(backers) - _DISPUTED * disputers / (backers + disputers)
+        # A lone, doubtful remark on something that no one else judges is often no remark on the item.
+        standing -= sentence["doubt"] * (not views)
         return {
             **sentence,
             "item": review["item"],

@@ -23,7 +23,7 @@ def _opening(phrases: str) -> re.Pattern[str]:
 # In any language: links, addresses, handles, numbers to call, prices, scores, markup, masked words, faces, questions.
 _UNFIT = regex.compile(
     r"""://|www\.|\w\.\p{L}{2}|[@#*_=~|\\<>\[\]{}^"“”«»:;?？…\p{Cc}\p{Cf}\p{Co}\p{Sc}\ufffd]|(?![™®°])\p{So}
-    |[‘`]|\.\s*\.|[!！]{2}|(\p{L})\1\1\1|\d[\d\s().-]{5,}\d|\d\s*/\s*(?:5|10|100)\b|\s[,.!]\S""",
+    |[‘`]|\.\d\.|\.\s*\.|[!！]{2}|(\p{L})\1\1\1|\d[\d\s().-]{5,}\d|\d\s*/\s*(?:5|10|100)\b|\s[,.!]\S""",
     regex.VERBOSE,
 )
 _ABUSE = re.compile(
@@ -92,7 +92,9 @@ _BLEMISHES = (
         0.5,
     ),
     (
-        _opening("when, after, since, if, once, while, with, without, back, got, had, you, why, what, how, \\w{3,}ed"),
+        _opening(
+            "when, after, since, if, once, while, with, without, back, got, had, thought, went, you, why, what, how, \\w{3,}ed"
+        ),
         0.5,
     ),
     (_anywhere("my, our, mine"), 0.3),
@@ -100,7 +102,8 @@ _BLEMISHES = (
     (_anywhere("if, would, 'd, could, should, may, probably, guess, suppose, seems?"), 0.35),
     (_anywhere("than, compared, as \\w+ as"), 0.3),
     (_anywhere("but, although, though, while, except, despite, yet, not sure"), 0.7),
-    (_anywhere("dont, doesnt, didnt, cant, wont, isnt, im, ive, alot, thats, its (?:an?|the|not|very|so), u, ur"), 1.0),
+    (_anywhere("dont, doesnt, didnt, cant, wont, isnt, im, ive, alot, thats, u, ur, everytime, get 's"), 1.0),
+    (_anywhere("its (?:an?|the|not|very|so|well|really|just), your (?:not|going|just), a [aeio]\\w+, (\\w+) \\1"), 1.0),
     (_anywhere("kinda, gonna, gotta, imo, imho, btw, tbh, meh, stuff, heck, darn, guys?, baby, puppy, sucker"), 0.6),
     (_opening("it, they, its, their"), 0.15),
     (re.compile(r"[(/&+]| - |--"), 0.4),

@@ -45,7 +45,8 @@ GENERIC = words(
     want expect expected say get gets got go goes come comes give gives take takes make makes try find found think know
     buy bought used using play played playing see seem do does done put keep let lot must overall worth everyone problem
     issue complaint far ever piece version type types model line fan fans title series sounded felt seems bunch kind
-    opinion combination aspect aspects element elements feature features result situation purpose"""
+    opinion combination aspect aspects element elements feature features result situation purpose option terms degree
+    downside downsides drawback flaw flaws needless"""
 )
 _GOOD = words(
     """well perfectly beautifully nicely flawlessly smoothly easily securely firmly wonderfully brilliantly accurately
@@ -77,7 +78,7 @@ _DESCRIPTIVE = words(
     original popular positive pretty primary random rare ridiculous sad saved scared scary secondary secret severe
     shared sharp shocked short shy sick significant silly skeptical slick small solved sorry static stolen stopped
     strange subtle super supported tense terrifying thick thin tough trapped true twisted unbelievable united unlikely
-    unsure violent wary weird welcome wicked wild willing worried crazy classic"""
+    unsure violent wary weird welcome wicked wild willing worried crazy classic needless"""
 )
 _NEGATIONS = words("without nothing none zero lacks lack rarely eliminates prevents reduces removes fixes solves avoid")
 _ENDS_NEGATION = re.compile(r"[.,!S]")
