@@ -84,7 +84,7 @@ def find_backing(
     backing: list[tuple[int, ...]] = []
     together = {}
     for row, (own, split) in enumerate(zip(sources, parts, strict=True)):
-        table = np.array([[next(scores) * _keeps_roles(part, source) for source in own] for part in split])
+        table = np.array([[next(scores) * _is_aligned(part, source) for source in own] for part in split])
         holds = table >= threshold
         if not holds.any(1).all():
             backing.append(())
@@ -101,12 +101,13 @@ def find_backing(
     return backing
 
 
-def _keeps_roles(tokens: list[str], source: str) -> bool:
-    """Whether the nouns keep their order. An entailment model seldom notices that two have changed places."""
+def _is_aligned(tokens: list[str], source: str) -> bool:
+    """Whether the source has a statement's numbers, and its nouns in the same order. Entailment models miss both."""
     stems = [stem(word) for word in tokenise(source)]
-    nouns = (stem(word) for word, letter in zip(tokens, tag(tokens), strict=True) if letter == "N")
+    tagged = [(stem(word), letter) for word, letter in zip(tokens, tag(tokens), strict=True)]
     remaining = iter(stems)
-    return all(noun in remaining for noun in nouns if noun in stems)
+    in_order = all(word in remaining for word, letter in tagged if letter == "N" and word in stems)
+    return in_order and all(word in stems for word, letter in tagged if letter == "C")
 
 
 def _judge(pairs: list[tuple[str, list[str]]], entail: Entail) -> list[float]:

@@ -1,0 +1,81 @@
+"""Whether the writer's draft reads well and says what its claim says. `checking` tells whether it is true.
+
+The patterns of capitals are over the letters of `language.tagging`.
+"""
+
+import re
+
+from exrec_jax.grounding import standalone
+from exrec_jax.grounding.checking import statements, without_frame
+from exrec_jax.grounding.prompts import Material, is_particular, mentions_aspect
+from exrec_jax.language.cleaning import tokenise
+from exrec_jax.language.lexicon import penn_tags, words
+from exrec_jax.language.opinions import GENERIC, find_opinions, stem
+from exrec_jax.language.tagging import tag
+
+_MOST_TOKENS = 18
+_FORM = re.compile(r"Reviewers say [^.!]+(?:\.\d[^.!]*)*\.")
+_NAME = re.compile(r"\b[A-Z][a-z]")
+_FIRST_PERSON = words("i me my mine myself we us our ours ourselves im ive")
+# Past the subject, these mostly stand for a reviewer's "I".
+_REVIEWERS = words("they them their")
+# To cut one of these off would make the claim stronger than the writer meant it.
+_QUALIFIED = re.compile(r"\b(?:but|yet|(?:al)?though|however|except|unless|if|provided|only|when|once|until)\b")
+_PASTED = re.compile(
+    r""",(?![&!IX]|R+[IS]|R*[JMAEG]+,?[&!,])  # a comma outside a list of adjectives
+    |B[RJMAE,&]*[JMAE&][NO]+[,&.I]  # a noun without its article: "is smooth gameplay"
+    |BR*[JMA][JMA]\.  # "is fun endless"
+    """,
+    re.VERBOSE,
+)
+# The tagger takes the verb of "the game crashes constantly" for a noun.
+_VERB = re.compile(r"[BHVE]|N[NA][RI]")
+_SUBJECT = re.compile(r"D?[JMAEGN]*N")
+_DISAGREE = {"NN": words("are were have do"), "NNS": words("is was has does")}
+
+
+def fit_parts(draft: str, claim: Material) -> list[str]:
+    """Those of the draft and its beginnings that have no fault, the longest first. A small model tends to run on."""
+    whole = statements(tokenise(without_frame(draft)))
+    parts = [draft]
+    for joint in [] if _QUALIFIED.search(draft) else re.finditer(r",? and |, ", draft):
+        begun = statements(tokenise(without_frame(draft[: joint.start()])))
+        if joint[0] != " and " or begun == whole[: len(begun)]:
+            parts.insert(1, f"{draft[: joint.start()]}.")
+    return [part for part in parts if not find_fault(part, claim)]
+
+
+def find_fault(text: str, claim: Material) -> str | None:
+    """Returns why a sentence cannot be shown for a claim even if it follows from its sources, or None."""
+    said = without_frame(text)
+    tokens = tokenise(said)
+    if not _FORM.fullmatch(text) or not standalone.is_fit(said, tokens):
+        return "malformed"
+    if not _FIRST_PERSON.isdisjoint(tokens) or not _REVIEWERS.isdisjoint(tokens[1:]):
+        return "first person"
+    if not standalone.stands_alone(tokens) or _NAME.search(said):
+        return "unfit"
+    tags = tag(tokens)
+    if not _is_fluent(tokens, tags):
+        return "clumsy"
+    praise, blame, judged = find_opinions(tokens, tags)
+    if blame if claim.stance > 0 else praise:
+        return "wrong stance"
+    subject = _SUBJECT.match(tags)
+    if not mentions_aspect([*judged, *tokens[: subject.end() if subject else 0]], claim.aspect):
+        return "off topic"
+    return None if is_particular(tokens, claim.aspect) else "empty"
+
+
+def _is_fluent(tokens: list[str], tags: str) -> bool:
+    """A small model goes wrong by pasting fragments together, by repeating itself and by piling up praise."""
+    telling = [stem(word) for word, letter in zip(tokens, tags, strict=True) if letter in "NJMAVEG"]
+    stock = [word for word, letter in zip(tokens, tags, strict=True) if letter == "J" and word in GENERIC]
+    if len(tokens) > _MOST_TOKENS or len(set(telling)) < len(telling) or len(stock) > 1:
+        return False
+    if _PASTED.search(tags) or not _VERB.search(tags):
+        return False
+    if subject := _SUBJECT.match(tags):
+        noun, verb = tokens[subject.end() - 1 : subject.end() + 1]
+        return verb not in _DISAGREE.get(penn_tags().get(noun, ""), ())
+    return True
