@@ -93,7 +93,8 @@ _BLEMISHES = (
     ),
     (
         _opening(
-            "when, after, since, if, once, while, with, without, back, got, had, thought, went, you, why, what, how, \\w{3,}ed"
+            """when, after, since, if, once, while, with, without, back, got, had, thought, went, you, why, what, how,
+            \\w{3,}ed"""
         ),
         0.5,
     ),
