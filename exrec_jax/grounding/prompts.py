@@ -97,17 +97,22 @@ def mentions_aspect(tokens: list[str], aspect: str) -> bool:
     return stem(aspect) in {stem(name) for word in tokens for name in (word, ASPECT_OF.get(word, word))}
 
 
+def _nouns_for(tokens: list[str], aspect: str) -> list[str]:
+    pairs = zip(tokens, tag(tokens), strict=True)
+    return [word for word, letter in pairs if letter == "N" and mentions_aspect([word], aspect)]
+
+
 def is_particular(tokens: list[str], aspect: str) -> bool:
-    tags = tag(tokens)
-    names = {
-        word for word, letter in zip(tokens, tags, strict=True) if letter == "N" and mentions_aspect([word], aspect)
-    }
-    return not set(content_words(tokens, tags)) <= {aspect, *names, *_STOCK}
+    return not set(content_words(tokens, tag(tokens))) <= {aspect, *_nouns_for(tokens, aspect), *_STOCK}
 
 
 def _question(claim: Material) -> str:
-    quotes = "".join(f'"{part}"\n' for part in excerpts(claim))
-    return f"{quotes}What exactly do they {'like' if claim.stance > 0 else 'dislike'} about the {claim.aspect}?"
+    """The topic becomes the reply's subject. Asked of the price of what is "cheap", a model says the price is cheap."""
+    parts = excerpts(claim)
+    nouns = (noun for part in parts for noun in _nouns_for(tokenise(part), claim.aspect))
+    topic = next((f"the {noun}" for noun in nouns), "it")
+    quotes = "".join(f'"{part}"\n' for part in parts)
+    return f"{quotes}What exactly do they {'like' if claim.stance > 0 else 'dislike'} about {topic}?"
 
 
 def chat_for(claim: Material) -> Chat:

@@ -49,7 +49,7 @@ def find_fault(text: str, claim: Material) -> str | None:
     """Returns why a sentence cannot be shown for a claim even if it follows from its sources, or None."""
     said = without_frame(text)
     tokens = tokenise(said)
-    if not _FORM.fullmatch(text) or not standalone.is_fit(said, tokens):
+    if not _FORM.fullmatch(text) or not standalone.is_fit(text, tokenise(text)):
         return "malformed"
     if not _FIRST_PERSON.isdisjoint(tokens) or not _REVIEWERS.isdisjoint(tokens[1:]):
         return "first person"
@@ -68,12 +68,13 @@ def find_fault(text: str, claim: Material) -> str | None:
 
 
 def _is_fluent(tokens: list[str], tags: str) -> bool:
-    """A small model goes wrong by pasting fragments together, by repeating itself and by piling up praise."""
+    """A small model goes wrong by pasting fragments, repeating itself, piling up praise and half comparing."""
     telling = [stem(word) for word, letter in zip(tokens, tags, strict=True) if letter in "NJMAVEG"]
     stock = [word for word, letter in zip(tokens, tags, strict=True) if letter == "J" and word in GENERIC]
     if len(tokens) > _MOST_TOKENS or len(set(telling)) < len(telling) or len(stock) > 1:
         return False
-    if _PASTED.search(tags) or not _VERB.search(tags):
+    compares = any(penn_tags().get(word) in ("JJR", "RBR") for word in tokens)
+    if _PASTED.search(tags) or not _VERB.search(tags) or (compares and "than" not in tokens):
         return False
     if subject := _SUBJECT.match(tags):
         noun, verb = tokens[subject.end() - 1 : subject.end() + 1]
