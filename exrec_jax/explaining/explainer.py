@@ -11,7 +11,7 @@ from typing import Any, Literal
 import jax
 
 from exrec_jax import machine, sharding
-from exrec_jax.batching.requests import Request, as_request, identifier, make_list_request, make_request
+from exrec_jax.batching.requests import ListRequest, Request, as_request, make_list_request, make_request
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.errors import InputError
@@ -19,7 +19,7 @@ from exrec_jax.explaining.answers import Explanation, Liked, Recommendation
 from exrec_jax.explaining.catalog import Catalog, load_catalog
 from exrec_jax.explaining.generated import IGNORED, Generated
 from exrec_jax.explaining.grounded import Grounded
-from exrec_jax.explaining.offers import choose_offers
+from exrec_jax.explaining.offers import Offer, choose_offers
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.trained import Trained, open_trained
 
@@ -91,21 +91,30 @@ class Explainer:
         reviewed. `liked` stands in for a visitor's history. `keywords` keeps the items that reviewers praise for
         them. With `order="rating"`, the highest predicted rating comes first.
         """
-        user, notes = self._known_form(identifier(user, "user"), "user")
         asked = make_list_request(user, k, candidates, exclude, liked, include_reviewed, keywords, order)
+        return self._explain_offers(self._offers(asked)[0])
+
+    def _offers(self, asked: ListRequest) -> tuple[list[Offer], list[str]]:
+        """Also returns the notes that all the offers share. Ranking changes nothing, so it takes no turn."""
+        user, notes = self._known_form(asked.user, "user")
+        asked = dataclasses.replace(asked, user=user)
+        chosen, remarks = choose_offers(asked, self._config, self._catalog.ranker, self._answerer)
+        notes += remarks
+        return [Offer(Request(user, ranked.item, None, asked.keywords), ranked, notes) for ranked in chosen], notes
+
+    def _explain_offers(self, offers: Sequence[Offer]) -> list[Recommendation]:
+        """The offers may be a part of a list, or those of several."""
         with self._turn:
-            offers, remarks = choose_offers(asked, self._config, self._catalog.ranker, self._answerer)
-            requests = [Request(user, offer.item, None, asked.keywords) for offer in offers]
-            answers = self._answerer.answer_offers(requests) if offers else []
+            answers = self._answerer.answer_offers([offer.request for offer in offers]) if offers else []
         return [
             Recommendation(
-                **vars(self._finished(answer, request, notes + remarks)),
-                item=offer.item,
-                score=offer.score,
-                because=[Liked(item, self._catalog.titles.get(item)) for item in offer.because],
-                popular=offer.popular,
+                **vars(self._finished(answer, request, notes)),
+                item=ranked.item,
+                score=ranked.score,
+                because=[Liked(item, self._catalog.titles.get(item)) for item in ranked.because],
+                popular=ranked.popular,
             )
-            for offer, request, answer in zip(offers, requests, answers, strict=True)
+            for (request, ranked, notes), answer in zip(offers, answers, strict=True)
         ]
 
     def _checked(self, request: Request) -> tuple[Request, list[str]]:

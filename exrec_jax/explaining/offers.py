@@ -1,15 +1,26 @@
 """Chooses the items for a list of recommendations."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from exrec_jax.batching.requests import ListRequest
+from exrec_jax.batching.requests import ListRequest, Request
 from exrec_jax.config.schema import Config
 from exrec_jax.errors import InputError
 from exrec_jax.explaining.generated import Generated
 from exrec_jax.explaining.grounded import Grounded
 from exrec_jax.ranking.ranker import Ranked, Ranker
 
-_MOST_NAMED = 5
+# A note is repeated on every item of a list, so it must stay short.
+_MOST_NAMED, _LONGEST_NAME = 5, 100
+
+
+class Offer(NamedTuple):
+    """An item of a list, not yet explained."""
+
+    request: Request
+    ranked: Ranked
+    notes: list[str]
 
 
 def choose_offers(
@@ -38,4 +49,5 @@ def choose_offers(
 
 def _unknown_note(field: str, items: list[str]) -> str:
     more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    return f"Passed over in {field}, having no review: {', '.join(items[:_MOST_NAMED])}{more}."
+    named = ", ".join(item[:_LONGEST_NAME] for item in items[:_MOST_NAMED])
+    return f"Passed over in {field}, having no review: {named}{more}."
