@@ -11,6 +11,7 @@ It needs JAX's CUDA plugin, of JAX's own version, and NVIDIA's assembler:
 """
 
 import argparse
+import functools
 import importlib.util
 import os
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ from exrec_jax.generation import generator
 from exrec_jax.generation.conditions import ConditionBuilder
 from exrec_jax.jobs.training import training_feed
 from exrec_jax.models.network import Network
+from exrec_jax.pretrained import bert_layers
 from exrec_jax.runs.assets import LEXICAL, Assets
 from exrec_jax.training.step import Stepper
 
@@ -47,6 +49,7 @@ gpu_device_info {
   l2_cache_size: 52428800 device_memory_size: 84942979072 memory_bandwidth: 3352320000000
 }
 """
+MINILM = bert_layers.BertShape("bert", width=384, heads=12, feed_forward=1536, epsilon=1e-12, dtype="float32")
 ROW = "{:24}{:>8}  {:16}{:>8}{:>10}{:>9}{:>11}{:>14}"
 
 
@@ -77,6 +80,20 @@ def programs(config: Config, corpus: Corpus, assets: Assets, mesh: Any) -> Itera
             yield f"{split} loss", meter.program, (weights, *batch, np.uint32(0))
     decoding = generator.compiled(generator.generate, mesh, network, config.decode, assets.tokenizer.never_generated)
     yield "decoding", decoding, (weights, batch[0])
+    if config.model.predicts_rating:
+        yield "rating", generator.compiled(generator.predict_rating, mesh, network), (weights, batch[0])
+    if config.persona and mesh.size == 1:
+        yield from encoder_programs(mesh)
+
+
+def encoder_programs(mesh: Any) -> Iterator[tuple[str, Any, tuple]]:
+    """Sentence-BERT runs on one device, a layer at a time, on a full batch of short texts."""
+    array = functools.partial(jax.ShapeDtypeStruct, sharding=sharding.replicated(mesh))
+    x, segments = array((128, 64, MINILM.width), np.float32), array((128, 64), np.int32)
+    shapes = jax.eval_shape(bert_layers.BertLayer(MINILM).init, jax.random.key(0), x, segments, None)["params"]
+    params = jax.tree.map(lambda leaf: array(leaf.shape, leaf.dtype), shapes)
+    yield "encoder norm", bert_layers.apply_norm, (MINILM.epsilon, params["output_norm"], x)
+    yield "encoder layer", bert_layers.apply_layer, (MINILM, params, x, segments, None)
 
 
 def measure(function: Any, arguments: tuple) -> tuple[float, float, int, int, int]:

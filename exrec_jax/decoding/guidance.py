@@ -16,10 +16,10 @@ def guided(step: Step, strength: float) -> Step:
     """Returns a step whose memory and carry are pairs: for the request, and for an unknown user and item."""
 
     def both(memory: Any, carry: Any, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
-        (own, anyones), carry = zip(*(step(*part, token) for part in zip(memory, carry, strict=True)), strict=True)
-        own = jax.nn.log_softmax(own)
-        contrast = own - jax.nn.log_softmax(anyones)
-        plausible = own >= own.max(-1, keepdims=True) - _PLAUSIBLE
-        return own + strength * jnp.where(plausible, contrast, jnp.minimum(contrast, 0)), carry
+        logits, carry = zip(*(step(*part, token) for part in zip(memory, carry, strict=True)), strict=True)
+        conditional, unconditional = map(jax.nn.log_softmax, logits)
+        contrast = conditional - unconditional
+        plausible = conditional >= conditional.max(-1, keepdims=True) - _PLAUSIBLE
+        return conditional + strength * jnp.where(plausible, contrast, jnp.minimum(contrast, 0)), carry
 
     return both

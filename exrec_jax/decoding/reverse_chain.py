@@ -8,25 +8,25 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from exrec_jax.batching.tokenizers import PAD
-from exrec_jax.decoding.search import IMPOSSIBLE, Candidates, Rules, likeliest
+from exrec_jax.decoding.search import NEG_INF, Candidates, Rules, argmax
 
 Denoise = Callable[[Float[Array, "B L D"], Int[Array, " B"]], Float[Array, "B L V"]]
 
 
-def own_evidence(x_t: Float[Array, "B L D"], gamma: Array, vectors: Float[Array, "V D"]) -> Float[Array, "B L V"]:
+def log_likelihood(x_t: Float[Array, "B L D"], gamma: Array, vectors: Float[Array, "V D"]) -> Float[Array, "B L V"]:
     """log N(x_t; sqrt(gamma) e_w, (1 - gamma) I) for each word w, up to a constant."""
     return (jnp.sqrt(gamma) * x_t @ vectors.T - gamma / 2 * (vectors**2).sum(-1)) / (1 - gamma)
 
 
-def step_back(x_t: Array, x0: Array, gamma: Array, earlier: Array, noise: Array, eta: float | None) -> Array:
-    """Draws X at the time of signal `earlier` (Song et al., 2021, Eq. 12): eta = 1 is DDPM and eta = 0 is DDIM.
+def reverse_step(x_t: Array, x0: Array, gamma: Array, gamma_prev: Array, noise: Array, eta: float | None) -> Array:
+    """Draws X at the time of signal `gamma_prev` (Song et al., 2021, Eq. 12): eta = 1 is DDPM and eta = 0 is DDIM.
 
     With None, all of the noise is drawn afresh, so that a word which has been given up leaves no trace.
     """
-    variance = 1 - earlier if eta is None else eta**2 * (1 - earlier) / (1 - gamma) * (1 - gamma / earlier)
+    variance = 1 - gamma_prev if eta is None else eta**2 * (1 - gamma_prev) / (1 - gamma) * (1 - gamma / gamma_prev)
     direction = (x_t - jnp.sqrt(gamma) * x0) / jnp.sqrt(1 - gamma)
-    kept = jnp.sqrt(jnp.maximum(1 - earlier - variance, 0))
-    return jnp.sqrt(earlier) * x0 + kept * direction + jnp.sqrt(variance) * noise
+    kept = jnp.sqrt(jnp.maximum(1 - gamma_prev - variance, 0))
+    return jnp.sqrt(gamma_prev) * x0 + kept * direction + jnp.sqrt(variance) * noise
 
 
 def reverse_chain(
@@ -50,13 +50,13 @@ def reverse_chain(
         return jax.vmap(lambda key: jax.random.normal(jax.random.fold_in(key, t), shape))(keys)
 
     def advance(x_t: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        t, earlier = pair
+        t, t_prev = pair
         # The model predicts a word from the words before it, so the word's own noisy vector is weighed in here.
-        logits = denoise(x_t, jnp.full(len(keys), t)) / temperature + own_evidence(x_t, gammas[t], vectors)
-        logits = jnp.where(barred, IMPOSSIBLE, logits)
-        words = likeliest(logits)
+        logits = denoise(x_t, jnp.full(len(keys), t)) / temperature + log_likelihood(x_t, gammas[t], vectors)
+        logits = jnp.where(barred, NEG_INF, logits)
+        words = argmax(logits)
         x0 = vectors[words] if nearest else jax.nn.softmax(logits) @ vectors
-        return step_back(x_t, x0, gammas[t], gammas[earlier], noise(earlier), eta), words
+        return reverse_step(x_t, x0, gammas[t], gammas[t_prev], noise(t_prev), eta), words
 
     tokens = jax.lax.scan(advance, noise(jnp.asarray(last)), (times[:-1], times[1:]))[1][-1]
     ends = tokens == rules.eos

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from exrec_jax.batching.tokenizers import PAD
 
 Step = Callable[[Any, Any, Int[Array, " B"]], tuple[Float[Array, "B V"], Any]]
-IMPOSSIBLE = -1e9
+NEG_INF = -1e9
 _BLOCK = 128
 
 
@@ -39,15 +39,15 @@ class Rules:
         return never | ((jnp.arange(vocabulary) == self.eos) & (place[..., None] == 0))
 
     def allowed(self, logits: Float[Array, "B V"], tokens: Int[Array, "B L"], place: Array) -> Float[Array, "B V"]:
-        logits = jnp.where(self.barred(logits.shape[-1], place), IMPOSSIBLE, logits)
+        logits = jnp.where(self.barred(logits.shape[-1], place), NEG_INF, logits)
         if self.block_repeats:
             repeats = (tokens[:, :-1] == tokens[:, place - 1, None]) & (tokens[:, 1:] != PAD)
             followers = jnp.where(repeats, tokens[:, 1:], logits.shape[-1])
-            logits = logits.at[jnp.arange(len(tokens))[:, None], followers].set(IMPOSSIBLE, mode="drop")
+            logits = logits.at[jnp.arange(len(tokens))[:, None], followers].set(NEG_INF, mode="drop")
         return logits
 
 
-class _Progress(NamedTuple):
+class _SearchState(NamedTuple):
     place: Array
     last: Int[Array, " B"]
     tokens: Int[Array, "B L"]
@@ -55,9 +55,9 @@ class _Progress(NamedTuple):
     done: Bool[Array, " B"]
     carry: Any
 
-    def extended(self, token: Array, log_probability: Array, carry: Any, eos: int) -> "_Progress":
+    def extended(self, token: Array, log_probability: Array, carry: Any, eos: int) -> "_SearchState":
         tokens = self.tokens.at[:, self.place].set(jnp.where(self.done, PAD, token))
-        return _Progress(self.place + 1, token, tokens, log_probability, self.done | (token == eos), carry)
+        return _SearchState(self.place + 1, token, tokens, log_probability, self.done | (token == eos), carry)
 
 
 def _rows_of(tree: Any, change: Callable[[Array], Array]) -> Any:
@@ -65,12 +65,12 @@ def _rows_of(tree: Any, change: Callable[[Array], Array]) -> Any:
 
 
 def _search(
-    advance: Callable[[_Progress], _Progress], carry: Any, first_scores: Float[Array, "B N"], rules: Rules
+    advance: Callable[[_SearchState], _SearchState], carry: Any, first_scores: Float[Array, "B N"], rules: Rules
 ) -> Candidates:
     """Advances until every candidate has ended."""
     rows, count = first_scores.shape
     size = rows * count
-    start = _Progress(
+    start = _SearchState(
         place=jnp.asarray(0),
         last=jnp.full(size, rules.bos),
         tokens=jnp.full((size, rules.max_tokens), PAD),
@@ -88,7 +88,7 @@ def _left_to_right(
 ) -> Candidates:
     memory = _rows_of(memory, lambda x: jnp.repeat(x, shape[1], 0))
 
-    def advance(now: _Progress) -> _Progress:
+    def advance(now: _SearchState) -> _SearchState:
         logits, carry = step(memory, now.carry, now.last)
         token = pick(rules.allowed(logits, now.tokens, now.place), now.place)
         gain = jnp.take_along_axis(logits, token[:, None], 1)[:, 0] - jax.nn.logsumexp(logits, -1)
@@ -97,8 +97,8 @@ def _left_to_right(
     return _search(advance, carry, jnp.zeros(shape), rules)
 
 
-def likeliest(logits: Float[Array, "... V"]) -> Int[Array, "..."]:
-    """Returns the argmax. A CPU finds it one number at a time, but a maximum in bulk, so it first finds the block."""
+def argmax(logits: Float[Array, "... V"]) -> Int[Array, "..."]:
+    """A CPU takes `jnp.argmax` one number at a time, but a maximum in bulk, so this first finds the block."""
     *rows, size = logits.shape
     whole = (size - 1) // _BLOCK
     blocks, rest = logits[..., : whole * _BLOCK].reshape(*rows, whole, _BLOCK), logits[..., whole * _BLOCK :]
@@ -107,7 +107,7 @@ def likeliest(logits: Float[Array, "... V"]) -> Int[Array, "..."]:
 
 
 def greedy(step: Step, memory: Any, carry: Any, rows: int, rules: Rules) -> Candidates:
-    return _left_to_right(step, memory, carry, (rows, 1), rules, lambda logits, place: likeliest(logits))
+    return _left_to_right(step, memory, carry, (rows, 1), rules, lambda logits, place: argmax(logits))
 
 
 def sample(
@@ -127,11 +127,11 @@ def beam(step: Step, memory: Any, carry: Any, rows: int, rules: Rules, width: in
     """Keeps the `width` likeliest texts of each row. One that has ended keeps its place and its probability."""
     memory = _rows_of(memory, lambda x: jnp.repeat(x, width, 0))
 
-    def advance(now: _Progress) -> _Progress:
+    def advance(now: _SearchState) -> _SearchState:
         logits, carry = step(memory, now.carry, now.last)
         size = logits.shape[-1]
         gains = rules.allowed(jax.nn.log_softmax(logits), now.tokens, now.place)
-        gains = jnp.where(now.done[:, None], jnp.where(jnp.arange(size) == rules.eos, 0, IMPOSSIBLE), gains)
+        gains = jnp.where(now.done[:, None], jnp.where(jnp.arange(size) == rules.eos, 0, NEG_INF), gains)
         totals, choices = jax.lax.top_k((now.log_probability[:, None] + gains).reshape(rows, -1), width)
 
         def follow(x: Array) -> Array:
@@ -143,4 +143,4 @@ def beam(step: Step, memory: Any, carry: Any, rows: int, rules: Rules, width: in
         return now.extended((choices % size).reshape(-1), totals.reshape(-1), now.carry, rules.eos)
 
     # The beams start out equal, so only the first may be extended.
-    return _search(advance, carry, jnp.full((rows, width), IMPOSSIBLE).at[:, 0].set(0), rules)
+    return _search(advance, carry, jnp.full((rows, width), NEG_INF).at[:, 0].set(0), rules)

@@ -75,7 +75,7 @@ def generate(
     return candidates, call("predict_rating", condition) if network.config.predicts_rating else None
 
 
-def _predict_rating(network: Network, weights: Weights, condition: Condition) -> jax.Array:
+def predict_rating(network: Network, weights: Weights, condition: Condition) -> jax.Array:
     call, condition = network.bind(weights, condition)
     return call("predict_rating", condition)
 
@@ -98,7 +98,7 @@ class Generator:
         self._trained, self._bulk = trained, bulk
         never = trained.assets.tokenizer.never_generated
         self._generate = compiled(generate, trained.mesh, trained.network, trained.config.decode, never)
-        self._predict_rating = compiled(_predict_rating, trained.mesh, trained.network)
+        self._predict_rating = compiled(predict_rating, trained.mesh, trained.network)
 
     def _map(self, function: Callable[..., Any], conditions: Conditions) -> Any:
         mesh, count = self._trained.mesh, len(conditions)

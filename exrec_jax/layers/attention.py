@@ -1,7 +1,8 @@
 """Scaled dot-product attention (Diffusion-EXR, Eq. 3), within a text and from a text to an encoder's output.
 
-Flax's attention cannot take packed tokens or our dropout. cuDNN's fused one is left out: as JAX offers it, it drops no
-attention weights, which every model here does, and before the H100 it takes no head wider than 128 (PETER's are 256).
+Flax's attention takes no packed tokens, and shapes its kernels by head, unlike those that runs and GPT-2 store. cuDNN's
+fused one is left out: as JAX offers it, it drops no attention weights, which every Transformer here does in training,
+and before the H100 it takes no head wider than 128 (PETER's are 256).
 """
 
 import functools
@@ -50,9 +51,9 @@ class _Attention(nn.Module):
     def _by_head(self, x: Array) -> Array:
         return x.reshape(*x.shape[:-1], self.heads, -1)
 
-    def _attend(self, queries: Float[Array, "N D"], seen: KeysValues, mask: Array, layout: Layout) -> Array:
-        scores = jnp.einsum("bhqd,bhkd->bhqk", self._heads_first(layout.unpack(queries)), seen.keys)
-        mixed = jnp.einsum("bhqk,bhkd->bhqd", self._attention_weights(scores, mask, layout), seen.values)
+    def _attend(self, queries: Float[Array, "N D"], kv: KeysValues, mask: Array, layout: Layout) -> Array:
+        scores = jnp.einsum("bhqd,bhkd->bhqk", self._heads_first(layout.unpack(queries)), kv.keys)
+        mixed = jnp.einsum("bhqk,bhkd->bhqd", self._attention_weights(scores, mask, layout), kv.values)
         return self.out(layout.pack(mixed.swapaxes(1, 2).reshape(*layout.mask.shape, -1)))
 
     def _heads_first(self, x: Float[Array, "B L D"]) -> Float[Array, "B H L d"]:
@@ -69,11 +70,11 @@ class SelfAttention(_Attention):
     ) -> tuple[Float[Array, "N D"], KeysValues]:
         """`cached` holds the earlier tokens' keys and values, and the place for this one's."""
         queries, *own = apply_each((self.query, self.key, self.value), x)
-        seen = KeysValues(*(self._heads_first(layout.unpack(part)) for part in own))
+        kv = KeysValues(*(self._heads_first(layout.unpack(part)) for part in own))
         if cached is not None:
             past, index = cached
-            seen = jax.tree.map(lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, index, 2), past, seen)
-        return self._attend(queries, seen, mask, layout), seen
+            kv = jax.tree.map(lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, index, 2), past, kv)
+        return self._attend(queries, kv, mask, layout), kv
 
 
 class CrossAttention(_Attention):
@@ -82,8 +83,8 @@ class CrossAttention(_Attention):
             return self._without_keys_or_values(x, layout, memory)
         # These products have the shapes of the encoder's own.
         parts = apply_each((self.key, self.value), memory.vectors.reshape(memory.mask.size, -1))
-        seen = KeysValues(*(self._heads_first(part.reshape(memory.vectors.shape)) for part in parts))
-        return self._attend(self.query(x), seen, memory.mask[:, None], layout)
+        kv = KeysValues(*(self._heads_first(part.reshape(memory.vectors.shape)) for part in parts))
+        return self._attend(self.query(x), kv, memory.mask[:, None], layout)
 
     def _without_keys_or_values(self, x: Float[Array, "N D"], layout: Layout, memory: Memory) -> Float[Array, "N D"]:
         """Projects the text instead of the memory, which is about ten times as long.

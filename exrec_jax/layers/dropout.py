@@ -1,7 +1,6 @@
 """Dropout whose mask is a hash of each element's place in the padded batch.
 
-A mask drawn by shape would change with packing, and so with the number of devices. The hash also costs a small part
-of what JAX's Threefry generator does on a CPU.
+Flax's Dropout draws its mask by shape, which would change with packing, and so with the number of devices.
 """
 
 import math

@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int
 from exrec_jax.batching.batches import Budget
 from exrec_jax.layers.output import TokenEmbedding
 from exrec_jax.layers.packing import Layout
-from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal
+from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal_mask
 
 
 def gpt2_architecture(
@@ -45,11 +45,11 @@ class GPT2(nn.Module):
         capacity = None if budget.words is None else budget.words + length * rows // budget.groups
         layout = Layout.of(mask, budget.groups, capacity, seed)
         x = self._placed(jnp.concatenate([prefix, self.words.embed(tokens)], 1), mask)
-        return layout.unpack(self.stack(layout.pack(x), layout, causal(mask.shape[1]))[0])[:, length:]
+        return layout.unpack(self.stack(layout.pack(x), layout, causal_mask(mask.shape[1]))[0])[:, length:]
 
     def start(self, prefix: Float[Array, "B P D"], mask: Bool[Array, "B P"], room: int) -> Cache:
         layout = Layout.of(mask)
-        layers = self.stack(layout.pack(self._placed(prefix, mask)), layout, causal(mask.shape[1]))[1]
+        layers = self.stack(layout.pack(self._placed(prefix, mask)), layout, causal_mask(mask.shape[1]))[1]
         return Cache.after(layers, mask, room)
 
     def step(self, cache: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:

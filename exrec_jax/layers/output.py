@@ -83,7 +83,10 @@ def bag_of_words_loss(logits: Float[Array, "B V"], words: Int[Array, "B L"]) -> 
 
 
 class TokenEmbedding(nn.Module):
-    """Word vectors in, word scores out. `output_width` gives the output a matrix of its own; None ties the two."""
+    """Word vectors in, word scores out. `output_width` gives the output a matrix of its own; None ties the two.
+
+    Flax's Embed has neither that matrix nor an output bias, and runs store all three under this one module.
+    """
 
     size: int
     width: int

@@ -61,7 +61,7 @@ def sinusoids(count: int, width: int) -> Float[Array, "count D"]:
     return jnp.asarray(np.stack([np.sin(angles), np.cos(angles)], -1).reshape(count, -1)[:, :width], jnp.float32)
 
 
-def causal(length: int) -> Bool[np.ndarray, "L L"]:
+def causal_mask(length: int) -> Bool[np.ndarray, "L L"]:
     return np.tril(np.ones((length, length), bool))
 
 
@@ -97,14 +97,14 @@ class Block(nn.Module):
             x = x + self.dropout[part](update, layout.seed, places)
             return x if self.shape.pre_norm else self.norm[part](x)
 
-        update, seen = self.attention(enter(0, x), layout, mask, cached)
+        update, keys_values = self.attention(enter(0, x), layout, mask, cached)
         x = leave(0, x, update)
         if memory is not None:
             x = leave(2, x, self.cross_attention(enter(2, x), layout, memory))
         hidden = _ACTIVATIONS[self.shape.activation](self.expand(enter(1, x)))
         if not self.shape.pre_norm:  # GPT-2, the pre-norm stack, drops nothing here.
             hidden = self.dropout[-1](hidden, layout.seed, places)
-        return leave(1, x, self.contract(hidden)), seen
+        return leave(1, x, self.contract(hidden)), keys_values
 
 
 class Transformer(nn.Module):
@@ -117,10 +117,10 @@ class Transformer(nn.Module):
             self.norm = LayerNorm(self.shape.epsilon, self.shape.dtype)
 
     def __call__(
-        self, x: Float[Array, "N D"], layout: Layout, pattern: Any = True, memory: Memory | None = None
+        self, x: Float[Array, "N D"], layout: Layout, visible: Any = True, memory: Memory | None = None
     ) -> tuple[Float[Array, "N D"], list[KeysValues]]:
-        """Runs packed tokens. `pattern` is an [L, L] mask of which place may see which; padding is never seen."""
-        return self._run(x, layout, layout.mask[:, None, :] & pattern, memory, None)
+        """Runs packed tokens. `visible` is an [L, L] mask of which place may see which; padding is never seen."""
+        return self._run(x, layout, layout.mask[:, None, :] & visible, memory, None)
 
     def step(
         self, x: Float[Array, "B D"], cache: Cache, memory: Memory | None = None
@@ -137,6 +137,6 @@ class Transformer(nn.Module):
         layers = []
         for number, block in enumerate(self.block):
             cached = None if cache is None else (cache.layers[number], cache.index)
-            x, seen = block(x, layout, mask, memory, cached)
-            layers.append(seen)
+            x, keys_values = block(x, layout, mask, memory, cached)
+            layers.append(keys_values)
         return self.norm(x) if self.shape.pre_norm else x, layers

@@ -63,7 +63,7 @@ class Att2Seq(Model):
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         seed = dropout_seed(key, train)
-        x = self.drop_inputs(self.words.embed(self.shifted(target)), seed)
+        x = self.drop_inputs(self.words.embed(self.shift_right(target)), seed)
         hidden = self.drop_outputs(unroll(self, Att2Seq.advance, self.start(condition)[1], x), seed)
         return {"text": per_word(self.words.loss(hidden, target.words, condition.budget), target.words)}
 

@@ -105,7 +105,7 @@ class ModelConfig:
     def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
         raise NotImplementedError
 
-    def rate_share(self, path: str) -> float:
+    def learning_rate_share(self, path: str) -> float:
         """Returns the share of the learning rate at which the parameter at `path` learns."""
         return 1.0
 
@@ -140,18 +140,18 @@ class Model(nn.Module):
         raise NotImplementedError
 
     @nn.nowrap
-    def shifted(self, target: Target) -> Int[Array, "B L"]:
+    def shift_right(self, target: Target) -> Int[Array, "B L"]:
         """Returns the token that precedes each of the target's words, with padding in the same places."""
         tokens = jnp.pad(target.words[:, :-1], ((0, 0), (1, 0)), constant_values=self.dimensions.bos)
         return jnp.where(target.words == PAD, PAD, tokens)
 
     @nn.nowrap
-    def unordered(self, target: Target) -> Int[Array, "B L"]:
+    def bag_of_words(self, target: Target) -> Int[Array, "B L"]:
         """Returns the target's words without the end token."""
         return jnp.where(target.words == self.dimensions.eos, PAD, target.words)
 
     @nn.nowrap
-    def asked_or(self, condition: Condition, predicted: Float[Array, " B"]) -> Float[Array, " B"]:
+    def rating_to_explain(self, condition: Condition, predicted: Float[Array, " B"]) -> Float[Array, " B"]:
         """Returns the rating to explain: the one that the condition gives, or else the model's own."""
         return jnp.where(condition.has_rating, condition.rating, predicted)
 
@@ -161,7 +161,7 @@ class Model(nn.Module):
         return jnp.clip((rating - self.dimensions.lowest_rating) / (span or 1), 0, 1)
 
     @nn.nowrap
-    def around_mean(self, deviation: Float[Array, " B"]) -> Float[Array, " B"]:
+    def to_rating(self, deviation: Float[Array, " B"]) -> Float[Array, " B"]:
         """Turns a head's output into a rating, so that it starts at the mean and trains alike on any scale."""
         return self.dimensions.mean_rating + self._star() * deviation.astype(jnp.float32)
 

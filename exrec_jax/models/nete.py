@@ -51,7 +51,7 @@ class NeteConfig(ModelConfig):
         user, item = IdTable("user", self.embedding_width), IdTable("item", self.embedding_width)
         return {"rating_user": user, "rating_item": item, "text_user": user, "text_item": item}
 
-    def rate_share(self, path: str) -> float:
+    def learning_rate_share(self, path: str) -> float:
         """At a high rate, the gate shuts out the feature's cell before that has learnt anything."""
         return self.gate_rate_share if path.startswith("writer/gate") else 1.0
 
@@ -96,7 +96,7 @@ class Nete(Model):
 
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         pair = jnp.concatenate([condition.vectors["rating_user"], condition.vectors["rating_item"]], -1)
-        return self.around_mean(self.rating_head(pair))
+        return self.to_rating(self.rating_head(pair))
 
     def encode(self, condition: Condition, rating: Float[Array, " B"]) -> tuple[Array, Array]:
         feature = self.writer.words.embed(condition.keywords[:, 0]) * (condition.keywords[:, :1] >= 0)
@@ -105,7 +105,7 @@ class Nete(Model):
         return feature, self.writer.first_state(condition.vectors["text_user"], condition.vectors["text_item"], liked)
 
     def start(self, condition: Condition) -> tuple[Array, Array]:
-        return self.encode(condition, self.asked_or(condition, self.predict_rating(condition)))
+        return self.encode(condition, self.rating_to_explain(condition, self.predict_rating(condition)))
 
     def step(self, memory: Array, carry: Array, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Array]:
         carry, hidden = self.writer.advance(carry, self.writer.words.embed(token), memory)
@@ -113,7 +113,7 @@ class Nete(Model):
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         seed, words = dropout_seed(key, train), self.writer.words
-        x = self.dropout[0](words.embed(self.shifted(target)), seed)
+        x = self.dropout[0](words.embed(self.shift_right(target)), seed)
 
         def text(feature: Array, state: Array) -> Array:
             hidden = unroll(self.writer, lambda writer, state, word: writer.advance(state, word, feature), state, x)

@@ -60,7 +60,7 @@ class Nrt(Model):
         self.dropout = [Dropout(config.dropout) for _ in range(2)]
 
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
-        return self.around_mean(self.rating_head(_pair(condition)))
+        return self.to_rating(self.rating_head(_pair(condition)))
 
     def start(self, condition: Condition) -> tuple[None, Float[Array, "B H"]]:
         stars = jax.nn.one_hot(jnp.round(4 * self.on_unit_scale(self.predict_rating(condition))).astype(jnp.int32), 5)
@@ -72,7 +72,7 @@ class Nrt(Model):
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         seed = dropout_seed(key, train)
-        x = self.dropout[0](self.words.embed(self.shifted(target)), seed)
+        x = self.dropout[0](self.words.embed(self.shift_right(target)), seed)
         hidden = unroll(self, lambda model, carry, word: model.cell(carry, word), self.start(condition)[1], x)
         text = self.words.loss(self.dropout[1](hidden, seed), target.words, condition.budget)
         return {

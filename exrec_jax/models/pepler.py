@@ -66,8 +66,8 @@ class Pepler(PrefixedGPT2):
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         prompt = _prompt(condition)
         if self.config.rating == "mf":
-            return self.around_mean((prompt[:, 0] * prompt[:, 1]).sum(-1))
-        return self.around_mean(self.rating_head(prompt.reshape(len(prompt), -1)))
+            return self.to_rating((prompt[:, 0] * prompt[:, 1]).sum(-1))
+        return self.to_rating(self.rating_head(prompt.reshape(len(prompt), -1)))
 
     def start(self, condition: Condition) -> tuple[None, Cache]:
         return self.start_from(_prompt(condition), condition)

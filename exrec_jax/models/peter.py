@@ -13,7 +13,7 @@ from exrec_jax.layers.dropout import dropout_seed
 from exrec_jax.layers.output import TokenEmbedding
 from exrec_jax.layers.packing import Layout
 from exrec_jax.layers.rating import RatingEmbedding, RatingHead
-from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal, sinusoids
+from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal_mask, sinusoids
 from exrec_jax.models.interface import (
     Count,
     Dimensions,
@@ -66,11 +66,11 @@ class PeterConfig(ModelConfig):
         return (Stage("joint", weights, validation_weights={"text": 1, "rating": 1}),)
 
 
-def peter_pattern(length: int) -> Bool[np.ndarray, "L L"]:
+def peter_mask(length: int) -> Bool[np.ndarray, "L L"]:
     """Causal, except that the user also sees the item."""
-    pattern = causal(length)
-    pattern[0, 1] = True
-    return pattern
+    mask = causal_mask(length)
+    mask[0, 1] = True
+    return mask
 
 
 class Peter(Model):
@@ -111,13 +111,13 @@ class Peter(Model):
     def decode(self, x: Float[Array, "B L D"], layout: Layout, memory: Memory | None) -> tuple[Array, Any]:
         length = x.shape[1]
         x = layout.pack(x + sinusoids(length, self.config.width))
-        hidden, layers = self.decoder(x, layout, peter_pattern(length), memory)
+        hidden, layers = self.decoder(x, layout, peter_mask(length), memory)
         return layout.unpack(hidden), layers
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         """Rating from the first place, context from the second, the next word from the rest (Eqs. 7 to 12)."""
         seed, budget = dropout_seed(key, train), condition.budget
-        memory, bag = self.encode(condition, seed), self.unordered(target)
+        memory, bag = self.encode(condition, seed), self.bag_of_words(target)
 
         def run(x: Array, rating: Array) -> tuple[Array, Array, Array]:
             prefix, mask = self.prefix(condition, rating if self.config.rating_token else None)
@@ -127,29 +127,31 @@ class Peter(Model):
             before_words = hidden[:, mask.shape[1] :]
             return hidden[:, 0], *self.words.text_and_bag_losses(before_words, target.words, hidden[:, 1], bag, budget)
 
-        clean = self.embed(self.shifted(target))
+        clean = self.embed(self.shift_right(target))
         noisy = self.corrupt(clean, key)
         first, text, context = run(clean if noisy is None else noisy, target.rating)
-        predicted = self.around_mean(self.rating_head(first))
+        predicted = self.to_rating(self.rating_head(first))
         terms = {
             "rating": self.rating_term(predicted, target),
             "context": per_word(context, bag),
             "text": per_word(text, target.words),
         }
         if not train and (noisy is not None or self.config.rating_token):
-            terms["inference_text"] = per_word(run(clean, self.asked_or(condition, predicted))[1], target.words)
+            _, text, _ = run(clean, self.rating_to_explain(condition, predicted))
+            terms["inference_text"] = per_word(text, target.words)
         return terms
 
     def decode_rating(self, condition: Condition, memory: Memory | None) -> Float[Array, " B"]:
         x, mask = self.prefix(condition, None)
-        return self.around_mean(self.rating_head(self.decode(x[:, :2], Layout.of(mask[:, :2]), memory)[0][:, 0]))
+        return self.to_rating(self.rating_head(self.decode(x[:, :2], Layout.of(mask[:, :2]), memory)[0][:, 0]))
 
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         return self.decode_rating(condition, self.encode(condition))
 
     def start(self, condition: Condition) -> tuple[Any, Cache]:
-        memory = self.encode(condition)
-        rating = self.asked_or(condition, self.decode_rating(condition, memory)) if self.config.rating_token else None
+        memory, rating = self.encode(condition), None
+        if self.config.rating_token:
+            rating = self.rating_to_explain(condition, self.decode_rating(condition, memory))
         x, mask = self.prefix(condition, rating)
         cache = Cache.after(self.decode(x, Layout.of(mask), memory)[1], mask, self.dimensions.max_tokens + 1)
         return (memory, x, mask), cache

@@ -24,7 +24,7 @@ class PrefixedGPT2(Model):
         return jnp.concatenate([vectors, self.decoder.words.embed(condition.keywords)], 1), mask
 
     def text_term(self, vectors: Array, condition: Condition, target: Target, seed: Array | None) -> Term:
-        hidden = self.decoder(*self.with_keywords(vectors, condition), self.shifted(target), condition.budget, seed)
+        hidden = self.decoder(*self.with_keywords(vectors, condition), self.shift_right(target), condition.budget, seed)
         return per_word(self.decoder.words.loss(hidden, target.words, condition.budget), target.words)
 
     def start_from(self, vectors: Float[Array, "B P D"], condition: Condition) -> tuple[None, Cache]:

@@ -151,7 +151,7 @@ class Trainer:
         terms, norms = zip(*pending, strict=True)
         means = mean_terms(list(terms))
         loss = weighted(means, self._stages[progress.stage].weights)
-        rate = train.learning_rate * progress.plateau.scale(train) * float(stepper.rate_shape(progress.stage_step - 1))
+        rate = train.learning_rate * progress.plateau.scale(train) * float(stepper.schedule(progress.stage_step - 1))
         before, self._clock = self._clock, time.perf_counter()
         speed = len(pending) * train.batch_size / (self._clock - before)
         extra = {"gradient_norm": float(np.mean(jax.device_get(norms))), "learning_rate": rate}

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from exrec_jax.config.schema import Optimizer, TrainConfig
 
 
-def rate_shape(train: TrainConfig, steps_per_epoch: int) -> optax.Schedule:
+def learning_rate_schedule(train: TrainConfig, steps_per_epoch: int) -> optax.Schedule:
     """Warm-up and decay, as a factor on the rate. `max_steps` cuts training short and does not change this."""
     total = train.max_epochs * steps_per_epoch
 
@@ -21,8 +21,8 @@ def rate_shape(train: TrainConfig, steps_per_epoch: int) -> optax.Schedule:
     return factor
 
 
-def make_optimizer(kind: Optimizer, weight_decay: float, shape: optax.Schedule) -> optax.GradientTransformation:
-    """The rate itself is state, which the host sets with `with_rate`."""
+def make_optimizer(kind: Optimizer, weight_decay: float, schedule: optax.Schedule) -> optax.GradientTransformation:
+    """The rate itself is state, which the host sets with `with_learning_rate`."""
 
     def build(learning_rate: Any) -> optax.GradientTransformation:
         # Biases and norms' scales are left out of weight decay.
@@ -30,13 +30,13 @@ def make_optimizer(kind: Optimizer, weight_decay: float, shape: optax.Schedule) 
         return optax.chain(
             optax.scale_by_adam() if kind == "adamw" else optax.identity(),
             decay if weight_decay else optax.identity(),
-            optax.scale_by_schedule(lambda step: -learning_rate * shape(step)),
+            optax.scale_by_schedule(lambda step: -learning_rate * schedule(step)),
         )
 
     return optax.inject_hyperparams(build)(learning_rate=jnp.zeros((), jnp.float32))
 
 
-def with_rate(state: Any, rate: Array) -> Any:
+def with_learning_rate(state: Any, rate: Array) -> Any:
     return state._replace(hyperparams={**state.hyperparams, "learning_rate": rate})
 
 

@@ -17,7 +17,13 @@ from exrec_jax.models.interface import Stage, Terms
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.models.terms import weighted
 from exrec_jax.pretrained import gpt2 as pretrained_gpt2
-from exrec_jax.training.optimizer import make_optimizer, merge_repeats, rate_shape, update_rows, with_rate
+from exrec_jax.training.optimizer import (
+    learning_rate_schedule,
+    make_optimizer,
+    merge_repeats,
+    update_rows,
+    with_learning_rate,
+)
 
 _READ_ON_HOST = ("max_steps", "learning_rate", "plateau_", "checkpoint_", "log_", "tensorboard", "profile")
 
@@ -42,10 +48,10 @@ class Stepper:
     def __init__(self, config: Config, network: Network, stage: Stage, steps_per_epoch: int, mesh: Any) -> None:
         self._config, self._network, self._stage, self._mesh = config, network, stage, mesh
         train = config.train
-        self.rate_shape = rate_shape(train, steps_per_epoch)
-        self._optimizer = make_optimizer(train.optimizer, train.weight_decay, self.rate_shape)
+        self.schedule = learning_rate_schedule(train, steps_per_epoch)
+        self._optimizer = make_optimizer(train.optimizer, train.weight_decay, self.schedule)
         table_kind = train.table_optimizer or train.optimizer
-        self._table_optimizer = make_optimizer(table_kind, train.table_weight_decay, self.rate_shape)
+        self._table_optimizer = make_optimizer(table_kind, train.table_weight_decay, self.schedule)
         shapes = jax.eval_shape(self._first_state, network.shapes, 0, 0)
         self._shardings = sharding.state_shardings(shapes, mesh, config.sharding.mode == "fsdp")
         self.abstract_state: TrainState = sharding.with_shardings(shapes, self._shardings)
@@ -74,7 +80,9 @@ class Stepper:
         train = self._config.train
 
         def rated(optimizer: Any, rate: float) -> Any:
-            return with_rate(optimizer, sharding.put(np.float32(rate * scale), sharding.replicated(self._mesh)))
+            return with_learning_rate(
+                optimizer, sharding.put(np.float32(rate * scale), sharding.replicated(self._mesh))
+            )
 
         table_rate = train.table_learning_rate or train.learning_rate
         tables = {name: rated(optimizer, table_rate) for name, optimizer in state.table_optimizers.items()}
@@ -84,10 +92,10 @@ class Stepper:
         flat = traverse_util.flatten_dict(arrays, sep="/")
         return {path: value for path, value in flat.items() if not f"{kind}/{path}".startswith(self._stage.frozen)}
 
-    def _rate_share(self, path: str) -> float:
+    def _learning_rate_share(self, path: str) -> float:
         model = self._config.model
         pretrained = model.pretrained_gpt2 and path.startswith("decoder/")
-        return self._config.train.pretrained_rate_share if pretrained else model.rate_share(path)
+        return self._config.train.pretrained_rate_share if pretrained else model.learning_rate_share(path)
 
     def _first_state(self, weights: Weights, step: Any, seed: Any) -> TrainState:
         tables = {name: self._table_optimizer.init(x) for name, x in self._trainable("tables", weights.tables).items()}
@@ -150,7 +158,7 @@ class Stepper:
             param_grads, row_grads = optax.tree.scale(clip / jnp.maximum(norm, clip), (param_grads, row_grads))
         trainable = self._trainable("params", weights.params)
         updates, optimizer = self._optimizer.update(param_grads, state.optimizer, trainable)
-        updates = {path: update * self._rate_share(path) for path, update in updates.items()}
+        updates = {path: update * self._learning_rate_share(path) for path, update in updates.items()}
         params = traverse_util.flatten_dict(weights.params, sep="/") | optax.apply_updates(trainable, updates)
         tables, table_optimizers = dict(weights.tables), {}
         for name, before in state.table_optimizers.items():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from exrec_jax.batching.tokenizers import PAD
-from exrec_jax.decoding.reverse_chain import own_evidence, reverse_chain, step_back
+from exrec_jax.decoding.reverse_chain import log_likelihood, reverse_chain, reverse_step
 from exrec_jax.decoding.search import Rules
 from exrec_jax.layers.noise import gammas
 
@@ -23,27 +23,27 @@ def test_the_ddpm_step_draws_from_the_posterior_of_ho_et_al(pair):
     x_t = gamma**0.5 * X0 + (1 - gamma) ** 0.5 * NOISE
     mean = (earlier**0.5 * (1 - alpha) * X0 + alpha**0.5 * (1 - earlier) * x_t) / (1 - gamma)
     deviation = ((1 - earlier) / (1 - gamma) * (1 - alpha)) ** 0.5
-    np.testing.assert_allclose(step_back(x_t, X0, gamma, earlier, FRESH, 1.0), mean + deviation * FRESH, atol=1e-4)
+    np.testing.assert_allclose(reverse_step(x_t, X0, gamma, earlier, FRESH, 1.0), mean + deviation * FRESH, atol=1e-4)
 
 
 @given(signals)
 def test_the_ddim_step_keeps_the_noise_and_changes_its_share(pair):
     earlier, gamma = pair[0], pair[0] * pair[1]
     x_t, expected = (share**0.5 * X0 + (1 - share) ** 0.5 * NOISE for share in (gamma, earlier))
-    np.testing.assert_allclose(step_back(x_t, X0, gamma, earlier, FRESH, 0.0), expected, atol=1e-4)
+    np.testing.assert_allclose(reverse_step(x_t, X0, gamma, earlier, FRESH, 0.0), expected, atol=1e-4)
 
 
 @given(signals)
 def test_noising_afresh_forgets_the_present_vector(pair):
     earlier, gamma = pair[0], pair[0] * pair[1]
     expected = earlier**0.5 * X0 + (1 - earlier) ** 0.5 * FRESH
-    np.testing.assert_allclose(step_back(NOISE, X0, gamma, earlier, FRESH, None), expected, atol=1e-4)
+    np.testing.assert_allclose(reverse_step(NOISE, X0, gamma, earlier, FRESH, None), expected, atol=1e-4)
 
 
 @given(st.floats(0.001, 0.99))
-def test_a_words_own_evidence_is_its_gaussian_density(gamma):
+def test_a_words_likelihood_is_its_gaussian_density(gamma):
     densities = stats.norm.logpdf(X0, gamma**0.5 * VECTORS, (1 - gamma) ** 0.5).sum(-1)
-    evidence = np.asarray(own_evidence(X0[None, None], gamma, VECTORS))[0, 0]
+    evidence = np.asarray(log_likelihood(X0[None, None], gamma, VECTORS))[0, 0]
     np.testing.assert_allclose(evidence - evidence[0], densities - densities[0], atol=1e-3, rtol=1e-4)
 
 

@@ -127,4 +127,4 @@ def test_decoding_stops_once_every_row_has_ended():
 def test_the_likeliest_word_is_the_first_maximum(size):
     ties = np.random.default_rng(size).integers(-300, 0, (50, size))
     logits = np.concatenate([ties, np.eye(size), np.full((1, size), -np.inf)], dtype=np.float32)
-    np.testing.assert_array_equal(jax.jit(search.likeliest)(logits), logits.argmax(-1))
+    np.testing.assert_array_equal(jax.jit(search.argmax)(logits), logits.argmax(-1))

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from exrec_jax.layers.packing import Layout
-from exrec_jax.layers.transformer import Architecture, Transformer, causal
-from exrec_jax.models.peter import peter_pattern
+from exrec_jax.layers.transformer import Architecture, Transformer, causal_mask
+from exrec_jax.models.peter import peter_mask
 
 
-@pytest.mark.parametrize(("pattern", "pre_norm"), [(causal, True), (peter_pattern, False)], ids=["GPT-2", "PETER"])
+@pytest.mark.parametrize(("pattern", "pre_norm"), [(causal_mask, True), (peter_mask, False)], ids=["GPT-2", "PETER"])
 def test_a_place_sees_only_earlier_real_places_except_that_peters_user_sees_the_item(pattern, pre_norm):
     stack, random = Transformer(Architecture(2, 8, 2, 8, pre_norm=pre_norm)), np.random.default_rng(0)
     x, real = random.normal(size=(6, 8)).astype(np.float32), np.arange(6) != 3
@@ -18,5 +18,5 @@ def test_a_place_sees_only_earlier_real_places_except_that_peters_user_sees_the_
     changed = [x + np.outer(np.arange(6) == place, np.arange(8)).astype(np.float32) for place in range(6)]
     sees = np.array([(np.asarray(read(weights, y)) != np.asarray(read(weights, x))).any(1) for y in changed]).T
     expected = np.tri(6, dtype=bool) & real
-    expected[0, 1] = pattern is peter_pattern
+    expected[0, 1] = pattern is peter_mask
     np.testing.assert_array_equal(sees[real], expected[real])

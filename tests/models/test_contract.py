@@ -1,4 +1,4 @@
-"""What every networks model must do. A new model is tested here by being networks.
+"""What every model with a network must do. A new model is tested here by being registered.
 
 That one device agrees with four is in tests/training/test_devices.py.
 """

@@ -6,7 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exrec_jax.config.schema import TrainConfig
-from exrec_jax.training.optimizer import make_optimizer, merge_repeats, rate_shape, update_rows, with_rate
+from exrec_jax.training.optimizer import (
+    learning_rate_schedule,
+    make_optimizer,
+    merge_repeats,
+    update_rows,
+    with_learning_rate,
+)
 
 ROWS, RATE = 6, np.float32(0.1)
 TABLE = np.random.default_rng(0).normal(size=(ROWS, 3)).astype(np.float32)
@@ -18,10 +24,10 @@ batches = st.lists(st.integers(0, ROWS), min_size=8, max_size=8).map(np.array)
 @jax.jit(static_argnums=(0, 1))
 def two_steps(kind, decay, ids):
     """Returns the table after sparse steps, and after optax's dense ones."""
-    ours = make_optimizer(kind, decay, rate_shape(TrainConfig(), 1))
+    ours = make_optimizer(kind, decay, learning_rate_schedule(TrainConfig(), 1))
     theirs = optax.adamw(RATE, weight_decay=decay) if kind == "adamw" else optax.sgd(RATE)
     sparse = dense = jax.numpy.asarray(TABLE)
-    our_state, their_state = with_rate(ours.init(sparse), RATE), theirs.init(dense)
+    our_state, their_state = with_learning_rate(ours.init(sparse), RATE), theirs.init(dense)
     for batch, gradient in zip(ids, GRADIENTS, strict=True):
         sparse, our_state = update_rows(ours, sparse, our_state, *merge_repeats(batch, gradient, ROWS))
         updates, their_state = theirs.update(jax.nn.one_hot(batch, ROWS).T @ gradient, their_state, dense)
@@ -43,5 +49,7 @@ def test_sparse_adamw_equals_dense_on_the_batchs_rows_and_leaves_the_others(ids)
 
 
 def test_the_rate_warms_up_and_decays_whatever_max_steps_is():
-    shape = rate_shape(TrainConfig(warmup_steps=3, decay="linear", max_epochs=2, max_steps=4), steps_per_epoch=5)
+    shape = learning_rate_schedule(
+        TrainConfig(warmup_steps=3, decay="linear", max_epochs=2, max_steps=4), steps_per_epoch=5
+    )
     assert [float(shape(step)) for step in (0, 1, 3, 9)] == pytest.approx([0.25, 0.45, 0.7, 0.1])

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import hlo
 from exrec_jax import backend
-from exrec_jax.models.registry import registered
+from exrec_jax.models.registry import networks
 from tests import processes, tiny
 from tests.models.parts import Parts
 
@@ -31,7 +31,7 @@ def four_devices():
         yield worker
 
 
-@pytest.mark.parametrize("name", registered())
+@pytest.mark.parametrize("name", networks())
 def test_fsdp_holds_less_and_exchanges_at_most_three_times_as_much(name, four_devices, tiny_gpt2):
     settings = [tiny.settings(name, tiny_gpt2)] * 2
     (data, whole, parameters), (fsdp, share, _) = four_devices.map(exchanged, settings, ("data", "fsdp"))

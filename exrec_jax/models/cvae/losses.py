@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Bool, Float
 
 from exrec_jax.models.cvae.blocks import Gaussian
@@ -22,8 +23,8 @@ def statistic_kl(statistic: Float[Array, " Z"], q: Gaussian, p: Gaussian) -> Flo
 
 
 def categorical_kl(q_logits: Float[Array, "B V"], p_logits: Float[Array, "B V"]) -> Float[Array, " B"]:
-    log_q = jax.nn.log_softmax(q_logits)
-    return (jnp.exp(log_q) * (log_q - jax.nn.log_softmax(p_logits))).sum(-1)
+    """KL(q || p) between two distributions over words (Eq. 14)."""
+    return optax.losses.kl_divergence_with_log_targets(jax.nn.log_softmax(p_logits), jax.nn.log_softmax(q_logits))
 
 
 def total_correlation(z: Float[Array, "B Z"], q: Gaussian, real: Bool[Array, " B"]) -> Float[Array, " B"]:

@@ -39,7 +39,7 @@ from exrec_jax.models.prefixed_gpt2 import PrefixedGPT2, lower_layers
 
 @dataclasses.dataclass(frozen=True)
 class CvaeConfig(ModelConfig):
-    """The loss is L_rec + alpha sum_j L_dis^j + beta L_CSS (Eq. 17), and the two terms that have a `_weight` here."""
+    """The loss is L_rec + alpha sum_j L_dis^j + beta L_CSS (Eq. 17), and the two terms that have a `_weight`."""
 
     width: Count = 768  # The hidden size of both Transformers, and the size of the embeddings e_u, e_i and e_r.
     heads: Count = 12  # The attention heads of both Transformers.
@@ -59,7 +59,7 @@ class CvaeConfig(ModelConfig):
     # Condition signal self-regularisation (Eqs. 13 and 14), or one of Fig. 7's losses in its place.
     regulariser: Literal["css", "simcse", "contrastive", "none"] = "css"
     alpha: Weight = 0.5  # alpha, the weight of each group's KL divergence L_dis^j (Eq. 12). The paper gives no value.
-    beta: Weight = 1.0  # beta, the weight of the regulariser.
+    beta: Weight = 1.0  # beta, the weight of the regulariser L_CSS (Eq. 17).
     gamma: Weight = 0.8  # gamma_1 = gamma_2 = gamma_3, the weights of the three terms of L_CSS (Eq. 14).
     # epsilon, the share of each batch in the running statistic z-bar (Eq. 11). The paper gives no value.
     epsilon: Annotated[float, Field(gt=0, le=1)] = 0.1
@@ -90,7 +90,7 @@ class CvaeConfig(ModelConfig):
     def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
         return {"user": IdTable("user", self.width, 0.02), "item": IdTable("item", self.width, 0.02)}
 
-    def rate_share(self, path: str) -> float:
+    def learning_rate_share(self, path: str) -> float:
         return self.block_rate_share if path.startswith(("prior/", "recognition/", "reconstruction/")) else 1.0
 
     def stages(self) -> tuple[Stage, ...]:
@@ -136,7 +136,7 @@ class Cvae(PrefixedGPT2):
         return jnp.concatenate([condition.vectors["user"], condition.vectors["item"]], -1) * self.config.width**0.5
 
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
-        return self.around_mean(self.rating_head(self.pair(condition)))
+        return self.to_rating(self.rating_head(self.pair(condition)))
 
     def inputs(self, condition: Condition, rating: Float[Array, " B"]) -> Float[Array, "B D"]:
         """y = [user, item, rating]."""
@@ -151,7 +151,7 @@ class Cvae(PrefixedGPT2):
         self, y: Array, condition: Condition, target: Target, seed: Array | None
     ) -> tuple[Array, list]:
         """q(z | x, y), from the first output of a Transformer that reads the text in both directions."""
-        tokens, budget = self.shifted(target), condition.budget
+        tokens, budget = self.shift_right(target), condition.budget
         prefix_length = 1 + bool(self.dimensions.pretrained) + condition.keywords.shape[1]
         layout = Layout.of(tokens >= 0, budget.groups, budget.words, seed).like_one_longer_by(prefix_length)
         x = self.text_input(layout.pack(self.decoder.words.embed(tokens))) * self.config.width**0.5
@@ -162,7 +162,7 @@ class Cvae(PrefixedGPT2):
     def prior_prompt(self, condition: Condition, sample: bool) -> Float[Array, "B P D"]:
         """The decoder's prompt at inference, through the prior alone."""
         signal, groups = self.encode_prior(
-            self.inputs(condition, self.asked_or(condition, self.predict_rating(condition)))
+            self.inputs(condition, self.rating_to_explain(condition, self.predict_rating(condition)))
         )
         z = _joined(groups).mean
         if sample:
@@ -235,7 +235,7 @@ class Cvae(PrefixedGPT2):
         if kind != "css":
             other = self.encode_prior(self.dropout[1](y, seed))[0] if kind == "simcse" else state
             return {kind: per_row(losses.contrastive(signal, other, target.weight > 0), target)}
-        words, from_prior, from_text = self.unordered(target), self.bag[0](signal), self.bag[1](state)
+        words, from_prior, from_text = self.bag_of_words(target), self.bag[0](signal), self.bag[1](state)
         return {
             "prior_words": per_word(bag_of_words_loss(from_prior, words), words),
             "recognition_words": per_word(bag_of_words_loss(from_text, words), words),
