@@ -11,20 +11,37 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def cache_folder(name: str) -> pathlib.Path:
-    """Returns a folder under $EXREC_CACHE, by default ~/.cache/exrec_jax. Deleting it loses only time."""
+    """Returns a local folder under $EXREC_CACHE, by default ~/.cache/exrec_jax. Deleting it loses only time."""
     home = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
-    folder = pathlib.Path(os.environ.get("EXREC_CACHE") or home / "exrec_jax") / name
+    chosen = None if _cache_bucket() else os.environ.get("EXREC_CACHE")
+    folder = pathlib.Path(chosen or home / "exrec_jax") / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
-def use_compilation_cache() -> None:
-    """Keeps compiled programs between processes, unless the user has chosen a place for them."""
+def _cache_bucket() -> str | None:
+    chosen = os.environ.get("EXREC_CACHE", "")
+    return chosen.rstrip("/") if "://" in chosen else None
+
+
+def use_compilation_cache(common: os.PathLike[str] | None = None) -> None:
+    """Keeps compiled programs between processes, unless the user has chosen a place for them.
+
+    JAX lets every process of a job read the cache, and only the first write to it. So several hosts keep it in
+    `common`, a folder that they all reach, or else do without.
+    """
     import jax
 
+    several = jax.distributed.is_initialized() and jax.process_count() > 1
     if jax.config.values["jax_compilation_cache_dir"] is None:
         with contextlib.suppress(OSError):
-            jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+            bucket = _cache_bucket()
+            folder = f"{bucket}/compiled" if bucket else common if several else cache_folder("compiled")
+            jax.config.update("jax_compilation_cache_dir", folder and os.fspath(folder))
+    # XLA keeps a GPU's tuning results under the same path, which it opens as a local one. That path is also a part of
+    # each program's key, and hosts may mount a folder at different ones.
+    if several or "://" in (jax.config.values["jax_compilation_cache_dir"] or ""):
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 
 
 def expects_accelerator() -> bool:

@@ -1,7 +1,7 @@
 """Devices and hosts: one mesh axis, over which batches and, by config, parameters are split."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from exrec_jax.errors import InputError
 
 AXIS = "data"
+_TEXTS_IN_AN_EXCHANGE = 16_384
 
 
 def join_hosts(detect: bool) -> None:
@@ -19,6 +20,8 @@ def join_hosts(detect: bool) -> None:
     coordinator = os.environ.get("EXREC_COORDINATOR")
     if jax.distributed.is_initialized() or not (coordinator or detect):
         return
+    # That service would catch SIGTERM for a trainer to ask about, so until the first step none would end the process.
+    jax.config.update("jax_enable_preemption_service", False)
     if not coordinator:
         try:
             jax.distributed.initialize()
@@ -52,6 +55,23 @@ def on_any_host(flag: bool) -> bool:
 
 def wait_for_hosts() -> None:
     on_any_host(False)
+
+
+def embed_in_shares(embed: Callable[[Sequence[str]], np.ndarray], texts: Sequence[str]) -> np.ndarray:
+    """Returns `embed(texts)`, of which this process computes only its share. Every process must call it alike."""
+    hosts, me = jax.process_count(), jax.process_index()
+    if hosts == 1 or not texts:
+        return embed(texts)
+
+    def exchanged(part: Sequence[str]) -> np.ndarray:
+        share = -(-len(part) // hosts)
+        own = embed(part[me * share : (me + 1) * share])
+        shares, owners = multihost_utils.process_allgather((np.pad(own, ((0, share - len(own)), (0, 0))), np.int32(me)))
+        return np.concatenate(shares[np.argsort(owners)])[: len(part)]
+
+    # The vectors pass through the devices, and no host should wait long enough for a collective to time out.
+    starts = range(0, len(texts), _TEXTS_IN_AN_EXCHANGE)
+    return np.concatenate([exchanged(texts[start : start + _TEXTS_IN_AN_EXCHANGE]) for start in starts])
 
 
 def host_device() -> Any:

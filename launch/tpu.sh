@@ -211,6 +211,6 @@ case $action in
     load_key
     on_workers 'bash exrec/source/launch/tpu_worker.sh stop'
     ;;
-  fetch) act gcloud storage rsync "$name" "${words[2]}" --recursive '--exclude=^checkpoints/' ${project:+"--project=$project"} ;;
+  fetch) act gcloud storage rsync "$name" "${words[2]}" --recursive '--exclude=^(checkpoints|compiled-programs)/' ${project:+"--project=$project"} ;;
   delete) delete ;;
 esac

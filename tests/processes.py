@@ -6,6 +6,7 @@ import gc
 import multiprocessing
 import os
 import pathlib
+import socket
 import sys
 import tempfile
 
@@ -70,3 +71,35 @@ def worker(devices):
 def exrec(*arguments, **options):
     with Command(*arguments, **options) as command:
         return command.finish()
+
+
+def two_hosts():
+    """Returns the variables that make each of two processes on loopback join the other."""
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        job = {"EXREC_COORDINATOR": f"127.0.0.1:{listener.getsockname()[1]}", "EXREC_PROCESS_COUNT": "2"}
+    return [{**job, "EXREC_PROCESS_ID": number} for number in "01"]
+
+
+def cache_hits():
+    """Compiles one program for all the job's devices twice. Returns the second time's hits in the cache.
+
+    A CPU's topology, which is a part of the key, differs from host to host. Here it counts by the kinds of its devices.
+    """
+    import jax
+    import numpy as np
+    from jax._src import cache_key
+
+    from exrec_jax import sharding
+
+    def doubled(x):
+        return 2 * x.sum()
+
+    cache_key._hash_accelerator_config = cache_key._hash_devices
+    rows, events = sharding.put_batch(np.ones(jax.local_device_count()), sharding.make_mesh()), []
+    jax.jit(doubled)(rows)
+    sharding.wait_for_hosts()
+    jax.clear_caches()
+    jax.monitoring.register_event_listener(lambda event, **details: events.append(event))
+    assert float(jax.jit(doubled)(rows)) == 2 * jax.device_count()
+    return events.count("/jax/compilation_cache/cache_hits")

@@ -76,7 +76,8 @@ def score_split(
     The run's `grounds` have seen the held-out reviews, so claims and ratings are fitted again without those.
     So is the ranker, whose `amounts` save tuning it again.
     """
-    table, catalog = corpus.splits[split], fit_catalog(config, corpus, training_rows_only=True, earlier=grounds)
+    table = corpus.splits[split]
+    catalog = fit_catalog(config, corpus, training_rows_only=True, earlier=grounds, every_host=True)
     requests = list(requests_from(table, config.given_keywords, config.eval.rating == "given"))
     answerer = make_answerer(config, catalog, trained, bulk=True)
     answers = answerer.answer(requests, table["text"] if config.oracle else None)

@@ -52,15 +52,21 @@ def fit_catalog(
     training_rows_only: bool = False,
     earlier: Grounds | None = None,
     amounts: Amounts | None = None,
+    every_host: bool = False,
 ) -> Catalog:
-    """`earlier` grounds, and a ranker's `amounts`, save work that was done on much the same reviews."""
+    """`earlier` grounds, and a ranker's `amounts`, save work that was done on much the same reviews.
+
+    `every_host` says that all processes of the job make this call, so that each can embed a share of the sentences.
+    """
     reviews, (low, high) = corpus.reviews, corpus.info["rating_scale"]
     if training_rows_only:
         reviews = reviews.filter(pc.equal(reviews["split"], "train"))
     scale, grounds = (float(low), float(high)), None
     if config.grounding:
         synthetic = bool(corpus.info.get("synthetic"))
-        grounds = fit_grounds(config.grounding, reviews, scale, corpus.titles, synthetic=synthetic, earlier=earlier)
+        grounds = fit_grounds(
+            config.grounding, reviews, scale, corpus.titles, synthetic=synthetic, earlier=earlier, every_host=every_host
+        )
     users, items = ([name for name in pc.unique(reviews[side]).to_pylist() if name] for side in ("user", "item"))
     return Catalog(users, items, corpus.titles, scale, grounds, lambda: _fit_ranker(reviews, scale, amounts))
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from etils import epath
 
+from exrec_jax import sharding
 from exrec_jax.config.schema import GroundingConfig
 from exrec_jax.grounding.claims import Claims
 from exrec_jax.grounding.indexing import index_claims
@@ -79,6 +80,7 @@ def fit_grounds(
     *,
     synthetic: bool,
     earlier: Grounds | None = None,
+    every_host: bool = False,
 ) -> Grounds:
     """Knows only `reviews`. From `earlier` it takes what depends on one review alone: readings and vectors."""
     style = earlier.style if earlier else style_of(reviews["text"].filter(pc.equal(reviews["split"], "train")))
@@ -87,15 +89,16 @@ def fit_grounds(
         encoder = LEXICAL if synthetic else MINILM if style.english else MULTILINGUAL
     known = earlier.claims if earlier and earlier.encoder == encoder else None
     readings = read_reviews(reviews["text"], style, earlier and earlier.readings)
-    claims = index_claims(reviews, readings, scale, titles, lambda texts: _vectors(texts, encoder, known))
+    claims = index_claims(reviews, readings, scale, titles, lambda texts: _vectors(texts, encoder, known, every_host))
     if settings.writer:
         claims = _written(claims, settings, style)
     return Grounds(claims, fit_ratings(reviews), style, encoder, readings)
 
 
-def _vectors(texts: Sequence[str], encoder: str, known: Claims | None) -> np.ndarray:
+def _vectors(texts: Sequence[str], encoder: str, known: Claims | None, every_host: bool) -> np.ndarray:
     def embed(texts: Sequence[str]) -> np.ndarray:
-        return word_vectors(texts) if encoder == LEXICAL else cached_embedder(encoder, _ENCODER_KEY)(texts)
+        alone = word_vectors if encoder == LEXICAL else cached_embedder(encoder, _ENCODER_KEY)
+        return sharding.embed_in_shares(alone, texts) if every_host else alone(texts)
 
     if known is None or not len(known.vectors):
         return embed(texts)

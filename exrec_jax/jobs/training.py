@@ -79,7 +79,7 @@ def plan(
 
 def train(config: Config, run: RunFolder, base: loading.Base | None, table: Frame | None = None) -> dict[str, Any]:
     sharding.join_hosts(config.sharding.multihost)
-    machine.use_compilation_cache()
+    machine.use_compilation_cache(run.compiled)
     if config.model.has_network:
         check_batch_size(config, jax.device_count())
     lifecycle.check_claim(run)
@@ -114,7 +114,7 @@ def _begin(
 ) -> tuple[Assets | None, Grounds | None]:
     """Fits and stores all that needs no gradient."""
     assets = Assets.fit(config, corpus) if config.model.has_network else None
-    catalog = fit_catalog(config, corpus)
+    catalog = fit_catalog(config, corpus, every_host=True)
     lifecycle.begin(run, config, corpus, [catalog, *filter(None, [assets])], base)
     return assets, catalog.grounds
 

@@ -1,12 +1,14 @@
 """What a model takes from its training split besides weights: tokenizer, IDs, history and vectors."""
 
 import dataclasses
+import functools
 import json
 
 import numpy as np
 import pyarrow.parquet as pq
 from etils import epath
 
+from exrec_jax import sharding
 from exrec_jax.batching.history import History, strings
 from exrec_jax.batching.persona import Embedder, LexicalEmbedder, embed_history
 from exrec_jax.batching.tokenizers import Tokenizer, WordTokenizer, load_tokenizer
@@ -44,6 +46,7 @@ class Assets:
 
     @classmethod
     def fit(cls, config: Config, corpus: Corpus) -> "Assets":
+        """Every host of a job must call it."""
         history = History(corpus.splits["train"], corpus.info.get("rating_scale"))
         pretrained = config.model.pretrained_gpt2
         tokenizer: Tokenizer
@@ -64,7 +67,10 @@ class Assets:
             mean_rating=float(history.ratings.mean()),
             pretrained=pretrained_gpt2.load_shape(pretrained) if pretrained else None,
         )
-        vectors = embed_history(history, make_embedder(config.persona.encoder, history)) if config.persona else None
+        vectors = None
+        if config.persona:
+            embed = make_embedder(config.persona.encoder, history)
+            vectors = embed_history(history, functools.partial(sharding.embed_in_shares, embed))
         return cls(dimensions, tokenizer, history, vectors)
 
     def save(self, folder: epath.Path) -> None:

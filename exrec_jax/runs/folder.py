@@ -17,6 +17,7 @@ from exrec_jax.errors import InputError, TrainingError
 FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 CATALOG_FILE = "catalog.json"
+COMPILED_FOLDER = "compiled-programs"
 ID_LENGTH = 12
 # A grounded run of format 1 quotes the sentences that it holds, and needs no download.
 FORMAT_1_GROUNDING = {"encoder": "lexical", "drafts": False}
@@ -63,6 +64,7 @@ class RunFolder:
         self.assets = self.path / "assets"
         self.best = self.path / "best"
         self.checkpoints = self.path / "checkpoints"
+        self.compiled = self.path / COMPILED_FOLDER
         self.corpus = self.path / "corpus"
         self.evaluations = self.path / "eval"
         self._config = self.path / "config.json"

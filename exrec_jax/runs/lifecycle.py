@@ -14,7 +14,7 @@ from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus, is_corpus, write_corpus
 from exrec_jax.errors import InputError
-from exrec_jax.runs.folder import CATALOG_FILE, FORMAT_VERSION, ID_LENGTH, MANIFEST_FILE, RunFolder
+from exrec_jax.runs.folder import CATALOG_FILE, COMPILED_FOLDER, FORMAT_VERSION, ID_LENGTH, MANIFEST_FILE, RunFolder
 from exrec_jax.runs.lock import LOCK_FILE, exclusive
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -34,6 +34,8 @@ def check_claim(run: RunFolder) -> None:
 
 
 def _is_leftover(entry: epath.Path) -> bool:
+    if entry.name == COMPILED_FOLDER:
+        return entry.is_dir()
     if entry.name == LOCK_FILE:
         return storage.is_remote(entry) or not entry.stat().length
     return entry.name == f"{MANIFEST_FILE}.partial" or (entry.name.startswith(storage.DRAFT) and not entry.is_dir())

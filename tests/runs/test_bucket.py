@@ -12,6 +12,7 @@ import pytest
 from exrec_jax.errors import InputError
 from exrec_jax.runs.folder import RunFolder
 from tests import tiny
+from tests.processes import two_hosts
 from tests.runs.bucket import BUCKET, serving_bucket
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("gcsfs"), reason="needs gcsfs: the extra 'gcs'")
@@ -146,6 +147,27 @@ def test_a_host_sees_the_checkpoint_that_another_has_just_written(bucket):
         assert tell(host) == "4 False"
         bucket.put("run/checkpoints/8/done", b"yes")
         assert tell(host) == "4 8 True"
+
+
+def test_every_host_reads_the_compiled_programs_in_a_bucket(bucket, tmp_path):
+    code = """
+        import os
+        del os.environ["JAX_COMPILATION_CACHE_DIR"]
+        from exrec_jax import machine, sharding
+        from tests.processes import cache_hits
+
+        sharding.join_hosts(False)
+        machine.use_compilation_cache()
+        print(cache_hits(), machine.cache_folder("embeddings"))
+    """
+    chosen = {"EXREC_CACHE": f"{ROOT}/cache/", "XDG_CACHE_HOME": str(tmp_path), "JAX_PLATFORMS": "cpu"}
+    first, second = (start(bucket, code, **chosen, **variables) for variables in two_hosts())
+    try:
+        last_lines = [finish(host).splitlines()[-1] for host in (first, second)]
+    finally:
+        second.kill()
+    assert last_lines == [f"1 {tmp_path}/exrec_jax/embeddings"] * 2
+    assert any("doubled" in name for name in bucket.names("cache/compiled/"))
 
 
 def test_a_run_in_a_bucket_says_what_to_install(monkeypatch):

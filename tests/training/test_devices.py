@@ -3,26 +3,19 @@
 import contextlib
 import functools
 import shutil
-import socket
 
 import pytest
 
 from exrec_jax.__main__ import main
 from exrec_jax.models.registry import networks
 from tests import run_files, tiny
-from tests.processes import Command, exrec
+from tests.processes import Command, exrec, two_hosts
 
 PAPERS = ("cvae", "diffusion")
 
 
 def each(names):
     return pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in names])
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 @each(PAPERS)
@@ -32,11 +25,10 @@ def test_two_hosts_match_one_device_in_both_modes_and_score_every_row_once(
     config, modes = tiny.write_config(tmp_path / "tiny.py", tiny.settings(name)), ("data", "fsdp")
     flags = ["train", f"--config={config}", f"--data={tiny_corpus}"]
     first, second = ([*flags, f"--workdir={tmp_path / mode}", f"--set=sharding.mode={mode}"] for mode in modes)
-    job = {"EXREC_COORDINATOR": f"127.0.0.1:{free_port()}", "EXREC_PROCESS_COUNT": "2"}
     # One pair of processes trains in both modes, which spares tracing the model again.
     start = functools.partial(Command, *second, devices=2, before=functools.partial(main, first))
     with contextlib.ExitStack() as stack:
-        hosts = [stack.enter_context(start(variables={**job, "EXREC_PROCESS_ID": number})) for number in "01"]
+        hosts = [stack.enter_context(start(variables=variables)) for variables in two_hosts()]
         for host, reports in zip(hosts, (2, 0), strict=True):
             status, output = host.finish()
             assert (status, output.count("Some explanations")) == (0, reports), output

@@ -1,0 +1,107 @@
+"""What two processes on loopback share before the first step: sentences to embed, compiled programs, and SIGTERM."""
+
+import contextlib
+import os
+import signal
+
+import jax
+import numpy as np
+import pytest
+from jax.experimental.compilation_cache import compilation_cache
+
+from exrec_jax import machine, sharding
+from exrec_jax.config.loading import load_config
+from exrec_jax.errors import InputError
+from exrec_jax.explaining import grounds
+from exrec_jax.explaining.catalog import fit_catalog
+from exrec_jax.runs import assets, lifecycle
+from exrec_jax.runs.folder import RunFolder
+from tests import processes, tiny
+
+pytestmark = pytest.mark.xdist_group("hosts")
+
+
+def join(variables):
+    os.environ.update(variables)
+    sharding.join_hosts(False)
+
+
+@contextlib.contextmanager
+def joined():
+    """Yields a function that has both hosts make one call, and returns their results."""
+    with processes.worker(1) as first, processes.worker(1) as second:
+        hosts = first, second
+
+        def results(calls):
+            return [call.result(processes.PATIENCE_SECONDS) for call in calls]
+
+        def on_both(*call):
+            return results([host.submit(*call) for host in hosts])
+
+        results([host.submit(join, variables) for host, variables in zip(hosts, processes.two_hosts(), strict=True)])
+        yield on_both
+        on_both(leave)
+
+
+def leave():
+    jax.distributed.shutdown()
+
+
+@pytest.fixture(scope="module")
+def on_both():
+    with joined() as on_both:
+        yield on_both
+
+
+def embedded(model):
+    """Returns the vectors that a run would store, and how many sentences this process embedded."""
+    asked = []
+
+    def counting(embed):
+        return lambda *arguments: (asked.extend(arguments[-1]), embed(*arguments))[1]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sharding, "_TEXTS_IN_AN_EXCHANGE", 44)
+        patch.setattr(assets.LexicalEmbedder, "__call__", counting(assets.LexicalEmbedder.__call__))
+        patch.setattr(grounds, "word_vectors", counting(grounds.word_vectors))
+        config = load_config(tiny.settings(model) if model == "diffusion" else "small_grounded")
+        if config.persona:
+            return assets.Assets.fit(config, tiny.corpus()).vectors, len(asked)
+        return fit_catalog(config, tiny.corpus(), every_host=True).grounds.claims.vectors, len(asked)
+
+
+@pytest.mark.parametrize("model", ["diffusion", "grounded"])
+def test_each_host_embeds_half_of_the_sentences_and_ends_with_all_the_vectors(on_both, model):
+    alone, total = embedded(model)
+    (first, of_first), (second, of_second) = on_both(embedded, model)
+    np.testing.assert_array_equal(first, alone)
+    np.testing.assert_array_equal(second, alone)
+    assert of_first + of_second == total > 20
+    assert abs(of_first - of_second) <= 2
+
+
+def compile_in(run):
+    jax.config.update("jax_compilation_cache_dir", None)
+    compilation_cache.reset_cache()
+    machine.use_compilation_cache(RunFolder(run).compiled)
+    return processes.cache_hits()
+
+
+def test_every_host_reads_the_programs_in_the_run_which_can_still_begin(on_both, tmp_path):
+    assert on_both(compile_in, tmp_path) == [1, 1]
+    assert any("doubled" in entry.name for entry in RunFolder(tmp_path).compiled.iterdir())
+    lifecycle.check_claim(RunFolder(tmp_path))
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not a run"):
+        lifecycle.check_claim(RunFolder(tmp_path))
+
+
+def join_and_be_terminated():
+    sharding.join_hosts(False)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def test_sigterm_ends_a_host_that_has_joined_and_not_begun_to_train():
+    alone = processes.two_hosts()[0] | {"EXREC_PROCESS_COUNT": "1"}
+    status, output = processes.exrec("--help", variables=alone, before=join_and_be_terminated)
+    assert status == -signal.SIGTERM, output
