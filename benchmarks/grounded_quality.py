@@ -70,9 +70,11 @@ def draw_for_a_reader(
 ) -> None:
     """Two keywords in three are a feature of the row's own held-out review, and the third is another row's."""
     lowest = min(row["rating"] for rows in reviews.values() for row in rows)
-    featured = [(row, clauses[0].feature) for row in held[90:] if (clauses := extract(row["text"]))][:30]
+    featured = [(row, clauses[0].feature) for row in held[90:] if (clauses := extract(row["text"]))][:60]
     cases = [(row, {}) for row in held[:60]] + [(row, {"rating": lowest}) for row in held[60:90]]
-    cases += [(row, {"keywords": [featured[n - (n % 3 == 2)][1]]}) for n, (row, _) in enumerate(featured)]
+    borrowed = [feature for _, feature in featured[30:]]
+    for n, (row, own) in enumerate(featured[:30]):
+        cases.append((row, {"keywords": [borrowed.pop() if n % 3 == 2 and borrowed else own]}))
     (folder / "reviews").mkdir(exist_ok=True)
     with open(folder / "to_read.jsonl", "w", encoding="utf-8") as file:
         for number, (row, asked) in enumerate(cases, 1):

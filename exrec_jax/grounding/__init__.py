@@ -1,1 +1,1 @@
-"""What the grounded model knows besides its generator: ratings, likely words and checks. No JAX."""
+"""Claims from reviews, the choice among them, and the checks on what a model wrote. No JAX."""

@@ -26,7 +26,10 @@ _PLAIN = words(
 )
 _FUNCTION_TAGS = "BHDPWS&!TI,'.X"
 _JOINTS = re.compile(r",[&!]?|[&!]")
-_SUBJECT = re.compile(r"(?P<subject>[DCJMAEG']*[NOP][DCJMAEGNOI']*?)R*(?P<verb>[BH]X?|V|(?<=[NOP])E)")
+# The tagger takes the verb of "the lid seals tight" for a noun.
+_SUBJECT = re.compile(
+    r"(?P<subject>[DCJMAEG']*[NOP][DCJMAEGNOI']*?)R*(?P<verb>[BH]X?|V|(?<=[NOP])(?:E|N(?=R*[JMR]\.?$)))"
+)
 
 
 def without_frame(sentence: str) -> str:

@@ -41,14 +41,15 @@ _DANGLING_START = _opening(
     sure, granted, admittedly, of course, luckily, fortunately, thankfully, especially, mostly, mainly, maybe, perhaps,
     like, as(?! far| a), at least, at first, here, until, unless, edit, update, note, pros?, cons?, ps, all of th\\w+,
     this (?:makes|means|leads|results|causes|way|allows|helps|can|may|might|would|could|happens),
-    this is (?:not|n't|why|where), some(?! of the), others, most(?! of the), many(?! of the), each,
+    this is (?:not|n't|why|where|because|due), some(?! of the), others, most(?! of the), many(?! of the), each,
     the (?:rest|others?|first|second|last|same|result)"""
 )
 _DANGLING = _anywhere(
     """also, as well(?! as), (?:too|either|though|tho|however|anyway|instead|then|again)(?= [,.!]|$), however,
     the latter, the former, in turn, (?:this|that|the same|these) (?:problem|issue)s?, without (?:them|it), is this,
-    above, below, mentioned, aforementioned, i said, other than that, besides that, that one, this way, that way,
-    the other, those, etc, he, she, him, his, her, hers, of that, (?:with|for|about|from|by) that(?= [,.!]|$)"""
+    above, below, mentioned, aforementioned, i said, other than that, besides that, that (?:one|type|kind|sort),
+    this way, that way, the other, those, etc, he, she, him, his, her, hers, of that,
+    (?:with|for|about|from|by) that(?= [,.!]|$)"""
 )
 _NOT_THE_ITEM = _anywhere(
     """ship(?:ping|ped|ment), deliver(?:y|ed), arriv\\w+, sellers?, vendors?, amazon, ebay, packag(?:ing|ed), parcel,
@@ -109,7 +110,7 @@ _BLEMISHES = (
     (_opening("it, they, its, their"), 0.15),
     (re.compile(r"[(/&+]| - |--"), 0.4),
 )
-_STORY = _anywhere("i, we, my, our, me, you, your, if, when, would, could, should, might, but, although, though, than")
+_STORY = _anywhere("i, we, my, our, me, you, your, if, when, would, could, should, might, than")
 _SLOPPY = (
     (regex.compile(r"^\P{Lu}"), 1.3),
     (re.compile(r"[^.!。！]$"), 0.7),

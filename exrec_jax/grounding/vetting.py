@@ -30,8 +30,10 @@ _PASTED = re.compile(
 )
 # The tagger takes the verb of "the game crashes constantly" for a noun.
 _VERB = re.compile(r"[BHVE]|N[NA][RI]")
-_SUBJECT = re.compile(r"D?[JMAEGN]*N")
-_DISAGREE = {"NN": words("are were have do"), "NNS": words("is was has does")}
+_SUBJECT = re.compile(r"D?R?[JMAEGN]*N")
+_SINGULAR, _PLURAL = words("is was has does"), words("are were have do")
+# The lexicon knows "strap" as a verb.
+_DISAGREE = {"NN": _PLURAL, "VB": _PLURAL, "NNS": _SINGULAR, "VBZ": _SINGULAR}
 
 
 def fit_parts(draft: str, claim: Material) -> list[str]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 _BLOCK_TAG = re.compile(r"<\s*+/?\s*+(?:br|p|div|li|ul|ol|tr|h\d)\b[^<>]*>", re.IGNORECASE)
+_INLINE_TAG = re.compile(r"</?(?:b|i|u|em|strong)>", re.IGNORECASE)
 _SCRIPT = re.compile(r"<(script|style)\b[^<>]*>[^<]*</\1>", re.IGNORECASE)
 _MARKUP = re.compile(r"</?[a-zA-Z][a-zA-Z\d]*(?:\s++[\w-]+\s*+=[^<>]*+)?\s*+/?>|\[\[(?:VIDEOID|ASIN):[^\s\]]*|\]\]")
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z]\w{1,10});")
@@ -43,7 +44,7 @@ def without_markup(text: str) -> str:
         if "&" in text:
             text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if "<" in text or "[[" in text:
-        text = _MARKUP.sub(" ", _BLOCK_TAG.sub("\n\n", _SCRIPT.sub(" ", text)))
+        text = _MARKUP.sub(" ", _BLOCK_TAG.sub("\n\n", _INLINE_TAG.sub("", _SCRIPT.sub(" ", text))))
     return text
 
 

@@ -60,7 +60,7 @@ def _padded(rows: Sequence[Sequence[int]]) -> np.ndarray:
 def _end_tokens(folder: pathlib.Path, tokenizer: Any) -> tuple[int, ...]:
     """A checkpoint may name them in three places, and Llama 3 has several."""
     settings = [folder / "generation_config.json", folder / "config.json"]
-    named = [hub.read_json(path).get("eos_token_id") for path in settings if path.is_file()]
+    named: list[Any] = [hub.read_json(path).get("eos_token_id") for path in settings if path.is_file()]
     return tuple(sorted({int(end) for end in np.hstack([*named, tokenizer.eos_token_id]) if end is not None}))
 
 

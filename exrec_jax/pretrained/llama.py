@@ -140,7 +140,7 @@ class Llama(nn.Module):
         """Reads the tokens that follow `past`, and returns their states and their cache. PAD may stand anywhere."""
         filled = tokens != PAD
         visible = [cache.filled[:, None] for cache in past] + [filled[:, None] & np.tri(tokens.shape[1], dtype=bool)]
-        positions = sum(mask.sum(-1) for mask in visible) - 1
+        positions = jnp.stack(jnp.broadcast_arrays(*(mask.sum(-1) for mask in visible))).sum(0) - 1
         angles = positions[..., None] * jnp.asarray(self.shape.frequencies)
         stretches = [(cache.keys, cache.values) for cache in past]
         x, (keys, values) = self.layers(self.embed_tokens(tokens).astype(jnp.float32), stretches, angles, visible)
