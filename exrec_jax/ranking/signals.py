@@ -1,7 +1,5 @@
 """What some reviews say about items and users, weighted as the amounts ask."""
 
-import functools
-
 import numpy as np
 from scipy import sparse
 
@@ -66,7 +64,9 @@ class Signals:
             features = self._features(name)
             self._parts[name] = (features @ features.T).toarray() if dense else features
         if dense:
-            gram = functools.reduce(np.add, (share * self._parts[name] for name, share in shares.items()))
+            gram = np.zeros((len(self.reviews),) * 2, np.float32)
+            for name, share in shares.items():
+                gram += share * self._parts[name]
             return DenseWeights.solve(gram, amounts.penalty)
         scaled = [share**0.5 * self._parts[name] for name, share in shares.items()]
         return FactoredWeights.solve(sparse.hstack(scaled, format="csr"), amounts.penalty)

@@ -11,6 +11,7 @@ from exrec_jax.ranking.amounts import Amounts
 from exrec_jax.ranking.holdout import Holdout
 from exrec_jax.ranking.interactions import Interactions
 from exrec_jax.ranking.signals import Signals
+from exrec_jax.ranking.weights import Weights
 
 # The search solves for the weights some twenty times, so it sees only this many of the most reviewed items.
 SEARCHED_ITEMS = 2500
@@ -42,26 +43,24 @@ def tune_rows(rows: Interactions) -> Amounts:
     rows = rows.distinct()
     counts = rows.count()
     most_reviewed = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    searched = rows.of_items(np.sort(most_reviewed[:SEARCHED_ITEMS]))
-    amounts = _search(searched)
+    amounts = _search(rows.of_items(np.sort(most_reviewed[:SEARCHED_ITEMS])))
     if len(most_reviewed) > SEARCHED_ITEMS and (trial := _trial(rows, folds=1, enough=_ENOUGH_USERS // 2)):
-        return _adapt(trial, amounts, thinner=counts[most_reviewed].mean() / searched.count().mean())
+        return _adapt(trial, amounts, _likely_text(counts[most_reviewed]))
     return amounts
 
 
-def _adapt(trial: Trial, amounts: Amounts, thinner: float) -> Amounts:
-    """Lets the whole catalogue, whose items have `thinner` times the reviews, correct two amounts in five trials.
+def _adapt(trial: Trial, amounts: Amounts, text: float) -> Amounts:
+    """Lets the whole catalogue correct two amounts, in at most five trials.
 
-    Words that suit the most reviewed items can drown the few users of the rest, and factored weights are close to
-    dense ones only if the penalty is large enough.
+    The most reviewed items say little of how much `text` the rest need, and factored weights are close to dense ones
+    only if the penalty is large enough.
     """
 
-    def better(old: Amounts, name: str, factor: float) -> Amounts:
-        new = dataclasses.replace(old, **{name: float(f"{getattr(old, name) * factor:.2g}")})
-        return max(old, new, key=lambda choice: trial(choice).mean())
+    def stricter(old: Amounts) -> Amounts:
+        return _best(trial, [old, dataclasses.replace(old, penalty=10 * old.penalty)])
 
-    plain = better(amounts.plain(), "penalty", 10)
-    chosen = _if_better(trial, better(better(amounts, "text", thinner), "penalty", 10), plain)
+    plain = stricter(amounts.plain())
+    chosen = _if_better(trial, stricter(_best(trial, [amounts, dataclasses.replace(amounts, text=text)])), plain)
     return dataclasses.replace(chosen, plain_penalty=plain.penalty)
 
 
@@ -73,19 +72,26 @@ def _search(rows: Interactions) -> Amounts:
         return Amounts()
     penalty = _climb(trial, Amounts(), "penalty").penalty
     amounts = Amounts(penalty=penalty, plain_penalty=penalty)
-    # Words begin by counting about as much as an item's users.
-    text = min(_LADDERS["text"][1:], key=lambda text: abs(np.log(text / rows.count().mean())))
-    worded = dataclasses.replace(amounts, text=text)
+    worded = dataclasses.replace(amounts, text=_likely_text(rows.count()))
     for name in ("penalty", "text", "penalty"):
-        worded = _climb(trial, worded, name)
+        worded = _if_better(trial, _climb(trial, worded, name), worded)
     amounts = _if_better(trial, worded, amounts)
     # The prior's useful range moves with the penalty and is flat below, where a climb would stop.
-    priors = (dataclasses.replace(amounts, prior=prior) for prior in _LADDERS["prior"])
-    amounts = _if_better(trial, max(priors, key=lambda choice: trial(choice).mean()), amounts)
+    priors = [dataclasses.replace(amounts, prior=prior) for prior in _LADDERS["prior"]]
+    amounts = _if_better(trial, _best(trial, priors), amounts)
     dated = not np.isnan(rows.time).all()
     for name in (*(("sessions", "trend", "recency") if dated else ()), "popularity", "share", "disliked"):
         amounts = _if_better(trial, _climb(trial, amounts, name), amounts)
     return amounts
+
+
+def _likely_text(counts: np.ndarray) -> float:
+    """The rung at which an item's words count about as much as its users."""
+    return min(_LADDERS["text"][1:], key=lambda text: abs(np.log(text / counts.mean())))
+
+
+def _best(trial: Trial, choices: Sequence[Amounts]) -> Amounts:
+    return max(choices, key=lambda choice: trial(choice).mean())
 
 
 def _climb(trial: Trial, amounts: Amounts, name: str) -> Amounts:
@@ -124,7 +130,7 @@ def _trial(rows: Interactions, folds: int, enough: int = _ENOUGH_USERS) -> Trial
             break
 
     @functools.lru_cache(maxsize=2)
-    def solved(penalty: float, text: float, sessions: float) -> list:
+    def solved(penalty: float, text: float, sessions: float) -> list[Weights]:
         return [holdout.signals.weights(Amounts(penalty, text, sessions)) for holdout in holdouts]
 
     @functools.cache
