@@ -13,6 +13,8 @@ VERBS = {
     "train": "train a model and score it",
     "evaluate": "generate and score again",
     "explain": "explain a user and an item, or a file of them",
+    "recommend": "write users' recommendations, each explained",
+    "update": "make a new run with reviews added, users forgotten or items removed",
     "score": "score any system's output",
     "compare": "put runs into one results table",
     "reproduce": "train several configs over seeds or splits, then compare them",

@@ -1,7 +1,8 @@
-"""Makes every Ctrl+C count."""
+"""Makes every Ctrl+C count, and lets a command that is told to stop clear up."""
 
 import _thread
 import contextlib
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -45,3 +46,13 @@ def reliable_ctrl_c() -> Iterator[None]:
             sys.unraisablehook = before
     if dropped:
         raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends the process where it stands, and its drafts stay. The status is the shell's still."""
+    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

@@ -118,10 +118,17 @@ def write_whole(path: epath.Path, content: str | bytes) -> None:
     if is_remote(path):  # An object in a bucket appears whole by itself.
         path.write_bytes(data)
         return
-    target = pathlib.Path(path).resolve()
-    draft = target.with_name(DRAFT + uuid.uuid4().hex)
-    try:
+    with staged_file(path) as draft:
         draft.write_bytes(data)
+
+
+@contextlib.contextmanager
+def staged_file(path: epath.Path) -> Iterator[epath.Path]:
+    """Yields a passing name to write under. That file takes the place of `path` if the block succeeds."""
+    target = path if is_remote(path) else epath.Path(pathlib.Path(path).resolve())
+    draft = target.parent / (DRAFT + uuid.uuid4().hex)
+    try:
+        yield draft
         _flush(draft)
         draft.replace(target)
     finally:

@@ -103,7 +103,7 @@ def train(config: Config, run: RunFolder, base: loading.Base | None, table: Fram
         else:
             assets, grounds = _begin(run, config, corpus, base)
         with lifecycle.attempt(run, config, corpus):
-            trained, meter = _train_weights(run, config, corpus, assets) if assets else (None, None)
+            trained, meter = train_weights(run, config, corpus, assets) if assets else (None, None)
             _log.info("Scoring %s on the test split.", f"the weights of step {trained.step}" if trained else "answers")
             folder = run.evaluations / "test"
             return score_split(config, trained, grounds, corpus, "test", folder, meter, amounts=stored_amounts(run))
@@ -125,7 +125,7 @@ def _with_encoder(config: Config, corpus: Corpus) -> Config:
     return config
 
 
-def _train_weights(run: RunFolder, config: Config, corpus: Corpus, assets: Assets) -> tuple[Trained, LossMeter]:
+def train_weights(run: RunFolder, config: Config, corpus: Corpus, assets: Assets) -> tuple[Trained, LossMeter]:
     """Also returns the meter that validated them, which scoring can use without compiling again."""
     mesh, model, dimensions = sharding.make_mesh(), config.model, assets.dimensions
     _log.info(

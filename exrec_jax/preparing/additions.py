@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,14 @@ from exrec_jax.storage import PathLike
 log = logging.getLogger(__name__)
 
 
+class Addition(NamedTuple):
+    """`withheld` has the `review_key` of each review that the sources mark as not published."""
+
+    reviews: pa.Table
+    titles: dict[str, str]
+    withheld: set[int]
+
+
 def read_reviews(
     sources: Source | Sequence[Source], like: Mapping[str, Any], *, items: PathLike | None = None
 ) -> tuple[pa.Table, dict[str, str]]:
@@ -28,8 +36,12 @@ def read_reviews(
 
     `like` is the `info` of the corpus whose conventions the sources follow. `items` is a catalogue.
     """
-    conventions = Conventions.of(like)
-    catalogue = None if items is None else Catalogue(items)
+    return read_addition(sources, Conventions.of(like), None if items is None else Catalogue(items))[:2]
+
+
+def read_addition(
+    sources: Source | Sequence[Source], conventions: Conventions, catalogue: Catalogue | None = None
+) -> Addition:
     reading = sources_of(sources, conventions, timed=False, needs_text=False)
     reviews = collect_reviews(reading, conventions, False, whole_sentences=None)
     scale = settle_scale(reviews)
@@ -37,4 +49,4 @@ def read_reviews(
     parts = whole_tables(reviews, without_repeats(reviews), np.full(len(reviews.user), TRAIN), scale)
     table = pa.concat_tables([REVIEW_SCHEMA.empty_table(), *parts])
     log.info("%s", reviews.drops.describe(kept_whole=table.num_rows))
-    return table, titles_of(reviews, catalogue)
+    return Addition(table, titles_of(reviews, catalogue), reviews.drops.withheld)

@@ -18,7 +18,7 @@ from exrec_jax.preparing.drops import DropCounts
 from exrec_jax.preparing.moderation import Moderation
 from exrec_jax.preparing.spool import TextSpool
 from exrec_jax.preparing.titles import Titles, names_items
-from exrec_jax.preparing.users import GUEST_IDS, Users
+from exrec_jax.preparing.users import GUEST_IDS, Users, is_nobody
 from exrec_jax.preparing.workers import Task
 from exrec_jax.readers.columns import REQUIRED
 from exrec_jax.readers.nete import Indexes, is_quadruple
@@ -90,6 +90,7 @@ class Collector:
                         self.drops.drop(reasons.BROKEN, table.name, line)
                     elif self.moderation.withholds(record, statuses):
                         self.drops.drop(reasons.WITHHELD, table.name, line)
+                        self._note_withheld(table, record)
                     elif task := self._take(table, sure, line, record):
                         yield task
                     if self.drops.read == _ROWS_BEFORE_GIVING_UP and not any(self.columns["complete"]):
@@ -102,6 +103,12 @@ class Collector:
             return True
         ours = table.name.endswith("reviews.parquet") and list(table.columns) == REVIEW_SCHEMA.names
         return ours and table.name not in map(str, self._sources.names)
+
+    def _note_withheld(self, table: ReviewTable, record: dict[str, Any]) -> None:
+        user, item, text = (record.get(table.roles.get(role, "")) for role in ("user", "item", "text"))
+        user = as_label(user)
+        user = "" if is_nobody(user) or user in self._conventions.shared_ids else user
+        self.drops.withheld.add(reasons.review_key(user, as_label(item), with_line_breaks(as_text(text))))
 
     def _check_faults(self) -> None:
         if not isinstance(self._splits, Indexes):

@@ -26,14 +26,23 @@ _FAULTS = (BROKEN, NO_ID, NO_RATING, NO_TEXT, NO_TIME, NO_SPLIT, OFF_SCALE)
 _PLACES_KEPT = 5
 
 
+def review_key(user: str, item: str, text: str) -> int:
+    """Tells a review from others, within one process. An anonymous `user` is empty."""
+    return hash((user, item, text))
+
+
 @dataclasses.dataclass
 class DropCounts:
-    """`usual` counts the gaps that shops' exports are full of, such as a rating without words."""
+    """`usual` counts the gaps that shops' exports are full of, such as a rating without words.
+
+    `withheld` has the `review_key` of each review that is not published.
+    """
 
     read: int = 0
     usual: int = 0
     dropped: Counter[str] = dataclasses.field(default_factory=Counter)
     first_lines: dict[str, list[tuple[str, int]]] = dataclasses.field(default_factory=lambda: defaultdict(list))
+    withheld: set[int] = dataclasses.field(default_factory=set)
 
     def drop(self, reason: str, file: str, line: int, *, usual: bool = False) -> None:
         self.dropped[reason] += 1

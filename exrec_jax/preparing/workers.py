@@ -85,7 +85,7 @@ def _batches(tasks: Iterable[Task]) -> Generator[list[Task]]:
 def _extract_batch(batch: list[Task], whole_sentences: bool) -> Extracted:
     found = [_clauses(task, whole_sentences) for task in batch]
     clauses = [(*clause,) for clause in itertools.chain.from_iterable(found)]
-    wordings, long = zip(*(_wording(task.text) for task in batch), strict=True)
+    wordings, long = zip(*(wording_of(task.text) for task in batch), strict=True)
     return Extracted(list(map(len, found)), wordings, long, clauses)
 
 
@@ -98,7 +98,7 @@ def _clauses(task: Task, whole_sentences: bool) -> list[Clause]:
     return found
 
 
-def _wording(text: str) -> tuple[int, bool]:
+def wording_of(text: str) -> tuple[int, bool]:
     """A hash that ignores case, spacing and punctuation, or 0 for no words; and whether the text is long."""
     if text.isascii():  # Nearly every review is, and this is much faster than the pattern.
         spelt, unspaced = text.encode().translate(_ASCII_WORDS).decode().split(), 0

@@ -28,7 +28,7 @@ def to_csv(comparison: Comparison, publications: Sequence[Publication] = ()) -> 
     text = io.StringIO()
     writer = csv.DictWriter(text, [column for column in columns if column in used], lineterminator="\n")
     writer.writeheader()
-    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    writer.writerows({key: safe_cell(value) for key, value in row.items()} for row in rows)
     return text.getvalue()
 
 
@@ -46,7 +46,7 @@ def _row(line: SystemScores, metrics: Sequence[str], protocol: str) -> dict[str,
     return row
 
 
-def _cell(value: Any) -> Any:
+def safe_cell(value: Any) -> Any:
     if not isinstance(value, str):
         return round(value, 6)
     text = printable(value)

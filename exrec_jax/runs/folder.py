@@ -58,7 +58,8 @@ def read_json(path: epath.Path) -> dict[str, Any]:
 
 
 class RunFolder:
-    def __init__(self, path: storage.PathLike) -> None:
+    def __init__(self, path: storage.PathLike, manifest_name: str = MANIFEST_FILE) -> None:
+        """Under another `manifest_name`, a run that is being written is no run to anyone else."""
         # Orbax takes only absolute paths.
         self.path = storage.as_path(path if storage.is_remote(path) else os.path.abspath(os.path.expanduser(path)))
         self.assets = self.path / "assets"
@@ -68,9 +69,10 @@ class RunFolder:
         self.corpus = self.path / "corpus"
         self.evaluations = self.path / "eval"
         self._config = self.path / "config.json"
+        self._manifest = self.path / manifest_name
 
     def has_manifest(self) -> bool:
-        return (self.path / MANIFEST_FILE).exists()
+        return self._manifest.exists()
 
     def manifest(self) -> dict[str, Any]:
         """Raises unless the folder is a run that this release can read."""
@@ -78,7 +80,7 @@ class RunFolder:
             cause = f"it has no {MANIFEST_FILE}" if self.path.exists() else "it does not exist"
             raise InputError(f"{self.path} is not a run: {cause}. {_OTHER_FOLDER}")
         try:
-            manifest = json.loads((self.path / MANIFEST_FILE).read_bytes())
+            manifest = json.loads(self._manifest.read_bytes())
         except (ValueError, IsADirectoryError):
             manifest = None
         match manifest:
@@ -108,7 +110,7 @@ class RunFolder:
         return hashlib.sha256(manifest["corpus_hash"].encode() + settings).hexdigest()[:ID_LENGTH]
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
-        storage.write_whole(self.path / MANIFEST_FILE, json.dumps(manifest, indent=2) + "\n")
+        storage.write_whole(self._manifest, json.dumps(manifest, indent=2) + "\n")
 
     def update_manifest(self, **changes: Any) -> None:
         self.write_manifest(self.manifest() | changes)

@@ -1,0 +1,50 @@
+"""The whole of `recommend`: a run and some users in, a row for each recommended item out."""
+
+import dataclasses
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tqdm import tqdm
+
+from exrec_jax.explaining.explainer import Explainer, load
+from exrec_jax.explaining.user_files import read_users
+from exrec_jax.reporting.lists import check_destination, json_line, write_lists
+
+_MOST_NAMED = 5
+_log = logging.getLogger(__name__)
+
+
+def write_recommendations(
+    run: str, k: int, out: str | None, user: str | None, file: str | None, columns: str | None
+) -> None:
+    """For `user`, or the users in `file`, or else everyone. Without `out`, the rows are printed."""
+    if out is not None:
+        check_destination(out)
+    explainer = load(run)
+    users = explainer._catalog.ranker.users
+    if user is not None or file is not None:
+        known = frozenset(users)
+        users = [user] if user is not None else read_users(str(file), known, columns)
+        _warn_of_unknown([name for name in users if name not in known and name.strip() not in known], len(users))
+    among_rows = out is None and sys.stdout.isatty()
+    with tqdm(users, "Recommending", unit=" users", delay=1, mininterval=1, leave=False, disable=among_rows) as bar:
+        if out is None:
+            for row in _rows(explainer, bar, k):
+                print(json_line(row))
+            return
+        write_lists(_rows(explainer, bar, k), out)
+    _log.info("%s holds lists for %s user%s.", out, f"{len(users):,}", "s" * (len(users) != 1))
+
+
+def _rows(explainer: Explainer, users: Iterable[str], k: int) -> Iterator[dict[str, Any]]:
+    for user in users:
+        for rank, offer in enumerate(explainer.recommend(user, k), 1):
+            yield {"user": user, "rank": rank, "item": offer.item, **dataclasses.asdict(offer)}
+
+
+def _warn_of_unknown(unknown: list[str], asked: int) -> None:
+    if unknown:
+        named = ", ".join(map(repr, unknown[:_MOST_NAMED])) + ", ..." * (len(unknown) > _MOST_NAMED)
+        _log.warning("Warning: users without a review get popular items: %s (%d of %d).", named, len(unknown), asked)

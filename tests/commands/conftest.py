@@ -1,0 +1,13 @@
+import pytest
+
+import exrec_jax
+from tests.commands import shop
+
+
+@pytest.fixture(scope="session")
+def shop_run(tmp_path_factory):
+    """A grounded run of the small shop. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("shop")
+    export, settings = shop.write(folder / "export.csv", shop.rows()), {"grounding.encoder": "lexical"}
+    exrec_jax.train_model("small_grounded", data=export, workdir=folder / "run", settings=settings)
+    return folder / "run"
