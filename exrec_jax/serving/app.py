@@ -1,84 +1,85 @@
 """The routes."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
-from exrec_jax.batching.requests import identifier, make_request
+from exrec_jax import __version__
+from exrec_jax.batching.requests import make_request
 from exrec_jax.errors import InputError
-from exrec_jax.explaining.answers import Explanation, Recommendation
-from exrec_jax.serving.batching import MAX_WAITING, Batcher, OverloadedError
+from exrec_jax.explaining.answers import Explanation
+from exrec_jax.serving.live_run import LiveRun
 from exrec_jax.serving.messages import Body, ExplainBody, Info, Recommendations, RecommendBody, Refusal
+from exrec_jax.serving.monitoring import Monitor
 from exrec_jax.serving.page import page_routes
-from exrec_jax.serving.reading import MAX_BODY_BYTES, read_body
-
-if TYPE_CHECKING:
-    from exrec_jax.explaining.explainer import Explainer
-
-_REFUSALS = {
-    400: "The body is not JSON.",
-    408: "The body did not arrive in time.",
-    413: f"The body is over {MAX_BODY_BYTES} bytes.",
-    422: "A field is missing, unknown or wrong, or this model cannot do what is asked.",
-    503: f"{MAX_WAITING} requests are waiting already. Try again in a second.",
-}
+from exrec_jax.serving.reading import read_body
+from exrec_jax.serving.scheduling import MAX_IN_PROGRESS, Scheduler
 
 
 def _taking(body: type[Body]) -> dict[str, Any]:
     """Describes, for OpenAPI, a route that calls `read_body`."""
     content = {"application/json": {"schema": body.model_json_schema()}}
+    refusals = {
+        400: "The body is not JSON.",
+        408: "The body did not arrive in time.",
+        413: f"The body is over {body.max_bytes:,} bytes.",
+        422: "A field is missing, unknown or wrong, or this model cannot do what is asked.",
+        503: f"{MAX_IN_PROGRESS} requests are in progress already. Try again in a second.",
+    }
     return {
         "openapi_extra": {"requestBody": {"required": True, "content": content}},
-        "responses": {status: {"model": Refusal, "description": text} for status, text in _REFUSALS.items()},
+        "responses": {status: {"model": Refusal, "description": text} for status, text in refusals.items()},
     }
 
 
-def make_app(explainer: "Explainer", info: Info) -> FastAPI:
+def make_app(live: LiveRun, access_log: bool = False, page: bool = True) -> FastAPI:
     app = FastAPI(
         title="exrec_jax",
-        version=info.version,
+        version=__version__,
         # FastAPI's pages for browsing the schema load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    batcher = Batcher()
-
-    def recommend_each(asked: Sequence[tuple[str, int]]) -> list[list[Recommendation]]:
-        return [explainer.recommend(user, k) for user, k in asked]
+    scheduler = Scheduler()
+    monitor = Monitor(live, scheduler, access_log)
 
     @app.post("/v1/explain", **_taking(ExplainBody))
     async def explain(request: Request) -> Explanation:
         """Explains one user and item. An unseen ID gets an answer flagged `cold_start`."""
-        body = await read_body(request, ExplainBody)
-        return await batcher.submit(explainer.explain_batch, make_request(**dict(body)))
+        asked = make_request(**dict(await read_body(request, ExplainBody)))
+        answer = await scheduler.for_client(request, scheduler.explain(live.current.explainer, asked))
+        monitor.count_answers([answer])
+        return answer
 
     @app.post("/v1/recommend", **_taking(RecommendBody))
     async def recommend(request: Request) -> Recommendations:
-        """Returns the best-rated items that the user has not reviewed, each explained."""
+        """Returns the items that the user is likeliest to take up and like, each explained."""
         body = await read_body(request, RecommendBody)
-        best = await batcher.submit(recommend_each, (identifier(body.user, "user"), body.k), batched=False)
-        return Recommendations(recommendations=best)
+        answer = await scheduler.for_client(request, scheduler.recommend(live.current.explainer, body))
+        monitor.count_answers(answer.recommendations)
+        return answer
 
     @app.get("/v1/info", name="info")
     async def describe() -> Info:
         """Describes the run and what its model can do."""
-        return info
+        return live.current.info
 
     @app.get("/healthz")
+    @app.head("/healthz", include_in_schema=False)
     async def health() -> dict[str, str]:
         """Answers once the model is warm, without waiting in its queue."""
         return {"status": "ok"}
 
+    @app.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """Counts and times, in Prometheus's text format."""
+        return Response(monitor.exposition(), media_type="text/plain; version=0.0.4")
+
     @app.exception_handler(InputError)
     async def refuse(request: Request, error: InputError) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 422)
-
-    @app.exception_handler(OverloadedError)
-    async def turn_away(request: Request, error: OverloadedError) -> JSONResponse:
-        return JSONResponse({"detail": _REFUSALS[503]}, 503, {"Retry-After": "1"})
 
     @app.exception_handler(Exception)
     async def apologise(request: Request, error: Exception) -> JSONResponse:
@@ -86,5 +87,7 @@ def make_app(explainer: "Explainer", info: Info) -> FastAPI:
         detail = "The server failed on this request. Its log has the cause."
         return JSONResponse({"detail": detail}, 500, {"Connection": "close"})
 
-    app.include_router(page_routes(explainer.users, explainer.items))
+    if page:
+        app.include_router(page_routes(live))
+    app.add_middleware(monitor.middleware)
     return app

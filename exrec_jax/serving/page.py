@@ -1,13 +1,14 @@
-"""The page at `/`, its files, and the search behind its pickers. Routes under /page are internal."""
+"""The page at `/`, its files, and what it looks up. Routes under /page are internal, and show private data."""
 
 import importlib.resources
-import itertools
-from collections.abc import Sequence
-from typing import Literal
+import pathlib
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Request, Response
 
-MAX_SUGGESTIONS = 20
+from exrec_jax.serving.live_run import LiveRun
+from exrec_jax.serving.messages import LookUpBody
+from exrec_jax.serving.reading import read_body
 
 # Even if review text reached the page as markup, this policy would let it neither run nor load anything.
 _HEADERS = {
@@ -16,36 +17,58 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
-class IdSearch:
-    def __init__(self, ids: Sequence[str]) -> None:
-        self._ids, self._folded = ids, [id_.casefold() for id_ in ids]
-
-    def find(self, text: str) -> list[str]:
-        """Returns IDs that equal the text, then those that begin with it, then those that hold it, ignoring case."""
-        text = text.casefold()
-        passes = (str.__eq__, str.startswith, str.__contains__)
-        found: dict[str, None] = {}
-        for matches in passes:
-            hits = (id_ for id_, folded in zip(self._ids, self._folded, strict=True) if matches(folded, text))
-            found |= dict.fromkeys(itertools.islice(hits, MAX_SUGGESTIONS))
-        return list(found)[:MAX_SUGGESTIONS]
+async def _text(request: Request) -> str:
+    return (await read_body(request, LookUpBody)).text
 
 
-def page_routes(users: Sequence[str], items: Sequence[str]) -> APIRouter:
-    router, searches = APIRouter(include_in_schema=False), {"user": IdSearch(users), "item": IdSearch(items)}
+Side = Literal["user", "item"]
+Text = Annotated[str, Depends(_text)]
 
-    def add_file(route: str, name: str, media_type: str) -> None:
-        content = (importlib.resources.files(__package__) / name).read_bytes()
+
+def _private(response: Response) -> None:
+    response.headers["Cache-Control"] = "no-store"
+
+
+def page_routes(live: LiveRun) -> APIRouter:
+    router = APIRouter(include_in_schema=False, dependencies=[Depends(_private)])
+
+    def add_file(route: str, content: bytes, media_type: str) -> None:
         router.add_api_route(route, lambda: Response(content, 200, _HEADERS, media_type), methods=["GET", "HEAD"])
 
-    add_file("/", "page.html", "text/html")
-    add_file("/page/style.css", "page.css", "text/css")
-    add_file("/page/script.js", "page.js", "text/javascript")
+    for file in (importlib.resources.files(__package__) / "static").iterdir():
+        if media_type := _MEDIA_TYPES.get(pathlib.PurePath(file.name).suffix):
+            add_file("/" if file.name == "index.html" else f"/page/{file.name}", file.read_bytes(), media_type)
 
-    @router.get("/page/ids/{kind}")
-    def ids(kind: Literal["user", "item"], text: str = "") -> list[str]:
-        return searches[kind].find(text)
+    @router.post("/page/run")
+    def run() -> dict[str, Any]:
+        _, browser, info = live.current
+        return {**dict(info), "grounded": browser.grounded}
+
+    @router.post("/page/search/{side}")
+    def search(side: Side, text: Text) -> Any:
+        return live.current.browser.names[side].find(text)
+
+    @router.get("/page/ids/{side}")
+    def ids(side: Side, text: str = "") -> list[str]:
+        return [name.id for name in search(side, text)]
+
+    @router.post("/page/any/{side}")
+    def any_one(side: Side) -> Any:
+        return live.current.browser.names[side].any_one()
+
+    @router.post("/page/identify/{side}")
+    def identify(side: Side, text: Text) -> Any:
+        return live.current.browser.names[side].identify(text)
+
+    @router.post("/page/history")
+    def history(user: Text) -> Any:
+        return live.current.browser.history(user)
+
+    @router.post("/page/claims")
+    def claims(item: Text) -> Any:
+        return live.current.browser.claims(item)
 
     return router

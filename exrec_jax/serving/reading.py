@@ -1,16 +1,17 @@
 """Reads a request's body within limits, or says what is wrong with it."""
 
 import asyncio
+import json
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request
 from pydantic import ValidationError
+from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
-from exrec_jax.errors import did_you_mean
+from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.serving.messages import Body
 
-MAX_BODY_BYTES = 64 * 1024
 MAX_UPLOAD_SECONDS = 30.0
 
 B = TypeVar("B", bound=Body)
@@ -18,24 +19,34 @@ B = TypeVar("B", bound=Body)
 
 async def read_body(request: Request, kind: type[B]) -> B:
     """Takes the body for JSON whatever its Content-Type. FastAPI's own reader would hold a body of any size."""
+    content, names = await _read_bytes(request, kind.max_bytes), ", ".join(kind.model_fields)
     try:
-        return kind.model_validate_json(await _read_bytes(request))
+        fields = from_json(content.decode(json.detect_encoding(content)))
+    except ValueError as error:
+        reason = f"The body is not JSON ({error}). Send an object in UTF-8 with the fields {names}."
+        raise HTTPException(400, reason) from None
+    if not isinstance(fields, dict):
+        raise InputError(f"The body must be one JSON object with the fields {names}.")
+    # Before pydantic, which would make an error for each of any number of them.
+    for name in (name[:100] for name in fields if name not in kind.model_fields):
+        raise InputError(f"There is no field {name!r}; the fields are {names}.{did_you_mean(name, kind.model_fields)}")
+    try:
+        return kind.model_validate(fields)
     except ValidationError as error:
-        problems = error.errors(include_input=False)
-        reasons = dict.fromkeys(_reason(problem, kind) for problem in problems[:8])
-        raise HTTPException(400 if problems[0]["type"] == "json_invalid" else 422, " ".join(reasons)) from None
+        reasons = dict.fromkeys(_reason(problem, kind) for problem in error.errors(include_input=False))
+        raise InputError(" ".join(reasons)) from None
 
 
-async def _read_bytes(request: Request) -> bytes:
-    too_large = HTTPException(413, f"The body is over {MAX_BODY_BYTES} bytes. Send one request in each body.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+async def _read_bytes(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"The body is over {limit:,} bytes. Send one request in each body.")
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     try:
         async with asyncio.timeout(MAX_UPLOAD_SECONDS):
             async for chunk in request.stream():  # A chunked body states no length.
                 body += chunk
-                if len(body) > MAX_BODY_BYTES:
+                if len(body) > limit:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
         reason = f"The body did not arrive within {MAX_UPLOAD_SECONDS:g} seconds. Send it again."
@@ -44,14 +55,5 @@ async def _read_bytes(request: Request) -> bytes:
 
 
 def _reason(problem: Any, kind: type[Body]) -> str:
-    fields = kind.model_fields
-    names = ", ".join(fields)
-    if problem["type"] == "json_invalid":
-        return f"The body is not JSON ({problem['ctx']['error']}). Send an object in UTF-8 with the fields {names}."
-    if not problem["loc"]:
-        return f"The body must be one JSON object with the fields {names}."
-    name = problem["loc"][0][:100]
-    if name not in fields:
-        return f"There is no field {name!r}; the fields are {names}.{did_you_mean(name, fields)}"
-    verb = "is missing; it must be" if problem["type"] == "missing" else "must be"
-    return f"The field {name!r} {verb} {fields[name].description}."
+    name, verb = problem["loc"][0], "is missing; it must be" if problem["type"] == "missing" else "must be"
+    return f"The field {name!r} {verb} {kind.model_fields[name].description}."

@@ -5,6 +5,7 @@ import errno
 import ipaddress
 import logging
 import socket
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,50 +14,39 @@ from fastapi import FastAPI
 
 from exrec_jax.errors import InputError
 from exrec_jax.serving.app import make_app
-from exrec_jax.serving.messages import Info
+from exrec_jax.serving.live_run import LiveRun, hangups, open_run
 
+# NumPy and Arrow give up the interpreter's lock many times in one answer. Beside a thread that ranks or reloads, each
+# time would cost the default 5 ms.
+_SWITCH_SECONDS = 0.0002
 _log = logging.getLogger(__name__)
 
 
-def serve(run: str, host: str, port: int, settings: Mapping[str, Any]) -> None:
+def serve(run: str, host: str, port: int, settings: Mapping[str, Any], *, access_log: bool, page: bool) -> None:
     # Bound first, so that a taken port is reported at once; listening last, so that no client waits on the compiler.
-    with bind(host, port) as listener:
-        app = open_app(run, settings)
+    with bind(host, port) as listener, hangups() as signals:
+        live = LiveRun(lambda: open_run(run, settings))
+        app = make_app(live, access_log, page)
+        live.reload_on(signals)
+        sys.setswitchinterval(_SWITCH_SECONDS)
         with _address_errors(host, port):
             listener.listen()
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
-            _log.warning("Warning: there is no login. Whoever reaches %s can read user IDs and review text.", address)
+            _log.warning("Warning: there is no login. Whoever reaches %s can read what each user reviewed.", address)
         print(f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}", flush=True)
         _log.info("Ready. Press Ctrl+C to stop.")
         make_server(app).run([listener])
 
 
 def open_app(run: str, settings: Mapping[str, Any] | None = None) -> FastAPI:
-    from exrec_jax.explaining.explainer import load
-    from exrec_jax.runs.folder import RunFolder
-
-    explainer = load(run, settings)
-    _log.info("Compiling the model for each batch size.")
-    explainer._warm_up()
-    config, manifest = explainer._config, RunFolder(run).manifest()
-    info = Info(
-        name=config.name,
-        model=config.model.name,
-        synthetic=bool(manifest.get("synthetic")),
-        users=len(explainer.users),
-        items=len(explainer.items),
-        rating_range=explainer._catalog.rating_scale,
-        predicts_rating=config.model.predicts_rating or config.grounding is not None,
-        follows_rating=config.follows_rating,
-        follows_keywords=config.follows_keywords,
-    )
-    return make_app(explainer, info)
+    return make_app(LiveRun(lambda: open_run(run, settings)))
 
 
 def make_server(app: FastAPI) -> uvicorn.Server:
     quiet: dict[str, Any] = {"log_level": "warning", "access_log": False, "use_colors": False}
-    return uvicorn.Server(uvicorn.Config(app, ws="none", server_header=False, **quiet))
+    # Left to itself, uvicorn takes httptools if that is installed, and then sets no limit on the size of headers.
+    return uvicorn.Server(uvicorn.Config(app, http="h11", loop="asyncio", ws="none", server_header=False, **quiet))
 
 
 @contextlib.contextmanager

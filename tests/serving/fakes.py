@@ -3,20 +3,28 @@
 import contextlib
 import threading
 
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
 from exrec_jax.errors import InputError
 from exrec_jax.explaining.answers import Explanation, Recommendation
 from exrec_jax.serving import server
 from exrec_jax.serving.app import make_app
+from exrec_jax.serving.live_run import LiveRun, Served
 from exrec_jax.serving.messages import Info
 
 
 class FakeExplainer:
-    """Clearing `open` holds the next batch inside the model, with `entered` set."""
+    """Clearing `open` holds the next batch inside the model, with `entered` set. `calls` has each batch's users."""
 
-    def __init__(self, users=("u0", "u1"), items=("i0", "i1", "i2"), evidence=("the pool was warm",)):
-        self.users, self.items, self.evidence = list(users), list(items), list(evidence)
-        self.batches, self.open, self.entered = [], threading.Event(), threading.Event()
+    def __init__(self):
+        self.users, self.items = ["u0", "u1"], [f"i{n}" for n in range(100)]
+        self.calls, self.open, self.entered = [], threading.Event(), threading.Event()
         self.open.set()
+
+    @property
+    def batches(self):
+        return list(map(len, self.calls))
 
     def _answer(self, user, item, rating=None, keywords=()):
         if rating is not None and rating > 5:
@@ -25,23 +33,35 @@ class FakeExplainer:
             raise RuntimeError("an inner detail")
         cold = user not in self.users or item not in self.items
         text = " ".join([user, item, *keywords])
-        return Explanation(text, rating or 4.0, [] if cold else self.evidence, cold, quote="quote" in keywords)
+        return Explanation(text, rating or 4.0, [] if cold else ["the pool was warm"], cold, quote=False)
 
-    def explain_batch(self, requests):
+    def _enter(self):
         self.entered.set()
         assert self.open.wait(120)
+
+    def explain_batch(self, requests):
+        self._enter()
         answers = [self._answer(**vars(request)) for request in requests]
-        self.batches.append(len(requests))
+        self.calls.append([request.user for request in requests])
         return answers
 
-    def recommend(self, user, k):
-        return [Recommendation(**vars(self._answer(user, item)), item=item) for item in self.items[:k]]
+    def _offers(self, asked):
+        return [(asked.user, item) for item in self.items[: asked.k]], []
+
+    def _explain_offers(self, offers):
+        self._enter()
+        self.calls.append([user for user, _ in offers])
+        return [Recommendation(**vars(self._answer(user, item)), item=item) for user, item in offers]
 
 
-def fake_app(explainer, **changes):
-    facts = {"name": "hotel", "model": "fake", "synthetic": False, "rating_range": (1, 5)}
+def fake_run(explainer, id="first"):
+    facts = {"id": id, "name": "hotel", "model": "fake", "synthetic": False, "rating_range": (1, 5)}
     able = {"predicts_rating": True, "follows_rating": True, "follows_keywords": True}
-    return make_app(explainer, Info(users=len(explainer.users), items=len(explainer.items), **facts | able | changes))
+    return Served(explainer, None, Info(users=len(explainer.users), items=len(explainer.items), **facts | able))
+
+
+def fake_app(explainer, **options):
+    return make_app(LiveRun(lambda: fake_run(explainer)), **options)
 
 
 @contextlib.contextmanager
@@ -58,3 +78,22 @@ def serving(app):
         finally:
             running.should_exit = True
             thread.join(60)
+
+
+@contextlib.contextmanager
+def client_of(app):
+    with serving(app) as address, httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+        yield client
+
+
+def metric(client, name, **labels):
+    samples = (s for family in text_string_to_metric_families(client.get("/metrics").text) for s in family.samples)
+    return next((sample.value for sample in samples if (sample.name, sample.labels) == (name, labels)), 0)
+
+
+def wait_until(holds):
+    for _ in range(12_000):
+        if holds():
+            return
+        threading.Event().wait(0.01)
+    raise TimeoutError

@@ -7,10 +7,14 @@ from exrec_jax.serving.batching import MAX_BATCH, Batcher
 from tests.serving.fakes import FakeExplainer
 
 
-def answer_together(model, requests, batched=True, cancel=None):
+def answer_together(model, requests, most_jobs=MAX_BATCH, cancel=None):
     async def ask():
         batcher = Batcher()
-        tasks = [asyncio.create_task(batcher.submit(model.explain_batch, request, batched)) for request in requests]
+
+        async def one(request):
+            return (await batcher.submit(model.explain_batch, [request], most_jobs=most_jobs))[0]
+
+        tasks = [asyncio.create_task(one(request)) for request in requests]
         if cancel is not None:
             await asyncio.sleep(0)
             tasks[cancel].cancel()
@@ -43,5 +47,5 @@ def test_a_cancelled_request_leaves_its_neighbours_answered():
 
 def test_unbatched_requests_go_one_at_a_time():
     model = FakeExplainer()
-    answer_together(model, [Request("u0", "i0")] * 3, batched=False)
+    answer_together(model, [Request("u0", "i0")] * 3, most_jobs=1)
     assert model.batches == [1, 1, 1]

@@ -62,7 +62,7 @@ def test_nothing_is_traced_or_compiled_after_warm_up(tiny_run):
         jax.monitoring.unregister_event_duration_listener(listen)
     assert events == []
     for one, other in zip(alone[:49], together, strict=False):
-        assert other == {**one, "rating": pytest.approx(one["rating"], abs=1e-4)}
+        assert other == one | {name: pytest.approx(one[name], abs=1e-4) for name in ("rating", "predicted_rating")}
 
 
 def test_a_port_in_use_is_reported_before_the_run_is_opened(capsys):

@@ -1,26 +1,20 @@
-import concurrent.futures
 import dataclasses
 import http.client
 import json
+import socket
 
-import httpx
 import pytest
 
 from exrec_jax.explaining.answers import Explanation
-from exrec_jax.serving import batching, reading
-from tests.serving.fakes import FakeExplainer, fake_app, serving
+from exrec_jax.serving import reading
+from tests.serving.fakes import FakeExplainer, client_of, fake_app
 
 PAIR = {"user": "u0", "item": "i1"}
 
 
 @pytest.fixture(scope="module")
-def model():
-    return FakeExplainer()
-
-
-@pytest.fixture(scope="module")
-def client(model):
-    with serving(fake_app(model)) as address, httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+def client():
+    with client_of(fake_app(FakeExplainer())) as client:
         yield client
 
 
@@ -33,6 +27,12 @@ def test_whole_numbers_are_ids_and_the_content_type_does_not_matter(client):
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
     answer = client.post("/v1/explain", content='{"user": 7, "item": "Ünï"}', headers=headers).json()
     assert (answer["text"], answer["cold_start"]) == ("7 Ünï", True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_body_may_be_saved_as_windows_saves_it(client, encoding):
+    body = '{"user": "Zoë",\r\n "item": "i1"}\r\n'.encode(encoding)
+    assert client.post("/v1/explain", content=body).json()["text"] == "Zoë i1"
 
 
 def test_recommend_returns_k_explained_items(client):
@@ -63,6 +63,14 @@ def test_recommend_returns_k_explained_items(client):
         ("recommend", {"user": "u0", "k": 0}, 422, "from 1 to 100"),
         ("recommend", {"user": "u0", "k": 101}, 422, "from 1 to 100"),
         ("recommend", {"user": ""}, 422, "must be an ID"),
+        ("recommend", {"k": 3}, 422, "'user' is missing"),
+        ("recommend", {"user": "u0", "exclude": "i1"}, 422, "'exclude' must be a list"),
+        ("recommend", {"user": "u0", "liked": [None]}, 422, "'liked' must be a list"),
+        ("recommend", {"user": "u0", "liked": [""]}, 422, "item in liked must be an ID"),
+        ("recommend", {"user": "u0", "candidates": [1] * 10_001}, 422, "at most 10,000"),
+        ("recommend", {"user": "u0", "order": "best"}, 422, "'relevance' or 'rating'"),
+        ("recommend", {"user": "u0", "include_reviewed": "no"}, 422, "true or false"),
+        ("recommend", {"user": "u0", "rating": 5}, 422, "no field 'rating'"),
     ],
 )
 def test_a_bad_request_gets_a_reason(client, route, body, status, reason):
@@ -73,10 +81,11 @@ def test_a_bad_request_gets_a_reason(client, route, body, status, reason):
 
 @pytest.mark.parametrize("chunked", [False, True])
 @pytest.mark.parametrize(("extra", "status"), [(0, 200), (1, 413)])
-def test_the_body_size_is_limited(client, chunked, extra, status):
-    body = json.dumps(PAIR).ljust(reading.MAX_BODY_BYTES + extra).encode()
-    chunks = (body[start : start + 1000] for start in range(0, len(body), 1000))
-    assert client.post("/v1/explain", content=chunks if chunked else body).status_code == status
+@pytest.mark.parametrize(("route", "fields", "limit"), [("explain", PAIR, 2**16), ("recommend", {"user": 1}, 2**22)])
+def test_the_body_size_is_limited(client, chunked, extra, status, route, fields, limit):
+    body = json.dumps(fields).ljust(limit + extra).encode()
+    chunks = (body[start : start + 10_000] for start in range(0, len(body), 10_000))
+    assert client.post(f"/v1/{route}", content=chunks if chunked else body).status_code == status
 
 
 @pytest.mark.parametrize(("length", "status"), [(10**12, 413), (10, 408)])
@@ -95,27 +104,20 @@ def test_a_fault_in_the_model_fails_one_request_and_shows_no_internals(client):
     assert client.post("/v1/explain", json=PAIR).status_code == 200
 
 
-def test_a_full_queue_turns_requests_away_while_health_checks_pass(client, model, monkeypatch):
-    monkeypatch.setattr(batching, "MAX_WAITING", 3)
-    model.open.clear()
-    model.entered.clear()
-    with concurrent.futures.ThreadPoolExecutor(5) as pool:
-        try:
-            calls = [pool.submit(client.post, "/v1/explain", json=PAIR)]
-            assert model.entered.wait(120)
-            calls += [pool.submit(client.post, "/v1/explain", json=PAIR) for _ in range(4)]
-            refused = next(concurrent.futures.as_completed(calls, 120)).result()
-            assert client.get("/healthz").json() == {"status": "ok"}
-        finally:
-            model.open.set()
-    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
-    assert sorted(call.result().status_code for call in calls) == [200] * 4 + [503]
-    assert model.batches[-2:] == [1, 3]
+def test_a_health_check_may_be_a_head_request(client):
+    response = client.head("/healthz")
+    assert (response.status_code, response.content) == (200, b"")
+
+
+def test_endless_headers_are_refused(client):
+    with socket.create_connection((client.base_url.host, client.base_url.port), 120) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\nCookie: ".ljust(65 * 1024, b"a"))
+        assert connection.recv(12) == b"HTTP/1.1 400"
 
 
 def test_openapi_describes_the_public_routes_and_no_page_needs_a_cdn(client):
     schema = client.get("/openapi.json").json()
-    assert set(schema["paths"]) == {"/v1/explain", "/v1/recommend", "/v1/info", "/healthz"}
+    assert set(schema["paths"]) == {"/v1/explain", "/v1/recommend", "/v1/info", "/healthz", "/metrics"}
     body = schema["paths"]["/v1/explain"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert (list(body["properties"]), body["required"]) == (["user", "item", "rating", "keywords"], ["user", "item"])
     fields = [field.name for field in dataclasses.fields(Explanation)]

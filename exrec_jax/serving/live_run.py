@@ -1,0 +1,100 @@
+"""The run that answers, and its replacement while requests go on."""
+
+import collections
+import contextlib
+import gc
+import logging
+import os
+import queue
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from exrec_jax import storage
+from exrec_jax.errors import InputError, TrainingError
+from exrec_jax.serving.messages import Info
+
+if TYPE_CHECKING:
+    from exrec_jax.explaining.browsing import Browser
+    from exrec_jax.explaining.explainer import Explainer
+
+_log = logging.getLogger(__name__)
+
+
+class Served(NamedTuple):
+    """A run, warm and wholly in memory, so that its folder may go."""
+
+    explainer: "Explainer"
+    browser: "Browser"
+    info: Info
+
+
+def open_run(run: str, settings: Mapping[str, Any] | None) -> Served:
+    from exrec_jax.explaining.browsing import Browser
+    from exrec_jax.explaining.explainer import load
+    from exrec_jax.runs.folder import RunFolder
+
+    # A link is followed once, so that moving it meanwhile cannot mix the files of two runs.
+    folder = run if storage.is_remote(run) else os.path.realpath(os.path.expanduser(run))
+    manifest, explainer = RunFolder(folder).manifest(), load(folder, settings)
+    _log.info("Warming up the run %s in %s.", manifest["id"], folder)
+    explainer._warm_up()
+    config = explainer._config
+    info = Info(
+        id=manifest["id"],
+        name=config.name,
+        model=config.model.name,
+        synthetic=bool(manifest.get("synthetic")),
+        users=len(explainer.users),
+        items=len(explainer.items),
+        rating_range=explainer._catalog.rating_scale,
+        predicts_rating=config.model.predicts_rating or config.grounding is not None,
+        follows_rating=config.follows_rating,
+        follows_keywords=config.follows_keywords,
+    )
+    return Served(explainer, Browser(explainer._catalog, getattr(explainer._answerer, "chooser", None)), info)
+
+
+class LiveRun:
+    """A request reads `current` once, and so is answered wholly by one run."""
+
+    def __init__(self, opener: Callable[[], Served]) -> None:
+        self._open, self.current = opener, opener()
+        self.reloads = collections.Counter({"loaded": 0, "failed": 0})
+
+    def reload(self) -> None:
+        old = self.current.info.id
+        try:
+            self.current = self._open()
+        except Exception as error:
+            self.reloads["failed"] += 1
+            foreseen = isinstance(error, InputError | TrainingError | OSError)
+            _log.error(
+                "Still serving the run %s, since the new one did not load: %s", old, error, exc_info=not foreseen
+            )
+        else:
+            self.reloads["loaded"] += 1
+            _log.info("Now serving the run %s in place of %s.", self.current.info.id, old)
+        gc.collect()  # A run holds cycles, and a server makes too few objects to set off a full collection.
+
+    def reload_on(self, signals: queue.SimpleQueue[int]) -> None:
+        """Signals that come during a reload cause one more."""
+
+        def keep_reloading() -> None:
+            while signals.get():
+                while not signals.empty():
+                    signals.get()
+                self.reload()
+
+        threading.Thread(target=keep_reloading, name="reloader", daemon=True).start()
+
+
+@contextlib.contextmanager
+def hangups() -> Iterator[queue.SimpleQueue[int]]:
+    """Yields a queue that gets each SIGHUP."""
+    signals = queue.SimpleQueue[int]()
+    with contextlib.ExitStack() as undo:
+        if hasattr(signal, "SIGHUP"):
+            undo.callback(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, lambda n, _: signals.put(n)))
+        yield signals
