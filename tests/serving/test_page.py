@@ -1,84 +1,169 @@
+"""The page in Chromium, over a real grounded run."""
+
 import pytest
 
-from exrec_jax.serving.page import MAX_SUGGESTIONS, IdSearch
+from exrec_jax.serving.server import open_app
 from tests.browser import browser, page  # noqa: F401
-from tests.serving.fakes import FakeExplainer, fake_app, serving
+from tests.serving.fakes import serving
+from tests.serving.shop import CORD, DIAL, HANDLE, MARKUP, TITLES
 
-MARKUP = "<img src=x onerror=alert(1)></script><b>\"bold\" & 'more'</b>"
-
-
-@pytest.fixture(scope="module")
-def address():
-    users, items = ([MARKUP, *(f"{letter}{n}" for n in range(100_000))] for letter in "ui")
-    with serving(fake_app(FakeExplainer(users, items, [MARKUP, "the pool was warm"]), name=MARKUP)) as address:
-        yield address
+pytestmark = pytest.mark.xdist_group("shop")
 
 
-@pytest.fixture
-def tab(page):  # noqa: F811
-    page.set_default_timeout(120_000)
-    return page
-
-
-def visit(tab, address):
-    tab.goto(address)
-    tab.locator("#run", has_text="users").wait_for()
-
-
-def explain(tab, **fields):
-    for name, value in fields.items():
-        tab.fill(f"#{name}", value)
-    tab.click("#explain")
+def settle(tab):
     tab.locator("#answers[aria-busy=false]").wait_for(state="attached")
 
 
-def test_markup_in_ids_and_reviews_shows_as_text_and_nothing_loads_from_elsewhere(tab, address):
+def ask(tab, view=None, **fields):
+    if view:
+        tab.click(f"nav a[data-view={view}]")
+        settle(tab)
+    for name, value in fields.items():
+        tab.fill(f"#{name}", value)
+    tab.keyboard.press("Enter")
+    settle(tab)
+
+
+def visit(tab, address):
+    tab.set_default_timeout(120_000)
+    tab.goto(str(address))
+    settle(tab)
+    return tab
+
+
+def texts(tab, selector):
+    return tab.locator(selector).all_text_contents()
+
+
+@pytest.fixture
+def tab(page, shop_client):  # noqa: F811
+    return visit(page, shop_client.base_url)
+
+
+def test_recommendations_stand_beside_the_history_with_their_reasons(tab):
+    ask(tab, user="Gus")
+    assert texts(tab, ".history li a") == ["Crème Toaster"]
+    assert sorted(texts(tab, ".offers h3")) == sorted(title for item, title in TITLES.items() if item != "toaster")
+    history, offers = (tab.locator(part).bounding_box() for part in (".history", ".offers"))
+    assert history["x"] + history["width"] < offers["x"]
+    kettle = tab.locator(".card", has=tab.locator("h3", has_text="Steel Kettle"))
+    assert sorted(texts(kettle, ".sentence, .evidence li")) == HANDLE
+    assert texts(kettle, ".backers strong") == ["2 reviewers take"]
+    assert texts(kettle, ".caveat q")[0] in CORD
+    assert texts(kettle, ".because li") == ["Crème Toaster"]
+    assert tab.locator(".card:has(.declined) h3").all_text_contents() == ["Whisk", "Whisk"]
+
+
+def test_a_product_is_found_by_title_and_read_with_the_keyboard_alone(tab):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
+        tab.keyboard.press(key)
+    settle(tab)
+    tab.keyboard.press("Tab")
+    tab.keyboard.type("kett STEEL")
+    tab.wait_for_selector("#item-matches li:only-child")
+    for key in ("ArrowDown", "Enter"):
+        tab.keyboard.press(key)
+    settle(tab)
+    assert texts(tab, "h2.product") == ["Steel Kettle"]
+    assert texts(tab, ".complaints .claim:first-child .tally :is(h4, .count)") == ["cord", "2 reviewers"]
+    assert sorted(texts(tab, ".praise .claim:first-child q")) == HANDLE
+
+
+def test_an_id_is_trimmed_and_one_in_another_case_is_offered(tab):
+    ask(tab, user="Ann ")
+    assert (tab.input_value("#user"), texts(tab, ".unknown-user")) == ("Ann", [])
+    assert DIAL in texts(tab, ".history q")
+    ask(tab, user="ann")
+    assert "No customer has the ID “ann”" in tab.inner_text(".unknown-user")
+    assert (texts(tab, ".history"), len(texts(tab, ".popular"))) == ([], len(TITLES))
+    tab.click(".unknown-user a")
+    tab.wait_for_selector(".history")
+    assert tab.input_value("#user") == "Ann"
+    tab.go_back()
+    tab.wait_for_selector(".unknown-user")
+
+
+def test_recommending_follows_keywords_and_offers_no_rating_to_ignore(tab):
+    ask(tab, user="Gus", keywords="handle")
+    assert texts(tab, ".offers h3") == ["Steel Kettle"]
+    assert not tab.is_visible("#rating")
+    ask(tab, keywords="battery")
+    assert "praise no product for this" in tab.inner_text("#answers")
+
+
+def test_a_typed_rating_is_told_from_a_predicted_one(tab):
+    ask(tab, "explain", user="Gus", item="steel kettle")
+    assert (texts(tab, ".typed"), texts(tab, ".predicted")[0][:17]) == ([], "Predicted rating:")
+    ask(tab, rating="1")
+    assert texts(tab, ".typed") == ["Rating you typed: 1 of 5"]
+    assert texts(tab, ".sentence")[0] in CORD
+
+
+@pytest.mark.parametrize("view", ["explain", "product"])
+def test_an_unknown_product_gets_no_answer(tab, view):
+    ask(tab, view, item="KETTLE")
+    assert "No product is known as “KETTLE”" in tab.inner_text(".unknown-item")
+    assert (texts(tab, ".unknown-item a"), texts(tab, ".card, .claim")) == (["Steel Kettle"], [])
+
+
+def test_a_request_under_way_shows_and_a_late_answer_does_not_replace_a_newer_one(tab):
+    held = []
+    tab.route("**/v1/recommend", lambda route: held.append(route), times=1)
+    tab.fill("#user", "Ann")
+    with tab.expect_request("**/v1/recommend"):
+        tab.click("#ask")
+    assert (tab.inner_text("#status.busy"), tab.get_attribute("#answers", "aria-busy")) == ("Working…", "true")
+    ask(tab, user="Gus")
+    with tab.expect_request_finished(lambda request: request.url.endswith("/v1/recommend")):
+        held[0].continue_()
+    assert texts(tab, "section > h2") == ["Recommended for Gus"]
+
+
+def test_what_is_typed_while_an_answer_is_under_way_is_kept(tab):
+    held = []
+    tab.route("**/page/run", lambda route: held.append(route), times=1)
+    with tab.expect_request("**/page/run"):
+        tab.click("#ask")
+    tab.fill("#user", "Gu")
+    tab.fill("#keywords", "han")
+    held[0].continue_()
+    settle(tab)
+    assert (tab.input_value("#user"), tab.input_value("#keywords")) == ("Gu", "han")
+
+
+def test_markup_shows_as_text_and_no_address_holds_an_id_or_leads_elsewhere(tab, shop_client):
     loaded = []
     tab.on("request", lambda request: loaded.append(request.url))
-    visit(tab, address)
-    explain(tab)
-    assert tab.inner_text(".text") == f"{MARKUP} {MARKUP}"
-    assert tab.inner_text(".user") == tab.inner_text(".item") == MARKUP
-    assert tab.locator(".evidence li").all_inner_texts() == [MARKUP, "the pool was warm"]
-    assert tab.inner_text("#run").startswith(MARKUP)
+    tab.reload()
+    settle(tab)
+    ask(tab, user=MARKUP, keywords=MARKUP[:20])
+    assert texts(tab, "section > h2 bdi") == [MARKUP, MARKUP[:20]]
+    tab.locator(".history a", has_text="bold").click()
+    tab.wait_for_selector("h2.product")
+    assert texts(tab, "h2.product") == [MARKUP]
     assert tab.locator("img, b").count() == 0
-    assert all(url.startswith(f"{address}/") for url in loaded)
+    assert [url for url in loaded if not url.startswith(str(shop_client.base_url)) or "bold" in url] == []
 
 
-def test_a_person_finds_one_of_100000_ids_and_steers_the_answer(tab, address):
-    visit(tab, address)
-    assert tab.locator("option").count() == 2 * MAX_SUGGESTIONS
-    tab.fill("#user", "99999")
-    tab.locator("#user-ids option[value=u99999]").wait_for(state="attached")
-    explain(tab, user="u99999", item="i7", keywords="pool, quote", rating="2")
-    assert (tab.inner_text(".text"), tab.inner_text(".rating")) == ("u99999 i7 pool quote", "Rating 2.0 of 5")
-    assert [tab.is_visible(mark) for mark in (".quote", ".cold-start", "#synthetic")] == [True, False, False]
-
-    explain(tab, user="stranger", keywords="")
-    assert [tab.is_visible(mark) for mark in (".quote", ".cold-start", ".no-evidence")] == [False, True, True]
-
-    explain(tab, rating="9")
-    assert "off the scale" in tab.inner_text("#error")
-    assert tab.locator("article").count() == 0
-
-    tab.click("#recommend")
-    tab.locator("article").first.wait_for()
-    assert tab.locator(".item").all_inner_texts() == [MARKUP, "i0", "i1", "i2", "i3"]
-    assert not tab.is_visible("#error")
+@pytest.mark.parametrize(("view", "fields"), [("recommend", {"user": "Cat"}), ("product", {"item": "grill"})])
+def test_nothing_spills_over_a_phones_width(tab, view, fields):
+    tab.set_viewport_size({"width": 390, "height": 800})
+    ask(tab, view, **fields)
+    assert TITLES["grill"] in tab.text_content("#answers")
+    tab.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
+    assert tab.evaluate("document.documentElement.scrollWidth") == 390
 
 
-def test_the_page_owns_up_to_synthetic_data_and_to_what_the_model_cannot_do(tab):
-    unable = {"predicts_rating": False, "follows_rating": False, "follows_keywords": False}
-    with serving(fake_app(FakeExplainer(), synthetic=True, **unable)) as address:
-        visit(tab, address)
-    shown = [tab.is_visible(part) for part in ("#synthetic", "#no-keywords", "#rating", "#recommend")]
-    assert shown == [True, True, False, False]
-    explain(tab)
+def test_the_page_owns_up_to_what_a_network_cannot_do_and_to_a_stopped_server(page, tiny_run):  # noqa: F811
+    with serving(open_app(str(tiny_run))) as address:
+        tab = visit(page, address)
+        assert tab.is_visible("#synthetic")
+        assert tab.is_disabled("#keywords")
+        ask(tab, "explain", user="u1")
+        assert (tab.is_disabled("#rating"), tab.get_attribute("#rating", "placeholder")) == (
+            True,
+            "This model cannot use it",
+        )
+        assert "unchecked" in tab.inner_text(".card")
+    ask(tab, user="u2")
     assert "does not answer" in tab.inner_text("#error")
-
-
-def test_search_puts_an_exact_id_before_the_many_that_hold_it():
-    search = IdSearch(["xab", *(f"ab{n}" for n in range(50)), "AB"])
-    assert search.find("ab")[:2] == ["AB", "ab0"]
-    assert search.find("xa") == ["xab"]
-    assert search.find(".*") == []

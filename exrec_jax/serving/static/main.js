@@ -1,0 +1,106 @@
+// Keeps the form, the address and the answer in step. Every question goes through the address.
+import { lookUp } from "./api.js";
+import { addressOf, byId, counted, element } from "./dom.js";
+import { Picker } from "./picker.js";
+import { VIEWS } from "./views.js";
+
+const pickers = { user: new Picker("user"), item: new Picker("item") };
+const edited = new Set(); // The fields that were typed in since the last question, whose answer must not reset them.
+let view = "recommend";
+let newestQuestion = 0;
+
+function typed() {
+  const given = (id) => (byId(id).disabled ? "" : byId(id).value);
+  return { view, user: pickers.user.value, item: pickers.item.value, keywords: given("keywords"), rating: given("rating") };
+}
+
+function ask(question) {
+  if (addressOf(question) !== location.hash) history.pushState(null, "", addressOf(question));
+  return answer();
+}
+
+// A field is either followed, or hidden, or switched off with the reason: none is ignored without a word.
+function layOutForm(run) {
+  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
+  for (const field of document.querySelectorAll(".field")) {
+    field.hidden = field.querySelector("input").disabled = !field.dataset.views.includes(view);
+  }
+  const follows = { keywords: view === "recommend" ? run.grounded : run.follows_keywords, rating: run.follows_rating };
+  const hints = { keywords: "Optional keywords", rating: `Optional, ${run.rating_range.join(" to ")}` };
+  for (const id of ["keywords", "rating"]) {
+    byId(id).disabled ||= !follows[id];
+    byId(id).placeholder = follows[id] ? hints[id] : "This model cannot use it";
+  }
+  [byId("rating").min, byId("rating").max] = run.rating_range;
+  byId("keywords-label").textContent = VIEWS[view].keywords;
+  byId("ask").textContent = VIEWS[view].ask;
+  byId("any").textContent = VIEWS[view].any;
+  byId("run").textContent = `${run.name}, run ${run.id}: ${counted(run.users, "customer")} and ${counted(run.items, "product")}`;
+  byId("synthetic").hidden = !run.synthetic;
+}
+
+// Returns null if a newer question has come meanwhile.
+async function find(isNewest) {
+  const question = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const asked = Object.hasOwn(VIEWS, question.view) ? question.view : "recommend";
+  const identify = async (side) => {
+    const text = question[side] ?? ((await lookUp(`any/${side}`))?.id || "");
+    return [side, await lookUp(`identify/${side}`, text)];
+  };
+  edited.clear();
+  // The run is asked for each time, since the server may have taken up another.
+  const [run, ...names] = await Promise.all([lookUp("run"), ...VIEWS[asked].sides.map(identify)]);
+  if (!isNewest()) return null;
+  view = asked;
+  layOutForm(run);
+  for (const [side, name] of names) {
+    question[side] = name.id;
+    if (!edited.has(side)) pickers[side].show(name);
+  }
+  for (const id of ["keywords", "rating"]) {
+    if (byId(id).disabled || !question[id]) question[id] = "";
+    if (!edited.has(id)) byId(id).value = question[id];
+  }
+  question.view = view;
+  history.replaceState(null, "", addressOf(question));
+  return VIEWS[view].show(question, run, Object.fromEntries(names));
+}
+
+function setBusy(busy, status) {
+  byId("answers").ariaBusy = String(busy);
+  byId("status").classList.toggle("busy", busy);
+  byId("status").textContent = status;
+}
+
+async function answer() {
+  const number = ++newestQuestion;
+  const isNewest = () => number === newestQuestion;
+  Object.values(pickers).forEach((picker) => picker.close());
+  setBusy(true, "Working…");
+  const found = await find(isNewest).catch((error) => ({ content: [], summary: "", error: error.message }));
+  if (!isNewest()) return;
+  const followedLink = byId("answers").contains(document.activeElement);
+  byId("answers").replaceChildren(element("div", found.content));
+  byId("error").textContent = found.error ?? "";
+  byId("error").hidden = !found.error;
+  setBusy(false, found.summary);
+  if (followedLink) {
+    byId("answers").focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+}
+
+byId("form").addEventListener("input", (event) => edited.add(event.target.id));
+byId("form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  ask(typed());
+});
+byId("any").addEventListener("click", () => ask({ ...typed(), [VIEWS[view].sides.at(-1)]: "" }));
+for (const tab of document.querySelectorAll("nav a")) {
+  tab.addEventListener("click", (event) => {
+    event.preventDefault();
+    ask({ ...typed(), view: tab.dataset.view });
+  });
+}
+addEventListener("hashchange", answer);
+answer();
