@@ -1,9 +1,11 @@
 """An accelerator's branches agree with a CPU's when both run here, and lower for hardware that is not here."""
 
+import collections
 import dataclasses
 import functools
 
 import jax
+import jax.extend
 import numpy as np
 import pytest
 from jax.sharding import AbstractMesh
@@ -12,6 +14,7 @@ from exrec_jax import backend, sharding
 from exrec_jax.batching.batches import Budget
 from exrec_jax.evaluation.losses import LossMeter
 from exrec_jax.generation import generator
+from exrec_jax.jobs.benchmark.flops import product_flops
 from exrec_jax.layers.packing import choose_budget
 from exrec_jax.training.step import Stepper
 from tests import tiny
@@ -89,6 +92,28 @@ def test_a_bfloat16_step_is_near_a_float32_one(choices):
     exact_terms, exact = one_step(tiny.settings("diffusion"), choices)
     np.testing.assert_allclose(terms, exact_terms, rtol=0.01)
     assert 0 < np.linalg.norm(changes - exact) < 0.05 * np.linalg.norm(exact)
+
+
+def products(jaxpr):
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            yield equation
+        for inner in jax.extend.core.jaxprs_in_params(equation.params):
+            yield from products(inner)
+
+
+@pytest.mark.parametrize("name", ["peter", "diffusion"])
+def test_a_cpus_bfloat16_products_give_float32_as_its_instructions_need(name):
+    paper = {"model.width": 512, "model.feed_forward": 2048, "train.dtype": "bfloat16"}
+    with backend.assuming(backend.CPU):
+        model = Parts(tiny.settings(name), paper)
+        stepper = model.steppers()[-1]
+        step = stepper.step.trace(stepper.abstract_state, *next(model.feed.batches(0, 0, 1))).jaxpr.jaxpr
+    flops = collections.Counter()
+    for product in products(step):
+        types = tuple(str(array.aval.dtype) for array in (*product.invars, *product.outvars))
+        flops[types] += product_flops(step.replace(eqns=[product]))
+    assert flops["bfloat16", "bfloat16", "float32"] > 0.9 * flops.total()
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in SAMPLERS])
