@@ -104,7 +104,7 @@ class Grounded:
             display=reason.sentence,
             quote=reason.quote,
             evidence=reason.evidence,
-            aspect=reason.aspect,
+            aspect=reason.aspect or None,
             backers=reason.backers,
             disputers=reason.disputers,
             notes=[f"This sentence is {_KINDS[reason.stance,]}, unlike the predicted rating."] * against_rating,

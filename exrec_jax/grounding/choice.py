@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from exrec_jax.grounding.claims import Claims
+from exrec_jax.grounding.claims import NO_ASPECT, Claims
 from exrec_jax.grounding.keywords import mentions, relevance
 from exrec_jax.grounding.stance import COMPLAINT, PRAISE
 
@@ -90,7 +90,8 @@ class ClaimChooser:
         """Each claim about the item, the best backed first."""
         rows, firsts = self._rows(item), dict[tuple[str, int], int]()
         for place, claim in enumerate(zip(self._column("topic", rows), self._stance[rows].tolist(), strict=True)):
-            firsts.setdefault(claim, place)
+            if claim[0] != NO_ASPECT:
+                firsts.setdefault(claim, place)
         return sorted((self._reason(rows, place, "", ()) for place in firsts.values()), key=lambda r: -r.backers)
 
     def sentences(self, user: str, item: str) -> list[dict[str, Any]]:

@@ -19,6 +19,8 @@ QUOTES = pa.schema(
         ("plain", pa.bool_()),
     ]
 )
+# The aspect and topic of a sentence that judges nothing by name. It is part of no claim.
+NO_ASPECT = ""
 INTERESTS = pa.schema([("user", pa.string()), ("topic", pa.string()), ("reviews", pa.int32())])
 
 

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exrec_jax.grounding.claims import INTERESTS, QUOTES, Claims, spans
+from exrec_jax.grounding.claims import INTERESTS, NO_ASPECT, QUOTES, Claims, spans
+from exrec_jax.grounding.fluency import oddness
 from exrec_jax.grounding.keywords import searchable
 from exrec_jax.grounding.stance import COMPLAINT, PRAISE, judge_stances, level_of
 from exrec_jax.language.cleaning import tokenise
 from exrec_jax.language.opinions import ASPECT_OF, stem
-from exrec_jax.language.tagging import tag
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 # Where a lexicon finds opinions, a sentence without one is worth a vector only if it is spotless.
@@ -24,8 +24,9 @@ _WORST_BLEMISH, _NEUTRAL = 2.2, 1.9
 _MOST_SENTENCES = 200
 _MOST_ASPECTS = 3
 # A sentence's merit: what it gains for naming what it judges, for each particular word, for being typical of this
-# item and not of all, and for its claim's backing; and what it loses for a word that no one else uses.
-_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _STRANGE = 0.6, 0.35, 0.5, 1.5, 1.5
+# item and not of all, and for its claim's backing; and what it loses for a word, or a pair of them, that no one else
+# uses.
+_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _STRANGE, _ODD = 0.6, 0.35, 0.5, 1.5, 1.5, 0.55
 # A complaint that is typical of the item is often one about the products that it replaced.
 _TYPICAL = {PRAISE: 6.0, COMPLAINT: 2.0}
 # The most that blemishes and doubt may come to, for a sentence that is shown and for a plain one.
@@ -36,6 +37,7 @@ def index_claims(
     reviews: pa.Table, readings: pa.Table, scale: tuple[float, float], titles: Mapping[str, str], embed: Embed
 ) -> Claims:
     """`readings` has a row for each review, from `read_reviews`."""
+    texts = reviews["text"]
     reviews = pa.table({name: reviews[name] for name in ("user", "item", "rating")} | _columns(readings))
     reviews = reviews.take(pc.sort_indices(reviews["item"])).combine_chunks()
     sentences = _cleanest(reviews)
@@ -44,7 +46,8 @@ def index_claims(
     stances, doubts = judge_stances(sentences, level_of(reviews["rating"].to_numpy(), scale)[review_of], vectors)
     usage, everyone = _Usage.of(reviews, sentences), vectors.sum(0, dtype=np.float32) / max(len(vectors), 1)
     quotes, interests = [QUOTES.empty_table()], collections.Counter[tuple[str, str]]()
-    columns = {"stance": stances, "doubt": doubts, "vector": np.arange(len(sentences))}
+    blemishes = sentences["blemish"].to_numpy() + np.minimum(_ODD * np.log1p(oddness(sentences["text"], texts)), 1.2)
+    columns = {"stance": stances, "doubt": doubts, "blemish": blemishes, "vector": np.arange(len(sentences))}
     sentences, reviews = pa.table(_columns(sentences) | columns), reviews.drop_columns("sentences")
     for name, rows in spans(reviews["item"]).items():
         own = slice(*np.searchsorted(review_of, (rows.start, rows.stop)).tolist())
@@ -86,10 +89,6 @@ def _typicality(vectors: np.ndarray, everyone: np.ndarray) -> np.ndarray:
     return (vectors * (others - everyone)).sum(1)
 
 
-def _may_be_aspect(word: str) -> bool:
-    return word in ASPECT_OF or tag([word]) == "N"
-
-
 def _counts(lists: pa.ChunkedArray) -> dict[str, int]:
     counts = pc.value_counts(pc.list_flatten(lists))
     return dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True))
@@ -97,9 +96,13 @@ def _counts(lists: pa.ChunkedArray) -> dict[str, int]:
 
 @dataclasses.dataclass(frozen=True)
 class _Usage:
-    """What all reviews tell of words. `names` are what items are called, such as "game", and so are no aspects."""
+    """What all reviews tell of words.
+
+    `names` are what items are called, such as "game", and so are no aspects. `judged` are what reviewers often judge.
+    """
 
     names: frozenset[str]
+    judged: frozenset[str]
     lexicon: bool
     familiar: frozenset[str]
     common: frozenset[str]
@@ -112,7 +115,9 @@ class _Usage:
         lexicon = pc.any(pc.not_equal(sentences["praise"], sentences["blame"])).as_py()
         # Without a lexicon, only its frequency tells a function word.
         common = () if lexicon else (word for word, count in used.items() if count > 20 + 0.04 * len(sentences))
-        return cls(frozenset(map(stem, names)), bool(lexicon), frozenset(familiar), frozenset(common))
+        votes = collections.Counter(_counts(reviews["praised"])) + collections.Counter(_counts(reviews["faulted"]))
+        judged = frozenset(stem(word) for word, count in votes.items() if count > max(1, 0.2 * used.get(word, 0)))
+        return cls(frozenset(map(stem, names)), judged, bool(lexicon), frozenset(familiar), frozenset(common))
 
 
 class _Item:
@@ -165,11 +170,13 @@ class _Item:
         for sentence in self._sentences:
             if not sentence["aspects"]:
                 # It is taken to be about whichever of its words the other reviewers judge or use most.
-                words = [ASPECT_OF.get(word, word) for word in sentence["content"] if _may_be_aspect(word)]
-                words = words or sentence["content"]
-                best = max(words, key=lambda word: (len(self._votes.get(stem(word), ())), min(shared[stem(word)], 3)))
+                best = max(
+                    filter(self._may_be_aspect, (ASPECT_OF.get(word, word) for word in sentence["content"])),
+                    key=lambda word: (len(self._votes.get(stem(word), ())), min(shared[stem(word)], 3)),
+                    default=NO_ASPECT,
+                )
                 sentence["aspects"] = [best]
-                if sentence["doubt"] <= _MOST_FAULTS_OF_PLAIN:
+                if best and sentence["doubt"] <= _MOST_FAULTS_OF_PLAIN:
                     self._vote(sentence["review"], best, sentence["stance"])
         rows = [
             self._row(sentence, aspect)
@@ -178,6 +185,9 @@ class _Item:
         ]
         return sorted(rows, key=lambda row: -row["merit"])
 
+    def _may_be_aspect(self, word: str) -> bool:
+        return not self._usage.lexicon or stem(word) in self._usage.judged or stem(word) in self._votes
+
     def _row(self, sentence: dict[str, Any], aspect: str) -> dict[str, Any]:
         topic, review = stem(aspect), self._reviews[sentence["review"]]
         author = review["user"] or sentence["review"]
@@ -185,7 +195,7 @@ class _Item:
         backers, disputers = 1 + sum(view > 0 for view in views), sum(view < 0 for view in views)
         standing = _BACKED * math.log(backers) - _DISPUTED * disputers / (backers + disputers)
         # A lone, doubtful remark on something that no one else judges is often no remark on the item.
-        standing -= sentence["doubt"] * (not views)
+        standing -= (sentence["doubt"] + _EXPLICIT * (not aspect)) * (not views)
         return {
             **sentence,
             "item": review["item"],

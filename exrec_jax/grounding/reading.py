@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from tqdm import tqdm
 
 from exrec_jax.grounding import standalone
+from exrec_jax.grounding.blemishes import blemish
 from exrec_jax.language.cleaning import as_sentence, tokenise
 from exrec_jax.language.lexicon import penn_tags
 from exrec_jax.language.opinions import content_words, find_opinions, item_names
@@ -109,8 +110,8 @@ def _read_english(sentences: list[str]) -> dict[str, Any]:
             found["faulted"] += [aspect for aspect, stance in aspects.items() if stance < 0 and (describes or concedes)]
         content = content_words(tokens, tags) if praise + blame or describes else []
         if content and standalone.is_fit(sentence, tokens) and standalone.stands_alone(tokens):
-            direct, blemish = describes and bool(aspects), standalone.blemish(sentence, tokens)
-            values = (sentence, blemish, praise, blame, concedes, direct, list(aspects), content, strange)
+            direct, faults = describes and bool(aspects), blemish(sentence, tokens, tags)
+            values = (sentence, faults, praise, blame, concedes, direct, list(aspects), content, strange)
             found["sentences"].append(dict(zip(_SENTENCE.names, values, strict=True)))
     return found
 
@@ -121,17 +122,7 @@ def _read_other(sentences: list[str]) -> dict[str, Any]:
     for sentence in sentences:
         if standalone.is_fit(sentence, tokens := tokenise(sentence)):
             content = list(dict.fromkeys(term for token in tokens for term in terms_of(token) if _is_long(term)))
-            values: tuple[Any, ...] = (
-                sentence,
-                standalone.blemish(sentence, tokens),
-                0,
-                0,
-                False,
-                False,
-                [],
-                content,
-                [],
-            )
+            values: tuple[Any, ...] = (sentence, blemish(sentence, tokens), 0, 0, False, False, [], content, [])
             kept.append(dict(zip(_SENTENCE.names, values, strict=True)))
     return {name: [] for name in SCHEMA.names[1:]} | {"sentences": kept}
 

@@ -1,28 +1,15 @@
-"""Whether a reviewer's sentence can stand alone before a stranger, and how well it reads there."""
+"""Whether a reviewer's sentence can stand alone before a stranger."""
 
 import re
 
 import regex
 
+from exrec_jax.grounding.phrases import anywhere, opening
 from exrec_jax.language.lexicon import profanity
-
-
-def _any_of(phrases: str) -> str:
-    """`phrases` are patterns over lower-case tokens, with a comma and a space between them."""
-    return "(?:" + re.sub(r"\s*\n\s*", "", re.sub(r",\s+", "|", phrases)) + ")"
-
-
-def _anywhere(phrases: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![\w'-]){_any_of(phrases)}(?![\w'-])")
-
-
-def _opening(phrases: str) -> re.Pattern[str]:
-    return re.compile(rf"^{_any_of(phrases)}(?![\w'-])")
-
 
 # In any language: links, addresses, handles, numbers to call, prices, scores, markup, masked words, faces, questions.
 _UNFIT = regex.compile(
-    r"""://|www\.|\w\.\p{L}{2}|[@#*_=~|\\<>\[\]{}^"“”«»:;?？…\p{Cc}\p{Cf}\p{Co}\p{Sc}\ufffd]|(?![™®°])\p{So}
+    r"""://|www\.|\w[.!]\p{L}{2}|[@#*_=~|\\<>\[\]{}^"“”«»:;?？…\p{Cc}\p{Cf}\p{Co}\p{Sc}\ufffd]|(?![™®°])\p{So}
     |[‘`]|\.\d\.|\.\s*\.|[!！]{2}|(\p{L})\1\1\1|\d[\d\s().-]{5,}\d|\d\s*/\s*(?:5|10|100)\b|\s[,.!]\S""",
     regex.VERBOSE,
 )
@@ -31,7 +18,7 @@ _ABUSE = re.compile(
     r"|\bsu[cx][kx]|\bpiss|damn|idiot|moron|\bdumb|retard|\bnoob|\bscam|garbage|\btrash\b|badass|kickass"
     r"|\bfri[cg]+k?in|\bfreak(?:in|en)|\beffing|autis|cancer|racist|\bjerks?\b|\bbutt\b|\bballs\b|\blol\b|\bhaha"
 )
-_DANGLING_START = _opening(
+_DANGLING_START = opening(
     """also, and, but, so(?! far), plus, however, that, those, then, though, because, cause, which, who, where, when it,
     otherwise, besides, still, yet, anyways?, again, instead, or, nor, other than, on the other, on top of, in addition,
     additionally, furthermore, moreover, as a result, therefore, thus, hence, first(?:ly)?, second(?:ly)?, third(?:ly)?,
@@ -41,36 +28,37 @@ _DANGLING_START = _opening(
     sure, granted, admittedly, of course, luckily, fortunately, thankfully, especially, mostly, mainly, maybe, perhaps,
     like, as(?! far| a), at least, at first, here, until, unless, edit, update, note, pros?, cons?, ps, all of th\\w+,
     this (?:makes|means|leads|results|causes|way|allows|helps|can|may|might|would|could|happens),
-    this is (?:not|n't|why|where|because|due), some(?! of the), others, most(?! of the), many(?! of the), each,
+    this is (?:not|n't|why|where|because|due|more of), some(?! of the), others, most(?! of the), many(?! of the), each,
+    worse, better yet, best of all, trouble is, none,
     the (?:rest|others?|first|second|last|same|result)"""
 )
-_DANGLING = _anywhere(
+_DANGLING = anywhere(
     """also, as well(?! as), (?:too|either|though|tho|however|anyway|instead|then|again)(?= [,.!]|$), however,
     the latter, the former, in turn, (?:this|that|the same|these) (?:problem|issue)s?, without (?:them|it), is this,
     above, below, mentioned, aforementioned, i said, other than that, besides that, that (?:one|type|kind|sort),
     this way, that way, the other, those, etc, he, she, him, his, her, hers, of that,
     (?:with|for|about|from|by) that(?= [,.!]|$)"""
 )
-_NOT_THE_ITEM = _anywhere(
+_NOT_THE_ITEM = anywhere(
     """ship(?:ping|ped|ment), deliver(?:y|ed), arriv\\w+, sellers?, vendors?, amazon, ebay, packag(?:ing|ed), parcel,
     courier, refund\\w*, return(?:ed|ing), customer (?:service|support), received?, on sale, a sale, sales?,
     discount\\w*, coupon, bundle, in stock, review(?:s|ers?|ed|ing)?, stars?, rating, thumbs, thanks?, bucks, dollars,
-    cents, euros?"""
+    cents, euros?, youtube, videos?(?! games?| quality)"""
 )
-_PERSONAL = _anywhere(
+_PERSONAL = anywhere(
     """wife, husband, sons?, daughters?,
     (?:my|our) (?:\\w+ )?(?:kids?|child|children|friends?|buddy|brother|sister|dad|mom),
     (?:my|our) (?:\\w+ )?(?:father|mother|family|boss|teacher|doctor|students?|name|partner|nephew|niece),
     grand(?:son|daughter|ma|pa)s?, (?:boy|girl)friend, i (?:am|'m) (?:an?|\\d+), years? old, i live, diagnosed, surgery,
     pregnan\\w+, disab\\w+, arthritis, birthday, christmas, gift, call me, contact me, email"""
 )
-_ORDER = _opening(
+_ORDER = opening(
     """get, buy, do(?! n't? ), do (?:not|n't) (?:buy|get|waste|let|be|bother|expect), go, avoid,
     just (?:get|buy|be|make|do), please, ignore, pick, grab, save, stay, trust, believe, make sure, be, keep, let,
     imagine, think, see, check, take, give, remember, wait, spend, look"""
 )
 # The opinion may be about another product, another time, or nothing that is so.
-ELSEWHERE = _anywhere(
+ELSEWHERE = anywhere(
     """(?:my|our) (?:old|other|previous|last|first)\\w*, previous\\w*, others, other (?!than)\\w+, unlike, used to,
     instead of, replace[ds]?, replacement, the original, the one, the ones, predecessors?, sequel, prequel, switched,
     was (?:worried|afraid|skeptical|concerned|hoping|looking|expecting), thought (?:it|they|this) (?:would|might),
@@ -79,53 +67,18 @@ ELSEWHERE = _anywhere(
     (?:in the|by) mail, most (?:of the )?(?:\\w+ )?(?:out there|on the market), that came (?:on|with)"""
 )
 # How a contented reviewer brings up a fault.
-CONCESSION = _anywhere(
+CONCESSION = anywhere(
     """(?:only|one|main|biggest|minor) (?:\\w+ )?(?:complaint|gripe|problem|issue|downside|drawback|con|negative)s?,
     (?:the|a) (?:downside|drawback), wish (?:it|they|the|there), (?:a (?:bit|little|tad)|way|far) too, unfortunately"""
 )
-# What makes a sentence a poorer reason, and by how much.
-_BLEMISHES = (
-    (_anywhere("i, we, me, us"), 0.3),
-    (
-        _opening(
-            "(?:i|we)(?! (?:\\w+ly |just |do n't |do not |did n't )?(?:love|like|enjoy|wish|f[io]u?nd|hate)d?\\b)"
-        ),
-        0.5,
-    ),
-    (
-        _opening(
-            """when, after, since, if, once, while, with, without, back, got, had, thought, went, you, why, what, how,
-            \\w{3,}ed"""
-        ),
-        0.5,
-    ),
-    (_anywhere("my, our, mine"), 0.3),
-    (_anywhere("bought, purchased?, ordered, got, buy, buying, picked"), 0.5),
-    (_anywhere("if, would, 'd, could, should, may, probably, guess, suppose, seems?"), 0.35),
-    (_anywhere("than, compared, as \\w+ as"), 0.3),
-    (_anywhere("but, although, though, while, except, despite, yet, not sure"), 0.7),
-    (_anywhere("dont, doesnt, didnt, cant, wont, isnt, im, ive, alot, thats, u, ur, everytime, get 's"), 1.0),
-    (_anywhere("its (?:an?|the|not|very|so|well|really|just), your (?:not|going|just), a [aeio]\\w+, (\\w+) \\1"), 1.0),
-    (_anywhere("kinda, gonna, gotta, imo, imho, btw, tbh, meh, stuff, heck, darn, guys?, baby, puppy, sucker"), 0.6),
-    (_opening("it, they, its, their"), 0.15),
-    (re.compile(r"[(/&+]| - |--"), 0.4),
-)
-_STORY = _anywhere("i, we, my, our, me, you, your, if, when, would, could, should, might, than")
-_SLOPPY = (
-    (regex.compile(r"^\P{Lu}"), 1.3),
-    (re.compile(r"[^.!。！]$"), 0.7),
-    (re.compile(r"\bi\b|,[^\s\d]| [,.!]|  "), 0.8),
-    (re.compile(r"\b[A-Z]{4,}\b"), 0.7),
-    (re.compile(r"(?:\b[A-Z][a-z]+\b.*){5}"), 0.7),
-    (re.compile(r"(?:,.*){4}"), 0.4),
-)
-_FEWEST_WORDS, _MOST_WORDS, _EASY_WORDS = 3, 34, (7, 19)
+_STORY = anywhere("i, we, my, our, me, you, your, if, when, would, could, should, might, than")
+_FEWEST_WORDS, _MOST_WORDS = 3, 34
 
 
 def is_fit(sentence: str, tokens: list[str]) -> bool:
     """The checks that hold in any language."""
     return (
-        _FEWEST_WORDS <= _length(tokens) <= _MOST_WORDS
+        _FEWEST_WORDS <= length_in_words(tokens) <= _MOST_WORDS
         and not _UNFIT.search(sentence)
         and sentence.count("(") == sentence.count(")")
         and not sentence.startswith("(")
@@ -146,16 +99,8 @@ def describes(tokens: list[str], tags: str) -> bool:
     return re.match(r"[DNJMA]|R+[JMA]|[PV]", tags) is not None and not _STORY.search(" ".join(tokens))
 
 
-def blemish(sentence: str, tokens: list[str]) -> float:
-    """Returns 0 for a clean sentence of an easy length, and about 1 for each fault that a reader would mind."""
-    said, length = " ".join(tokens), _length(tokens)
-    wording = sum(cost for pattern, cost in _BLEMISHES if pattern.search(said))
-    typing = sum(cost for pattern, cost in _SLOPPY if pattern.search(sentence))
-    return wording + typing + 0.2 * max(_EASY_WORDS[0] - length, 0) + 0.08 * max(length - _EASY_WORDS[1], 0)
-
-
-def _length(tokens: list[str]) -> int:
-    """In words. Where a script has no spaces, a word is taken to be two characters."""
+def length_in_words(tokens: list[str]) -> int:
+    """Where a script has no spaces, a word is taken to be two characters."""
     return sum(
         len(token) // 2 if token[0] >= "\u0e00" and token[0].isalpha() else token[0].isalnum() for token in tokens
     )

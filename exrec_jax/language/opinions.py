@@ -13,7 +13,7 @@ from exrec_jax.language.tagging import LIKING
 # Words that name a quality without its noun: "it is flimsy" is about the build.
 _IMPLIED = {
     "price": """price prices priced pricey pricy overpriced inexpensive affordable expensive cost costs value bargain
-        money buck bucks penny economical deal""",
+        money bang buck bucks penny economical deal""",
     "build": """sturdy sturdier durable durability flimsy fragile rugged robust construction constructed build built
         well-built well-made made broke broken breaks snapped brittle workmanship""",
     "ease of use": "ease intuitive user-friendly straightforward fiddly cumbersome complicated use",
