@@ -37,5 +37,5 @@ def test_the_example_model_trains_and_explains(tiny_corpus, tmp_path, monkeypatc
     monkeypatch.setitem(registry.registered(), "bigram", module.CONFIG)
     result = exrec_jax.train_model(tiny.settings("bigram"), data=tiny_corpus, workdir=tmp_path)
     explainer = exrec_jax.load(tmp_path)
-    assert result["scores"]["text_ppl"] < explainer._assets.dimensions.vocabulary
+    assert result["scores"]["text_ppl"] < explainer._answerer._assets.dimensions.vocabulary
     assert explainer.explain("u1", "i1").text
