@@ -118,10 +118,9 @@ def ids(arguments: argparse.Namespace) -> None:
     shapes = (usual, dataclasses.replace(usual, users=10 * usual.users, items=10 * usual.items))
     chosen = {"config": "tripadvisor_peter", "settings": arguments.settings}
     with contextlib.ExitStack() as stack:
-        calls = [
-            stack.enter_context(sides.started(sys.executable, "side_jax.py", **chosen, shape=dataclasses.asdict(shape)))
-            for shape in shapes
-        ]
+        calls = [sides.Side(sys.executable, "side_jax.py", **chosen, shape=dataclasses.asdict(size)) for size in shapes]
+        for call in calls:
+            stack.callback(call.close)
         about = [call("describe") for call in calls]
         rounds = [[call("train", about[0]["batches_in_a_round"]) for call in calls] for _ in range(6)]
     seconds = [statistics.median(times) for times in zip(*rounds[1:], strict=True)]

@@ -1,6 +1,7 @@
-"""exrec_jax's side of against_pytorch.py and scale.py: the real feed, step and generator on a synthetic corpus."""
+"""exrec_jax's side of a comparison: the real feed, step and generator on a synthetic corpus."""
 
 import json
+import logging
 import pathlib
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import sides
 from flax import traverse_util
 
-from exrec_jax import machine
+from exrec_jax import backend, machine
 from exrec_jax.batching.batches import Budget, Condition, Target, in_order
 from exrec_jax.config import loading
 from exrec_jax.corpus import synthetic
@@ -31,23 +32,37 @@ def arrays_of(condition: Condition, target: Target | None = None) -> dict[str, A
 
 
 class JaxSide:
-    def __init__(self, config: str, settings: list[str], shape: dict[str, int], tf32: bool = False) -> None:
-        jax.config.update("jax_default_matmul_precision", "default" if tf32 else "highest")
+    """With `rehearse`, a CPU takes an accelerator's choices, and more than one batch in a round."""
+
+    def __init__(
+        self, config: str, settings: list[str], shape: dict[str, int], tf32: bool = False, rehearse: bool = False
+    ) -> None:
+        logging.basicConfig()
+        logging.getLogger("exrec_jax").setLevel(logging.INFO)
+        jax.config.update("jax_default_matmul_precision", None if tf32 else "highest")
         machine.use_compilation_cache()
+        if rehearse:
+            backend.CPU = backend.Backend()
+        self._batches = 2 if rehearse else batches_in_a_round()
         chosen = loading.load_config(config, loading.parse_settings(settings))
-        self._work = Workload(chosen, synthetic.make_corpus(synthetic.Shape(**shape)), batches_in_a_round())
+        self._work = Workload(chosen, synthetic.make_corpus(synthetic.Shape(**shape)), self._batches)
 
     def describe(self) -> dict[str, Any]:
         return {
             "devices": describe_devices(),
             "device_count": jax.device_count(),
             "backend": jax.default_backend(),
-            "batches_in_a_round": batches_in_a_round(),
+            "batches_in_a_round": self._batches,
             "batch_size": self._work.config.train.batch_size,
             "users": self._work.assets.dimensions.users - 1,
             "items": self._work.assets.dimensions.items - 1,
             "tokens": flops.real_tokens(*self._work.first_batch()),
         }
+
+    def losses(self, steps: int) -> list[dict[str, float]]:
+        """Trains, and returns each step's loss terms and the norm of its gradient."""
+        outcomes = [self._work.step() for _ in range(steps)]
+        return [{**mean_terms([terms]), "gradient_norm": float(norm)} for terms, norm in outcomes]
 
     def train(self, steps: int) -> float:
         return self._work.train(steps)
@@ -65,23 +80,25 @@ class JaxSide:
     def memory(self) -> dict[str, Any]:
         return {"host": peak_host_bytes(), "device": peak_device_bytes()}
 
-    def export(self, path: str, steps: int) -> dict[str, float]:
+    def export(self, path: str) -> dict[str, float]:
         """Writes the present weights and the batches for the baseline. Returns our loss terms on the checked rows."""
         work, folder = self._work, pathlib.Path(path)
         weights = work.state.weights
         (folder / "settings.json").write_text(json.dumps(self._settings()))
-        np.savez(folder / "weights.npz", **traverse_util.flatten_dict(weights.params, sep="."), **weights.tables)
-        batches = [arrays_of(*jax.device_get(batch)) for batch in work.feed.batches(0, 0, steps)]
+        arrays = {path: x for part in weights for path, x in traverse_util.flatten_dict(part, sep=".").items()}
+        np.savez(folder / "weights.npz", **arrays)
+        batches = [arrays_of(*jax.device_get(batch)) for batch in work.feed.batches(0, 0, 10 * self._batches)]
         np.savez(folder / "training.npz", **jax.tree.map(lambda *parts: np.concatenate(parts), *batches))
         rows = in_order(len(work.requests), work.config.eval.batch_size)
         np.savez(folder / "decoding.npz", **arrays_of(work.requests.take(rows, Budget())))
         return self._export_check(folder / "check.npz")
 
     def _export_check(self, path: pathlib.Path) -> dict[str, float]:
-        """Our side skips the padding, as in training. Dropout is off, and both sides get the same noise."""
+        """A CPU skips the padding, as in training. Dropout is off, and both sides get the same noise."""
         work, key = self._work, jax.random.key(0)
         condition, target = jax.tree.map(lambda x: x[0, :CHECKED_ROWS], work.first_batch())
         budget = Budget(1, int((target.words >= 0).sum()), int((condition.history >= 0).sum()))
+        budget = budget if backend.current().packs_tokens else Budget()
 
         def terms(weights: Weights, condition: Condition, target: Target) -> Any:
             call, condition = work.network.bind(weights, condition)
@@ -95,25 +112,34 @@ class JaxSide:
             t = jax.random.randint(time_key, (rows,), 1, model.time_steps + 1)
             arrays["t"] = jnp.where(jax.random.bernoulli(clean_key, model.clean_share, t.shape), 0, t)
             arrays["noise"] = jax.random.normal(noise_key, (rows, length - 1, model.width))
+        elif model.name == "cvae":
+            arrays["noise"] = jax.random.normal(jax.random.fold_in(key, 1), (CHECKED_ROWS, sum(model.latent_widths)))
         np.savez(path, **{name: np.asarray(x)[None] for name, x in arrays.items()})
-        return mean_terms([jax.jit(terms)(work.state.weights, condition._replace(budget=budget), target)])
+        return mean_terms([backend.jit(terms)(work.state.weights, condition._replace(budget=budget), target)])
 
     def _settings(self) -> dict[str, Any]:
         work = self._work
         model, dimensions, tokenizer = work.config.model, work.assets.dimensions, work.assets.tokenizer
-        of_facts = ("users", "items", "vocabulary", "bos", "eos", "max_tokens", "mean_rating")
+        of_facts = ("users", "items", "vocabulary", "bos", "eos", "max_tokens", "lowest_rating", "mean_rating")
+        of_model = ("layers", "width", "heads", "feed_forward", "dropout", "encoder_layers", "clean_share")
+        of_model += ("plain_widths", "latent_widths", "free_nats", "epsilon")
         settings = {
             **{name: getattr(dimensions, name) for name in of_facts},
-            **{name: getattr(model, name) for name in ("layers", "width", "heads", "feed_forward", "dropout")},
+            **{name: getattr(model, name) for name in of_model if hasattr(model, name)},
             "never_generated": tokenizer.never_generated,
             "star": (dimensions.highest_rating - dimensions.lowest_rating) / 4,
             "loss_weights": work.stage.weights,
         }
         if model.reads_history:
-            settings |= {"encoder_layers": model.encoder_layers, "clean_share": model.clean_share}
             settings["gammas"] = gammas(model.schedule, model.time_steps).tolist()
-        words, train = [tokenizer.decode([token]) for token in range(tokenizer.size)], work.config.train
-        return {"model": settings, "words": words, "learning_rate": train.learning_rate, "clip": train.clip_norm}
+        of_training = ("optimizer", "learning_rate", "weight_decay", "clip_norm")
+        return {
+            "name": model.name,
+            "model": settings,
+            "train": {name: getattr(work.config.train, name) for name in of_training},
+            "words": [tokenizer.decode([token]) for token in range(tokenizer.size)],
+            "device": "cpu" if jax.default_backend() == "cpu" else "cuda",
+        }
 
 
 if __name__ == "__main__":

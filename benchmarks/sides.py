@@ -1,38 +1,77 @@
-"""Calls an object in a process of its own, so that each side of a comparison has its own peak memory."""
+"""Calls an object in a process of its own, so that each side of a comparison has its own memory and fails alone."""
 
 import contextlib
 import json
 import os
 import pathlib
+import select
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Mapping
 from typing import Any
 
 HERE = pathlib.Path(__file__).resolve().parent
+_QUOTED = 3000  # Characters from the end of a failure's output.
 
 
-@contextlib.contextmanager
-def started(python: str, script: str, **arguments: Any) -> Iterator[Callable[..., Any]]:
-    """Yields `call(method, *arguments)` for the object that `script` hands to `serve`."""
-    # The other Python need not have exrec_jax installed. By default, JAX would take most of a GPU for itself.
+class SideError(Exception):
+    pass
+
+
+def environment(variables: Mapping[str, str]) -> dict[str, str]:
+    """Another Python need not have exrec_jax installed. By default, JAX would take most of a GPU for itself."""
     path = os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")]))
-    environment = {**os.environ, "PYTHONPATH": path, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    command, pipe = [python, str(HERE / script), json.dumps(arguments)], subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
+    return {**os.environ, "PYTHONPATH": path, "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **variables}
+
+
+def end(process: subprocess.Popen[Any]) -> None:
+    """Does not wait long, since a process may be stuck in a driver."""
+    process.kill()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(5)
+
+
+class Side:
+    """`side(method, *arguments)` calls the object that `script` hands to `serve`, which is made from `arguments`.
+
+    A call that has not returned by `deadline`, on the monotonic clock, ends the process. One that raises does not.
+    """
+
+    def __init__(self, python: str, script: str, variables: Mapping[str, str] | None = None, **arguments: Any) -> None:
+        self.deadline: float | None = None
+        self._script, self._log = script, tempfile.TemporaryFile()  # noqa: SIM115
+        command, pipe = [python, str(HERE / script), json.dumps(arguments)], subprocess.PIPE
+        self._process = subprocess.Popen(
+            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=self._log, env=environment(variables or {})
+        )
+
+    def __call__(self, *request: Any) -> Any:
+        process, answer = self._process, b""
         assert process.stdin and process.stdout
+        with contextlib.suppress(BrokenPipeError):
+            process.stdin.write(json.dumps(request).encode() + b"\n")
+        while not answer.endswith(b"\n"):
+            patience = None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
+            if not select.select([process.stdout], [], [], patience)[0]:
+                raise self._failure(f"ran out of time in {request[0]!r}")
+            if not (piece := process.stdout.read(2**16)):
+                raise self._failure(f"stopped in {request[0]!r}")
+            answer += piece
+        result, error = json.loads(answer)
+        if error:
+            raise SideError(f"{self._script} failed in {request[0]!r}.\n{error[-_QUOTED:]}")
+        return result
 
-        def answer() -> Any:
-            if not (line := process.stdout.readline()):
-                sys.exit(f"{script} stopped with status {process.wait()}; its error is above.")
-            return json.loads(line)
+    def _failure(self, what: str) -> SideError:
+        self.close()
+        self._log.seek(0)
+        return SideError(f"{self._script} {what}.\n{self._log.read().decode(errors='replace')[-_QUOTED:]}".strip())
 
-        def call(*request: Any) -> Any:
-            print(json.dumps(request), file=process.stdin, flush=True)
-            return answer()
-
-        answer()
-        yield call
+    def close(self) -> None:
+        end(self._process)
 
 
 def serve(make: Callable[..., Any]) -> None:
@@ -43,7 +82,10 @@ def serve(make: Callable[..., Any]) -> None:
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)
         side = make(**json.loads(sys.argv[1]))
-        print(json.dumps("ready"), file=answers, flush=True)
         for line in sys.stdin:
             method, *arguments = json.loads(line)
-            print(json.dumps(getattr(side, method)(*arguments)), file=answers, flush=True)
+            try:
+                answer = json.dumps([getattr(side, method)(*arguments), None])
+            except Exception:
+                answer = json.dumps([None, traceback.format_exc()])
+            print(answer, file=answers, flush=True)

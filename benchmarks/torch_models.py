@@ -1,4 +1,4 @@
-"""PETER and Diffusion-EXR in plain eager PyTorch: the baseline of against_pytorch.py.
+"""PETER and Diffusion-EXR in plain eager PyTorch: the baseline of comparison.py, with torch_cvae.py.
 
 Like the authors' programs, it pads every row, keeps dense embedding tables, and runs the whole model again for each
 word. It uses PyTorch's fused attention and cross-entropy, and when decoding it scores only the last position.
@@ -7,7 +7,8 @@ Modules are named as exrec_jax names its parameters, so that `load_weights` only
 
 import dataclasses
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Batch = Mapping[str, Tensor]
+Activation = Callable[[Tensor], Tensor]
 PAD = -1
 
 
@@ -28,6 +30,7 @@ class Settings:
     eos: int
     never_generated: list[int]
     max_tokens: int
+    lowest_rating: float
     mean_rating: float
     star: float  # A quarter of the rating scale.
     layers: int
@@ -38,12 +41,29 @@ class Settings:
     loss_weights: dict[str, float]
     encoder_layers: int = 0
     clean_share: float = 0.0
-    gammas: list[float] | None = None
+    gammas: Sequence[float] = ()
+    plain_widths: Sequence[int] = ()
+    latent_widths: Sequence[int] = ()
+    free_nats: float = 0.0
+    epsilon: float = 0.0
 
 
 def sinusoids(count: int, width: int) -> Tensor:
     angles = torch.arange(count)[:, None] * torch.exp(torch.arange(0, width, 2) * -math.log(10_000) / width)
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+
+
+def bag_loss(log_probabilities: Tensor, words: Tensor, settings: Settings) -> Tensor:
+    in_bag = (words != PAD) & (words != settings.eos)
+    return -(log_probabilities.gather(1, words.clamp(min=0)) * in_bag).sum() / in_bag.sum()
+
+
+def rating_loss(predicted: Tensor, batch: Batch, settings: Settings) -> Tensor:
+    return (((predicted - batch["rating"]) / settings.star) ** 2 * batch["weight"]).sum() / batch["weight"].sum()
+
+
+def barred(settings: Settings, device: torch.device) -> Tensor:
+    return torch.tensor([*settings.never_generated, settings.eos], device=device)
 
 
 class Attention(nn.Module):
@@ -61,8 +81,9 @@ class Attention(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, settings: Settings, cross_attention: bool) -> None:
+    def __init__(self, settings: Settings, cross_attention: bool, activation: Activation, pre_norm: bool) -> None:
         super().__init__()
+        self.activation, self.pre_norm = activation, pre_norm
         self.attention = Attention(settings)
         self.expand = nn.Linear(settings.width, settings.feed_forward)
         self.contract = nn.Linear(settings.feed_forward, settings.width)
@@ -72,23 +93,35 @@ class Block(nn.Module):
             self.cross_attention, self.norm_2 = Attention(settings), nn.LayerNorm(settings.width)
 
     def forward(self, x: Tensor, mask: Tensor, memory: tuple[Tensor, Tensor] | None) -> Tensor:
+        if self.pre_norm:
+            normed = self.norm_0(x)
+            x = x + self.dropout(self.attention(normed, normed, mask))
+            return x + self.dropout(self.contract(self.activation(self.expand(self.norm_1(x)))))
         x = self.norm_0(x + self.dropout(self.attention(x, x, mask)))
         if memory is not None:
             x = self.norm_2(x + self.dropout(self.cross_attention(x, *memory)))
-        return self.norm_1(x + self.dropout(self.contract(self.dropout(self.expand(x).relu_()))))
+        return self.norm_1(x + self.dropout(self.contract(self.dropout(self.activation(self.expand(x))))))
 
 
 class Transformer(nn.Module):
-    def __init__(self, settings: Settings, layers: int, cross_attention: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        layers: int,
+        cross_attention: bool = False,
+        activation: Activation = torch.relu_,
+        pre_norm: bool = False,
+    ) -> None:
         super().__init__()
-        self.block = nn.ModuleList(Block(settings, cross_attention) for _ in range(layers))
+        self.block = nn.ModuleList(Block(settings, cross_attention, activation, pre_norm) for _ in range(layers))
+        self.norm = nn.LayerNorm(settings.width) if pre_norm else nn.Identity()
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, x: Tensor, mask: Tensor, memory: tuple[Tensor, Tensor] | None = None) -> Tensor:
         x = self.dropout(x)
         for block in self.block:
             x = block(x, mask, memory)
-        return x
+        return self.norm(x)
 
 
 class Peter(nn.Module):
@@ -126,29 +159,24 @@ class Peter(nn.Module):
         words, settings = batch["words"], self.settings
         x = self.corrupt(self.embed(functional.pad(words[:, :-1], (1, 0), value=settings.bos)), batch)
         hidden = self.read(batch, x, self.encode(batch))
-        in_bag = (words != PAD) & (words != settings.eos)
-        context = self.output(hidden[:, 1]).log_softmax(-1).gather(1, words.clamp(min=0))
-        errors = ((self.predict_rating(hidden) - batch["rating"]) / settings.star) ** 2
         logits = self.output(hidden[:, 2:].flatten(0, 1))
         return {
-            "rating": (errors * batch["weight"]).sum() / batch["weight"].sum(),
-            "context": -(context * in_bag).sum() / in_bag.sum(),
+            "rating": rating_loss(self.predict_rating(hidden), batch, settings),
+            "context": bag_loss(self.output(hidden[:, 1]).log_softmax(-1), words, settings),
             "text": functional.cross_entropy(logits, words.flatten(), ignore_index=PAD),
         }
 
-    def loss(self, batch: Batch) -> Tensor:
-        return sum(self.settings.loss_weights[name] * term for name, term in self.terms(batch).items())
-
-    @torch.inference_mode()
+    # Under `inference_mode`, autocast would convert the weights again for each word.
+    @torch.no_grad()
     def greedy(self, batch: Batch, encode_once: bool) -> tuple[Tensor, Tensor]:
         """Returns `max_tokens` words for each row, none of them the end token, and the ratings."""
         settings = self.settings
         tokens = torch.full_like(batch["user"], settings.bos)[:, None]
-        barred = torch.tensor([*settings.never_generated, settings.eos], device=tokens.device)
+        never = barred(settings, tokens.device)
         memory = self.encode(batch) if encode_once else None
         for _ in range(settings.max_tokens):
             hidden = self.read(batch, self.embed(tokens), memory if encode_once else self.encode(batch))
-            logits = self.output(hidden[:, -1]).index_fill_(1, barred, -math.inf)
+            logits = self.output(hidden[:, -1]).index_fill_(1, never, -math.inf)
             tokens = torch.cat([tokens, logits.argmax(-1, keepdim=True)], 1)
         return tokens[:, 1:], self.predict_rating(hidden)
 
@@ -156,7 +184,7 @@ class Peter(nn.Module):
 class Diffusion(Peter):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.encoder = Transformer(settings, settings.encoder_layers, cross_attention=False)
+        self.encoder = Transformer(settings, settings.encoder_layers)
         self.marks = nn.Parameter(torch.zeros(3, settings.width))
         self.time = nn.Parameter(torch.zeros(settings.width, settings.width))
         self.register_buffer("gammas", torch.tensor(settings.gammas), persistent=False)
@@ -189,23 +217,33 @@ class Diffusion(Peter):
         return torch.cat([x[:, :1], noisy + (self.time_codes[t] @ self.time)[:, None]], 1)
 
 
+# Patterns in exrec_jax's paths, and what they are here.
+_RENAMED = {
+    r"^(user|item)$": r"\1.weight",
+    r"words\.embedding": "words.weight",
+    r"words\.output": "output.weight",
+    r"words\.bias": "output.bias",
+    r"rating_embedding\.": "",
+    r"rating_head\.Dense_0": "rating_head.0",
+    r"rating_head\.Dense_1": "rating_head.2",
+    r"\.Dense_0": ".first",
+    r"bag_(\d)\.layers_": r"bag.\1.",
+    r"\.block_": ".block.",
+    "TransformationBlock_": "blocks.",
+    "SpectralDense_": "layers.",
+    "LayerNorm_0": "norm",
+    "(kernel|scale)$": "weight",
+}
+
+
 def load_weights(model: nn.Module, weights: Mapping[str, Any]) -> None:
-    """Copies in exrec_jax's arrays, named by their paths with dots. Every parameter on either side must be matched."""
-    renamed = {
-        "words.embedding": "words.weight",
-        "words.output": "output.weight",
-        "words.bias": "output.bias",
-        "user": "user.weight",
-        "item": "item.weight",
-    }
-    parts = {"block_": "block.", "Dense_0": "0", "Dense_1": "2", "kernel": "weight", "scale": "weight"}
-    waiting = dict(model.named_parameters())
+    """Copies in exrec_jax's arrays, named by their paths with dots. Every array on either side must be matched."""
+    arrays = {}
     for path in weights:
-        name = renamed.get(path, path)
-        for old, new in parts.items():
-            name = name.replace(old, new)
-        parameter, array = waiting.pop(name), np.asarray(weights[path])
-        # exrec_jax pads its ID tables with spare rows.
-        parameter.data.copy_(torch.from_numpy(array.T if path.endswith("kernel") else array[: len(parameter)]))
-    if waiting:
-        raise ValueError(f"exrec_jax has no weights for {', '.join(waiting)}")
+        name, array = path, np.asarray(weights[path])
+        for pattern, new in _RENAMED.items():
+            name = re.sub(pattern, new, name)
+        if path in ("user", "item"):  # exrec_jax pads its ID tables with spare rows.
+            array = array[: getattr(model, path).num_embeddings]
+        arrays[name] = torch.from_numpy(array.T if path.endswith("kernel") else array)
+    model.load_state_dict(arrays)

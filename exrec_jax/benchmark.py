@@ -2,6 +2,8 @@
 
 Without --data it uses a synthetic corpus of TripAdvisor's shape, whatever data the config names. The model is
 untrained, so the end token is barred and every text runs to the length limit; a trained model can stop sooner.
+
+The grounded model has no network, so its indexing and answers are timed, by default on the built-in sample.
 """
 
 import argparse
@@ -22,7 +24,7 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     from exrec_jax import sharding
     from exrec_jax.config import loading
     from exrec_jax.corpus import synthetic
-    from exrec_jax.jobs.benchmark import speed
+    from exrec_jax.jobs.benchmark import grounded, speed
     from exrec_jax.jobs.sources import load_corpus
 
     settings = loading.parse_settings(arguments.settings)
@@ -31,13 +33,18 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     sharding.join_hosts(config.sharding.multihost)
     # A program fetched from the cache would make compiling look free.
     jax.config.update("jax_enable_compilation_cache", False)
-    if "data.path" in settings:
-        corpus, name = load_corpus(config), config.data.path or "the built-in synthetic sample"
+    sparse = not config.model.has_network
+    # The synthetic corpus has no real word, so nothing in it could be quoted.
+    if sparse and "data.path" not in settings:
+        config = loading.changed(config, {"data.path": None})
+    if sparse or "data.path" in settings:
+        corpus, name = load_corpus(config, sparse=sparse), config.data.path or "the built-in synthetic sample"
     else:
         corpus, name = synthetic.make_corpus(synthetic.TRIPADVISOR, config.seed), "synthetic, of TripAdvisor's shape"
-    figures = speed.measure(config, corpus, name, arguments.rounds)
+    job = speed if config.model.has_network else grounded
+    figures = job.measure(config, corpus, name, arguments.rounds)
     if sharding.is_lead():
-        print(json.dumps(figures, indent=2) if arguments.json else speed.format_figures(figures))
+        print(json.dumps(figures, indent=2) if arguments.json else job.format_figures(figures))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from exrec_jax import benchmark
+from exrec_jax.jobs.benchmark import grounded
 from tests import tiny
 
 
@@ -26,6 +27,16 @@ def test_figures_count_the_arithmetic_of_real_tokens(tmp_path, tiny_corpus):
     assert figures["decoding"]["texts_per_second"] > 0
     assert figures["peak_memory"]["host_bytes"] > 0
     assert "runs" not in os.listdir(tmp_path)
+
+
+def test_the_grounded_model_is_timed_at_indexing_and_answering(tiny_corpus):
+    command = [sys.executable, "-m", "exrec_jax.benchmark", "--config", "small_grounded", "--data", tiny_corpus]
+    done = subprocess.run([*command, "--rounds", "2", "--json"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    figures = json.loads(done.stdout)
+    assert (figures["data"]["training_rows"], figures["data"]["users"]) == (130, 10)
+    assert 0.2 < figures["decoding"]["share_answered"] <= 1
+    assert "130 reviews, 10 users" in grounded.format_figures(figures)
 
 
 def test_no_rounds_is_refused(capsys):

@@ -1,7 +1,6 @@
 """Runs each notebook in a real kernel, with its parameters changed to a tiny model and a tiny corpus."""
 
 import ast
-import itertools
 import json
 import pathlib
 import re
@@ -19,6 +18,7 @@ nbclient = pytest.importorskip("nbclient", reason="needs nbclient: pip install '
 nbformat = pytest.importorskip("nbformat")
 
 FOLDER = pathlib.Path(__file__).parents[2] / "notebooks"
+LEXICAL = {"grounding.encoder": "lexical"}
 NAMES = ("cvae_latent_space", "quick_start", "your_reviews")
 
 
@@ -36,10 +36,9 @@ def defaults(notebook):
     return {node.targets[0].id: ast.literal_eval(node.value) for node in assignments}
 
 
-def execute(name, folder, until=None, **parameters):
-    """Returns the outputs of every cell, or of those before the heading `until`."""
+def execute(name, folder, **parameters):
+    """Returns the outputs of every cell."""
     notebook = read(name)
-    notebook.cells = list(itertools.takewhile(lambda cell: cell.source.split("\n")[0] != until, notebook.cells))
     assert parameters.keys() <= defaults(notebook).keys()
     parameter_cell(notebook).source += "".join(f"\n{key} = {value!r}" for key, value in parameters.items())
     with pytest.MonkeyPatch.context() as patch:
@@ -88,17 +87,17 @@ def test_the_quick_start_trains_explains_and_scores(tmp_path, tiny_corpus):
 def test_a_csv_of_reviews_ends_as_an_archived_run_with_its_report(tmp_path):
     reviews = pa.concat_tables(tiny.corpus().splits.values()).select(["user", "item", "rating", "text"])
     pyarrow.csv.write_csv(reviews.rename_columns(["Who", "SKU", "Stars", "Review"]), tmp_path / "export.csv")
-    chosen = {"REVIEWS": "export.csv", "COLUMNS": "user=Who", "MIN_REVIEWS": 1, "RUN": "runs/my shop"}
-    outputs = execute("your_reviews", tmp_path, SETTINGS=tiny.settings("peter"), **chosen)
-    assert "evidence" in tables(outputs)
+    chosen = {"REVIEWS": "export.csv", "COLUMNS": "user=Who", "RUN": "runs/my shop"}
+    outputs = execute("your_reviews", tmp_path, SETTINGS=LEXICAL, **chosen)
+    assert re.search(r"display +declined", tables(outputs))
     with zipfile.ZipFile(tmp_path / "my shop.zip") as archive:
         assert {"manifest.json", "report.html", "eval/test/scores.json"} <= set(archive.namelist())
 
 
 def test_without_a_file_of_reviews_the_notebook_makes_some_up_and_says_so(tmp_path):
-    outputs = execute("your_reviews", tmp_path, until="## Train")
+    outputs = execute("your_reviews", tmp_path, SETTINGS=LEXICAL)
     assert any("MADE-UP" in output.get("text", "") for output in outputs)
-    assert "zipper" in tables(outputs)
+    assert re.search(r"The \w+ on this \w+ \w+ is (good|excellent)\.", tables(outputs))
 
 
 def test_the_latent_space_is_measured_and_plotted(tmp_path, tiny_corpus):

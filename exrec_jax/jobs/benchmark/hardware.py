@@ -16,6 +16,12 @@ def describe_host() -> str:
     return f"{named[1] if named else platform.machine()}, {cores} cores, {memory / 1e9:.0f} GB"
 
 
+def describe_memory(host_bytes: int, device_bytes: int | None) -> str:
+    return f"{host_bytes / 1e9:.2f} GB on the host" + (
+        f", {device_bytes / 1e9:.2f} GB on a device" if device_bytes else ""
+    )
+
+
 def peak_host_bytes() -> int:
     """Returns the most memory that this process has had resident."""
     status = pathlib.Path("/proc/self/status")

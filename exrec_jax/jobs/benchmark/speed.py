@@ -78,7 +78,6 @@ def format_figures(figures: dict[str, Any]) -> str:
     sizes = "{training_rows:,} training rows, {users:,} users, {items:,} items, {vocabulary:,} tokens".format_map(data)
     useful, peak = training["useful_flops_per_second"] / 1e9, training["matmul_flops_per_second"] / 1e9
     compiling = training["compile_seconds"], decoding["compile_seconds"]
-    on_device = f", {memory['device_bytes'] / 1e9:.2f} GB on a device" if memory["device_bytes"] else ""
     lines = {
         "config": f"{figures['config']}: {figures['parameters']:,} parameters, {figures['dtype']}",
         "hardware": "{host}; {devices}".format_map(figures["hardware"]),
@@ -89,6 +88,6 @@ def format_figures(figures: dict[str, Any]) -> str:
         "decoding": "{texts_per_second:,.1f} texts/s, {tokens_per_second:,.0f} tokens/s\n{sampler}, batches of "
         "{batch_size}, every text run to its limit of {tokens_per_text} tokens".format_map(decoding),
         "compiling": "{:.1f} s for training, {:.1f} s for decoding".format(*compiling),
-        "peak memory": f"{memory['host_bytes'] / 1e9:.2f} GB on the host{on_device}",
+        "peak memory": hardware.describe_memory(**memory),
     }
     return tabulate(lines.items(), tablefmt="plain")

@@ -63,12 +63,17 @@ class Workload:
         """Returns the arithmetic on real tokens in one step. The feed gives every batch nearly as many of them."""
         return flops.useful_flops(self.stepper.step, self.stepper.abstract_state, *self.first_batch())
 
+    def step(self) -> Any:
+        """Starts the next step, and returns its loss terms and the norm of its gradient."""
+        self.state, outcome = self.stepper.step(self.state, *next(self._batches))
+        sharding.keep_pace(outcome, self.mesh)
+        return outcome
+
     def train(self, steps: int) -> float:
         """Returns the seconds for each step."""
         start = time.perf_counter()
         for _ in range(steps):
-            self.state, outcome = self.stepper.step(self.state, *next(self._batches))
-            sharding.keep_pace(outcome, self.mesh)
+            self.step()
         jax.block_until_ready(self.state)
         return (time.perf_counter() - start) / steps
 

@@ -1,0 +1,95 @@
+"""One model in one precision, in exrec_jax and in the eager PyTorch baseline, each in a process of its own."""
+
+import dataclasses
+import math
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sides import Side, SideError
+
+from exrec_jax.corpus.synthetic import Shape
+
+MODELS = {"peter": "PETER", "diffusion": "Diffusion-EXR", "cvae": "CVAE"}
+TINY_SHAPE = Shape(users=50, items=40, rows=1000, words=200)
+
+
+def tiny_settings(model: str) -> list[str]:
+    sizes = ["model.width=16", "model.heads=2", "model.layers=1", "model.feed_forward=32"]
+    blocks = ["model.plain_widths=[8]", "model.latent_widths=[6,4]"] if model == "cvae" else []
+    return [*sizes, *blocks, "train.batch_size=16", "eval.batch_size=16"]
+
+
+def jax_side(model: str, dtype: str, shape: Shape, variables: Mapping[str, str] | None = None, **options: Any) -> Side:
+    settings = [f"train.dtype={dtype}", *(tiny_settings(model) if shape == TINY_SHAPE else [])]
+    chosen = {"config": f"tripadvisor_{model}", "settings": settings, "shape": dataclasses.asdict(shape)}
+    return Side(sys.executable, "side_jax.py", variables, **chosen, **options)
+
+
+def largest_difference(found: Sequence[Mapping[str, float]], expected: Sequence[Mapping[str, float]]) -> float:
+    """Compares named values, each as a share of the expected one or, where that is less, of 1."""
+    pairs = [(one[name], other[name]) for one, other in zip(found, expected, strict=True) for name in other]
+    shares = [abs(a - b) / max(abs(b), 1) for a, b in pairs]
+    return max(shares) if all(map(math.isfinite, shares)) else math.inf
+
+
+class Comparison:
+    """The baseline is timed only once `load_baseline` has worked, and until it fails. `ours` is timed regardless."""
+
+    def __init__(self, model: str, ours: Side, theirs: Side) -> None:
+        self.model, self.ours, self.theirs = model, ours, theirs
+        self._has_baseline = False
+
+    def load_baseline(self) -> dict[str, Any]:
+        """Gives it our weights and batches. Call it after a step, so that the check covers what starts at zero."""
+        with tempfile.TemporaryDirectory() as folder:
+            expected = self.ours("export", folder)
+            found = self.theirs("load", folder)
+        self._has_baseline = True
+        difference, terms = largest_difference([found], [expected]), {"exrec_jax": expected, "pytorch": found}
+        return {"baseline": self.theirs("describe"), "difference": difference, "terms": terms}
+
+    def first_decoding(self) -> dict[str, Any]:
+        """Compiles ours. Call it before training, while the two sides have the same weights."""
+        began, texts = time.monotonic(), self.ours("decode")[1]
+        result = {"seconds": round(time.monotonic() - began, 1), "texts": len(texts)}
+        if self._has_baseline:
+            result["same_texts"] = sum(a == b for a, b in zip(texts, self.theirs("decode", True)[1], strict=True))
+        return result
+
+    def time_training(self, rounds: int, until: float = math.inf) -> dict[str, Any]:
+        steps = self.ours("describe")["batches_in_a_round"]
+        calls = {"exrec_jax": lambda: self.ours("train", steps), "pytorch": lambda: self.theirs("train", steps)}
+        # PyTorch's first step makes its optimiser's state. Of that round, only an error is kept.
+        return self._in_turns(calls, 1, until) | self._in_turns(calls, rounds, until)
+
+    def time_decoding(self, rounds: int, until: float = math.inf) -> dict[str, Any]:
+        """Like its authors' program, Diffusion-EXR's baseline encodes again for each word. It is also timed without."""
+        calls = {"exrec_jax": lambda: self.ours("decode")[0], "pytorch": lambda: self.theirs("decode", False)[0]}
+        if self.model == "diffusion":
+            calls["pytorch_encoding_once"] = lambda: self.theirs("decode", True)[0]
+        return self._in_turns(calls, rounds, until)
+
+    def memory(self) -> dict[str, Any]:
+        return {"exrec_jax": self.ours("memory")} | ({"pytorch": self.theirs("memory")} if self._has_baseline else {})
+
+    def _in_turns(self, calls: dict[str, Callable[[], float]], rounds: int, until: float) -> dict[str, Any]:
+        """Returns each call's seconds for a batch, and their ratio to ours. No further round begins after `until`."""
+        seconds: dict[str, list[float]] = {}
+        result: dict[str, Any] = {}
+        for _ in range(rounds):
+            seconds.setdefault("exrec_jax", []).append(calls["exrec_jax"]())
+            try:
+                for name in list(calls)[1:] * self._has_baseline:
+                    taken = calls[name]()
+                    seconds.setdefault(name, []).append(taken)
+            except SideError as error:
+                self._has_baseline, result["error"] = False, str(error)
+            if time.monotonic() > until:
+                break
+        medians = {name: statistics.median(taken) for name, taken in seconds.items()}
+        ratios = {name: median / medians["exrec_jax"] for name, median in medians.items() if name != "exrec_jax"}
+        return {"seconds": medians, "ratio": ratios, "rounds": seconds, **result}
