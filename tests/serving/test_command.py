@@ -1,6 +1,5 @@
 import concurrent.futures
 import dataclasses
-import json
 import shutil
 import signal
 import subprocess
@@ -12,6 +11,8 @@ import pytest
 
 import exrec_jax
 from exrec_jax import serve
+from exrec_jax.config import loading
+from exrec_jax.runs.folder import RunFolder
 from exrec_jax.serving import server
 from tests.serving.fakes import serving
 
@@ -80,9 +81,7 @@ def test_a_mistake_exits_with_its_cause(tmp_path, capsys, port, reason):
 
 
 def test_an_oracle_run_is_refused(tiny_run, tmp_path, capsys):
-    run = shutil.copytree(tiny_run, tmp_path / "run")
-    config = json.loads((run / "config.json").read_text())
-    config["persona"]["query"] = "oracle"
-    (run / "config.json").write_text(json.dumps(config))
-    assert serve.main([str(run), "--port", "0"]) == 2
+    run = RunFolder(shutil.copytree(tiny_run, tmp_path / "run"))
+    run.write_config(loading.changed(run.config(), {"persona.query": "oracle"}))
+    assert serve.main([str(run.path), "--port", "0"]) == 2
     assert "persona.query='history'" in capsys.readouterr().err

@@ -2,7 +2,8 @@
 
 import pytest
 
-from exrec_jax.serving.server import open_app
+from exrec_jax.serving.app import make_app
+from exrec_jax.serving.live_run import LiveRun, open_run
 from tests.browser import browser, page  # noqa: F401
 from tests.serving.fakes import serving
 from tests.serving.shop import CORD, DIAL, HANDLE, MARKUP, TITLES
@@ -155,11 +156,12 @@ def test_nothing_spills_over_a_phones_width(tab, view, fields):
 
 
 def test_the_page_owns_up_to_what_a_network_cannot_do_and_to_a_stopped_server(page, tiny_run):  # noqa: F811
-    with serving(open_app(str(tiny_run))) as address:
+    live = LiveRun(lambda: open_run(str(tiny_run), None))
+    with serving(make_app(live)) as address:
         tab = visit(page, address)
         assert tab.is_visible("#synthetic")
         assert tab.is_disabled("#keywords")
-        ask(tab, "explain", user="u1")
+        ask(tab, "explain", user="u1", item=live.current.explainer.items[0])
         assert (tab.is_disabled("#rating"), tab.get_attribute("#rating", "placeholder")) == (
             True,
             "This model cannot use it",
