@@ -2,7 +2,9 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+from jax.interpreters.partial_eval import dce_jaxpr
 
+from exrec_jax.jobs.benchmark.flops import product_flops
 from exrec_jax.models.cvae.blocks import orthogonal
 from tests import tiny
 from tests.models.parts import Parts
@@ -20,3 +22,11 @@ def test_drawing_one_operation_at_a_time_equals_flax_s_init_and_keeps_given_para
     expected.params["encoder"] = jax.tree.map(np.ones_like, expected.params["encoder"])
     found = network.create(5, {"encoder": expected.params["encoder"]})
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), found, expected)
+
+
+@pytest.mark.parametrize("name", ["diffusion", "cvae"])
+def test_drawing_the_first_weights_runs_no_layer(name):
+    network = Parts(tiny.settings(name)).network
+    program = type(network)._initialise.trace(network, np.uint32(0)).jaxpr.jaxpr
+    assert product_flops(program) > 0
+    assert product_flops(dce_jaxpr(program, [True] * len(program.outvars))[0]) == 0

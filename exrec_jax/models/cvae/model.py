@@ -219,7 +219,8 @@ class Cvae(PrefixedGPT2):
         if config.disentanglement == "fdis":
             batch_mean = target.weight @ z / jnp.maximum(target.weight.sum(), 1)
             statistic = self.statistic.value
-            if self.is_mutable_collection("state"):
+            # It starts at zero. Were it updated here too, drawing the first weights would run the whole network.
+            if self.is_mutable_collection("state") and not self.is_initializing():
                 statistic = self.statistic.value = (1 - config.epsilon) * statistic + config.epsilon * batch_mean
             terms["fdis"] = per_word(target.weight @ losses.statistic_kl(statistic, q, _joined(priors)), target.words)
         elif config.disentanglement == "total_correlation":
