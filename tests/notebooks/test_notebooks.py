@@ -89,7 +89,8 @@ def test_a_csv_of_reviews_ends_as_an_archived_run_with_its_report(tmp_path):
     pyarrow.csv.write_csv(reviews.rename_columns(["Who", "SKU", "Stars", "Review"]), tmp_path / "export.csv")
     chosen = {"REVIEWS": "export.csv", "COLUMNS": "user=Who", "RUN": "runs/my shop"}
     outputs = execute("your_reviews", tmp_path, SETTINGS=LEXICAL, **chosen)
-    assert re.search(r"display +declined", tables(outputs))
+    [listed] = (output for output in outputs if re.search(r"rating\s.*\sdisplay\s", tables([output]), re.DOTALL))
+    assert any(text in tables([listed]).lower() for text in reviews["text"].to_pylist())
     with zipfile.ZipFile(tmp_path / "my shop.zip") as archive:
         assert {"manifest.json", "report.html", "eval/test/scores.json"} <= set(archive.namelist())
 
