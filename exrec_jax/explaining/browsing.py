@@ -105,7 +105,11 @@ class Browser:
         return {"count": len(reviewed), "latest": latest}
 
     def claims(self, item: str) -> dict[str, list[dict[str, Any]]]:
-        """What reviewers praise and fault, the best backed first."""
-        reasons = self._chooser.summary(item) if self._chooser else []
+        """What reviewers praise and fault, the best backed first, less the claims that only repeat a sentence."""
+        reasons, shown = [], set[tuple[int, str]]()
+        for reason in self._chooser.summary(item) if self._chooser else []:
+            if reason.backers > 1 or (reason.stance, reason.sentence) not in shown:
+                reasons.append(reason)
+                shown.update((reason.stance, text) for text in (reason.sentence, *reason.evidence))
         sides = {"praise": PRAISE, "complaints": COMPLAINT}
         return {side: [r._asdict() for r in reasons if r.stance == stance] for side, stance in sides.items()}

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from exrec_jax.explaining.explainer import Explainer
 
 MAX_IN_PROGRESS = 256
-# A list is explained this many items at a turn, which is a size that networks are compiled for.
-TURN = 8
+# A list is explained this many items at a turn. Networks are compiled for 8; quotes gain nothing from a batch.
+NETWORK_TURN, QUOTING_TURN = 8, 4
 # Past this many items a list moves to a queue of its own, so that any number of long lists get one turn in three.
-_SHORT_LIST = 2 * TURN
+_SHORT_LIST = 16
 _CLIENT_GONE = 499  # As nginx logs it.
 
 T = TypeVar("T")
@@ -42,8 +42,9 @@ class Scheduler:
         ranker = self._slow_ranker if body.keywords or body.order == "rating" else self._ranker
         offers, notes = await asyncio.wrap_future(ranker.submit(lambda: explainer._offers(body.as_request())))
         explained: list[Recommendation] = []
-        for start in range(0, len(offers), TURN):
-            part, is_long = offers[start : start + TURN], start >= _SHORT_LIST
+        turn = NETWORK_TURN if explainer._config.generates else QUOTING_TURN
+        for start in range(0, len(offers), turn):
+            part, is_long = offers[start : start + turn], start >= _SHORT_LIST
             explained += await self._batcher.submit(explainer._explain_offers, part, is_long, most_jobs=1)
         return Recommendations(recommendations=explained, notes=notes)
 

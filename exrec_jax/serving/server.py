@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import ipaddress
 import logging
 import socket
@@ -29,6 +30,7 @@ def serve(run: str, host: str, port: int, settings: Mapping[str, Any], *, access
         app = make_app(live, access_log, page)
         live.reload_on(signals)
         sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.collect()  # Loading has made a full collection due, which would otherwise stall an early request.
         with _address_errors(host, port):
             listener.listen()
         address, port = listener.getsockname()[:2]

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import types
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
@@ -21,6 +22,7 @@ class FakeExplainer:
         self.users, self.items = ["u0", "u1"], [f"i{n}" for n in range(100)]
         self.calls, self.open, self.entered = [], threading.Event(), threading.Event()
         self.open.set()
+        self._config = types.SimpleNamespace(generates=True)
 
     @property
     def batches(self):

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import http.client
+import itertools
 import json
 import threading
 
@@ -11,7 +12,7 @@ import pytest
 from exrec_jax.batching.requests import Request
 from exrec_jax.serving import scheduling
 from exrec_jax.serving.messages import RecommendBody
-from exrec_jax.serving.scheduling import TURN, Scheduler
+from exrec_jax.serving.scheduling import NETWORK_TURN, QUOTING_TURN, Scheduler
 from tests.serving.fakes import FakeExplainer, client_of, fake_app, metric, wait_until
 
 PAIR = {"user": "u0", "item": "i1"}
@@ -35,11 +36,14 @@ def in_progress(client):
     return metric(client, "exrec_requests_in_progress")
 
 
-def test_long_lists_keep_neither_an_explanation_nor_a_short_list_waiting(model):
+@pytest.mark.parametrize(("generates", "turn"), [(True, NETWORK_TURN), (False, QUOTING_TURN)])
+def test_long_lists_keep_neither_an_explanation_nor_a_short_list_waiting(model, generates, turn):
+    model._config.generates = generates
+
     async def ask():
         scheduler = Scheduler()
         long = [asyncio.create_task(scheduler.recommend(model, RecommendBody(user=n, k=100))) for n in range(10)]
-        while len(model.calls) < 30:
+        while len(model.calls) < 50:
             await asyncio.sleep(0)
         start = len(model.calls)
         await scheduler.explain(model, Request("one", "i0"))
@@ -49,8 +53,9 @@ def test_long_lists_keep_neither_an_explanation_nor_a_short_list_waiting(model):
     start, lists = asyncio.run(ask())
     users = [call[0] for call in model.calls]
     assert users.index("one") - start <= 2
-    assert users[users.index("short") :][:4].count("short") == 2
-    assert max(model.batches) == TURN
+    turns = [at for at, user in enumerate(users) if user == "short"]
+    assert max(later - earlier for earlier, later in itertools.pairwise(turns)) <= 3
+    assert max(model.batches) == turn
     assert all([offer.item for offer in answer.recommendations] == model.items for answer in lists)
 
 
@@ -84,7 +89,7 @@ def test_work_stops_when_its_client_has_gone(client, model):
     wait_until(lambda: in_progress(client) == 0)
     model.open.set()
     assert client.post("/v1/explain", json=PAIR).status_code == 200
-    assert model.calls == [["begun"] * TURN, ["u0"]]
+    assert model.calls == [["begun"] * NETWORK_TURN, ["u0"]]
     assert metric(client, "exrec_requests_total", route="/v1/recommend", status="499") == 2
 
 

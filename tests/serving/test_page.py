@@ -153,6 +153,7 @@ def test_nothing_spills_over_a_phones_width(tab, view, fields):
     assert TITLES["grill"] in tab.text_content("#answers")
     tab.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
     assert tab.evaluate("document.documentElement.scrollWidth") == 390
+    assert all(link.bounding_box()["height"] < 60 for link in tab.locator("nav a").all()), "a tab wraps"
 
 
 def test_the_page_owns_up_to_what_a_network_cannot_do_and_to_a_stopped_server(page, tiny_run):  # noqa: F811

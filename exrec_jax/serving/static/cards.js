@@ -79,7 +79,7 @@ export function explanationCard(answer, item, run, typed) {
 
 export function claimCard(claim, mostBackers) {
   const bar = Object.assign(element("meter"), { max: mostBackers, value: claim.backers, ariaHidden: "true" });
-  const against = claim.disputers > 0 && `, ${claim.disputers.toLocaleString("en")} against`;
+  const against = claim.disputers > 0 && `; ${counted(claim.disputers, "disagrees", "disagree")}`;
   return element(
     "li.claim",
     element("div.tally", element("h4", written(claim.aspect)), element("span.count", counted(claim.backers, "reviewer"), against)),
