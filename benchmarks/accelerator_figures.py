@@ -192,6 +192,8 @@ def main() -> int:
         if arguments.run != "none":
             figures.whole_run(deadline)
     print(summary(figures.results))
+    if arguments.tiny:
+        print("This was a rehearsal: the times of tiny models say nothing of the real ones.")
     return 1 if figures.results.failures() else 0
 
 

@@ -65,6 +65,7 @@ def test_a_tiny_rehearsal_checks_times_and_trains(tmp_path, tiny_corpus):
     found = records(tmp_path)
     failed = [key[0] for key, record in found.items() if "error" in record]
     assert (done.returncode, failed) == ((0, []) if TORCH_PYTHON else (1, ["baseline"])), done.stdout + done.stderr
+    assert "This was a rehearsal" in done.stdout
     assert 0 < found["against the cpu", "peter", "bfloat16"]["difference"] < 0.05
     for part in ("training", "decoding"):
         assert len(found[part, "peter", "bfloat16"]["rounds"]["exrec_jax"]) == 2
