@@ -2,7 +2,7 @@
 import { counted, element, link, written } from "./dom.js";
 
 const DECLINED = {
-  no_reviews: "There is no review to draw on.",
+  no_reviews: "There is no usable review.",
   no_support: "The reviews do not support one.",
 };
 

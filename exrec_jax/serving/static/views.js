@@ -6,6 +6,7 @@ import { counted, element, link, written } from "./dom.js";
 
 const LIST_LENGTH = 10;
 const CLAIMS_SHOWN = 6;
+const FULL_BAR = 5; // It takes at least this many reviewers to fill a bar.
 
 function unknown(side, name, question, ...words) {
   const near = name.near.map(({ id, title }) => element("li", link({ ...question, [side]: id }, written(title ?? id))));
@@ -81,7 +82,7 @@ async function product(question, run, { item }) {
     return { content: [...heading, element("p.notice", lack)], summary: "" };
   }
   const { praise, complaints } = await lookUp("claims", item.id);
-  const most = Math.max(praise[0]?.backers ?? 1, complaints[0]?.backers ?? 1);
+  const most = Math.max(FULL_BAR, praise[0]?.backers ?? 1, complaints[0]?.backers ?? 1);
   const columns = [claimColumn("praise", "Reviewers praise", praise, most), claimColumn("complaints", "Reviewers fault", complaints, most)];
   return {
     content: [...heading, element("p.note", "Found and counted by a program, which misses and misreads some."), element("div.claims", columns)],
