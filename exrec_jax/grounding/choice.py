@@ -16,6 +16,8 @@ MAX_EVIDENCE = 3
 SEVERAL = 2
 # In units of merit: how far below the best a user's interest may reach, and its weight.
 _REACH, _INTEREST = 1.5, 2.5
+# Unless keywords ask for it, silence is better than a sentence that is not plain and has less merit than this.
+_LEAST_MERIT = {PRAISE: 0.5, COMPLAINT: -1.4}
 # What a stance gains from a rating that leans its way, and a claim from having been worded by the writer.
 _LEANING, _WRITTEN = 2.0, 1.0
 # Another reviewer's sentence is evidence if it makes the same claim and its vector is this near, but is no copy.
@@ -57,6 +59,8 @@ class ClaimChooser:
             self._quotes[name].to_numpy() for name in ("stance", "merit", "backers", "vector", "plain")
         )
         self._written = self._quotes["written"].is_valid().to_numpy()
+        least = np.where(self._stance == PRAISE, _LEAST_MERIT[PRAISE], _LEAST_MERIT[COMPLAINT])
+        self._worthy = self._plain | (self._merit >= least)
         self.praised_for = functools.lru_cache(64)(self._praised_for)
 
     def choose(self, brief: Brief, may_quote: bool = True) -> Reason | None:
@@ -65,7 +69,9 @@ class ClaimChooser:
         rows = self._rows(item)
         eligible = self._showable(rows, user) & np.isin(self._stance[rows], stances) & (may_quote | self._written[rows])
         merit = self._merit[rows] + _LEANING * (level - 0.5) * self._stance[rows] + _WRITTEN * self._written[rows]
-        if keywords and eligible.any():
+        if not keywords:
+            eligible &= self._worthy[rows]
+        elif eligible.any():
             about = self._relevance(rows, keywords)
             eligible, merit = eligible & (about > 0), merit + about
         if not eligible.any():

@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 from exrec_jax.grounding.claims import INTERESTS, NO_ASPECT, QUOTES, Claims, spans
 from exrec_jax.grounding.fluency import oddness
 from exrec_jax.grounding.keywords import searchable
-from exrec_jax.grounding.stance import COMPLAINT, PRAISE, judge_stances, level_of
+from exrec_jax.grounding.stance import COMPLAINT, DISLIKED, LIKED, PRAISE, judge_stances, level_of
 from exrec_jax.language.cleaning import tokenise
 from exrec_jax.language.opinions import ASPECT_OF, stem
 
 Embed = Callable[[Sequence[str]], np.ndarray]
-# Where a lexicon finds opinions, a sentence without one is worth a vector only if it is spotless.
-_WORST_BLEMISH, _NEUTRAL = 2.2, 1.9
+# Where a lexicon finds opinions, a sentence without one is worth a vector only if it is spotless, or nearly so
+# in a review that dislikes the item: complaints are scarce, and often plain facts.
+_WORST_BLEMISH, _NEUTRAL, _NEUTRAL_IN_DISLIKE = 2.2, 1.9, 1.3
 # Of each stance, for each item. The cleanest are kept, which bounds the cost of a bestseller and of a request.
 _MOST_SENTENCES = 200
 _MOST_ASPECTS = 3
@@ -40,10 +41,11 @@ def index_claims(
     texts = reviews["text"]
     reviews = pa.table({name: reviews[name] for name in ("user", "item", "rating")} | _columns(readings))
     reviews = reviews.take(pc.sort_indices(reviews["item"])).combine_chunks()
-    sentences = _cleanest(reviews)
+    levels = level_of(reviews["rating"].to_numpy(), scale)
+    sentences = _cleanest(reviews, levels)
     vectors = embed(sentences["text"].to_pylist())
     review_of = sentences["review"].to_numpy()
-    stances, doubts = judge_stances(sentences, level_of(reviews["rating"].to_numpy(), scale)[review_of], vectors)
+    stances, doubts = judge_stances(sentences, levels[review_of], vectors)
     usage, everyone = _Usage.of(reviews, sentences), vectors.sum(0, dtype=np.float32) / max(len(vectors), 1)
     quotes, interests = [QUOTES.empty_table()], collections.Counter[tuple[str, str]]()
     blemishes = sentences["blemish"].to_numpy() + np.minimum(_ODD * np.log1p(oddness(sentences["text"], texts)), 1.2)
@@ -68,15 +70,15 @@ def _columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
     return dict(zip(table.column_names, table.columns, strict=True))
 
 
-def _cleanest(reviews: pa.Table) -> pa.Table:
+def _cleanest(reviews: pa.Table, levels: np.ndarray) -> pa.Table:
     """The sentences worth a vector, in the order of their reviews, each with its review's row."""
     nested = reviews["sentences"].combine_chunks()
     sentences = pa.Table.from_struct_array(nested.flatten()).append_column("review", pc.list_parent_indices(nested))
     praise, blame, blemish, review = (sentences[name].to_numpy() for name in ("praise", "blame", "blemish", "review"))
     groups = 2 * pc.dictionary_encode(reviews["item"].combine_chunks()).indices.to_numpy()[review] + (blame > 0)
     if (praise + blame).any():
-        blemish = blemish + _NEUTRAL * (praise + blame == 0)
-    usable = np.flatnonzero((blemish <= _WORST_BLEMISH) & ((praise == 0) | (blame == 0)))
+        blemish = blemish + np.where(levels[review] <= DISLIKED, _NEUTRAL_IN_DISLIKE, _NEUTRAL) * (praise + blame == 0)
+    usable = np.flatnonzero((blemish <= _WORST_BLEMISH) & ((praise == 0) | (blame == 0) | (levels[review] < LIKED)))
     order = usable[np.lexsort((blemish[usable], groups[usable]))]
     ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return sentences.take(np.sort(order[ranks < _MOST_SENTENCES]))

@@ -14,8 +14,10 @@ from exrec_jax.language.tagging import tag
 
 _WIDTH = 256
 _IMPLIED = {stem(word): f"#{aspect.split()[0]}" for word, aspect in ASPECT_OF.items()}
-# A sentence that lacks some or all of the keywords' words needs this cosine with them.
-_NEAR_WITH_SOME, _NEAR_WITH_NONE = 0.35, 0.45
+# A sentence that lacks some or all of the keywords' words needs this cosine with them. One word is vaguer than several.
+_NEAR_WITH_SOME, _NEAR_A_PHRASE, _NEAR_A_WORD = 0.37, 0.40, 0.45
+# A sentence of this few terms, such as "Easy to use", lies near every keyword, so it must lie nearer by this much.
+_FEW_TERMS, _NEARER = 3, 0.1
 
 
 def _terms(text: str) -> list[str]:
@@ -55,5 +57,7 @@ def relevance(keywords: Sequence[str], terms: pa.Array, topics: pa.Array, cosine
 
     share = np.mean([np.maximum(holds(term), 0.8 * holds(_IMPLIED.get(term, term))) for term in wanted], axis=0)
     judged = pc.is_in(topics, pa.array(wanted)).to_numpy(zero_copy_only=False)
-    about = (share >= 0.8) | (cosines >= np.where(share > 0, _NEAR_WITH_SOME, _NEAR_WITH_NONE))
+    length = pc.subtract(pc.count_substring(terms, " "), pc.count_substring(terms, "#")).to_numpy() - 1
+    near = np.where(share > 0, _NEAR_WITH_SOME, _NEAR_A_PHRASE if len(wanted) > 1 else _NEAR_A_WORD)
+    about = (share >= 0.8) | (cosines >= near + _NEARER * (length <= _FEW_TERMS))
     return np.where(about, 2 * share + judged + 4 * cosines.clip(0), 0)

@@ -111,7 +111,9 @@ def _read_english(sentences: list[str]) -> dict[str, Any]:
         content = content_words(tokens, tags) if praise + blame or describes else []
         if content and standalone.is_fit(sentence, tokens) and standalone.stands_alone(tokens):
             direct, faults = describes and bool(aspects), blemish(sentence, tokens, tags)
-            values = (sentence, faults, praise, blame, concedes, direct, list(aspects), content, strange)
+            # A sentence with both praise and blame can only become a complaint.
+            judged = [aspect for aspect, stance in aspects.items() if stance < 0 or not blame]
+            values = (sentence, faults, praise, blame, concedes, direct, judged, content, strange)
             found["sentences"].append(dict(zip(_SENTENCE.names, values, strict=True)))
     return found
 

@@ -39,15 +39,18 @@ def judge_stances(sentences: pa.Table, levels: np.ndarray, vectors: np.ndarray) 
     """Returns each sentence's stance, or 0, and the doubt about it, in the units of a blemish.
 
     A sentence with no word of praise or blame takes the stance of its rating, if its vector is firmly on that side.
+    One with both is, on the same condition, a complaint.
     A contented reviewer's harsh words are mostly about something else, and an angry one's kind words may be sarcasm.
     So a sentence that goes against its rating must be a concession, or say directly what it judges.
     """
     praise, blame, concedes, direct = (sentences[name].to_numpy() for name in ("praise", "blame", "concedes", "direct"))
-    rated, neutral = (levels >= LIKED).astype(int) - (levels <= DISLIKED), praise + blame == 0
-    stances = np.where(neutral, rated, (blame == 0).astype(int) - (praise == 0))
-    scores = probe(vectors, np.where((stances == rated) & (~neutral | neutral.all()), stances, 0))
-    agreement = np.full(len(stances), _UNPROBED) if scores is None else scores * stances
+    rated = (levels >= LIKED).astype(int) - (levels <= DISLIKED)
+    neutral, mixed = praise + blame == 0, (praise > 0) & (blame > 0)
+    stances = np.where(neutral, rated, np.where(blame > 0, COMPLAINT, PRAISE))
+    scores = probe(vectors, np.where((stances == rated) & ~mixed & (~neutral | neutral.all()), stances, 0))
+    agreement = np.where(mixed, 0, _UNPROBED) if scores is None else scores * stances
     against = (stances * rated < 0) & ~(concedes & (stances == COMPLAINT))
-    sure = np.where(against, direct & (agreement > 0.4), agreement > np.where(neutral, 0.3, 0.05))
-    doubt = np.where(stances == PRAISE, 1.5, 2.2) * (_UNPROBED - agreement).clip(0) + 0.2 * (stances != rated)
-    return np.where(sure, stances, 0), doubt + 0.6 * against + 1.0 * (neutral & ~neutral.all())
+    sure = np.where(against, direct & (agreement > 0.4), agreement > np.where(neutral | mixed, 0.3, 0.05))
+    doubt = np.where(stances * rated > 0, 1.5, 2.2) * (_UNPROBED - agreement).clip(0) + 0.2 * (stances != rated)
+    unsaid = np.where(stances == PRAISE, 1.0, 0.7) * (neutral & ~neutral.all())
+    return np.where(sure, stances, 0), doubt + 0.6 * against + 0.6 * mixed + unsaid

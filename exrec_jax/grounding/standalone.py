@@ -28,7 +28,9 @@ _DANGLING_START = opening(
     sure, granted, admittedly, of course, luckily, fortunately, thankfully, especially, mostly, mainly, maybe, perhaps,
     like, as(?! far| a), at least, at first, here, until, unless, edit, update, note, pros?, cons?, ps, all of th\\w+,
     this (?:makes|means|leads|results|causes|way|allows|helps|can|may|might|would|could|happens),
-    this is (?:not|n't|why|where|because|due|more of), some(?! of the), others, most(?! of the), many(?! of the), each,
+    this is (?:not|n't|why|where|because|due|more of),
+    this (?:is|was) an? (?:\\w+ )?(?:mistake|problem|issue|shame|pain|flaw|plus|bonus), this (?:helped|made|led),
+    some(?! of the), others, most(?! of the), many(?! of the), each,
     worse, better yet, best of all, trouble is, none,
     the (?:rest|others?|first|second|last|same|result)"""
 )
@@ -36,7 +38,7 @@ _DANGLING = anywhere(
     """also, as well(?! as), (?:too|either|though|tho|however|anyway|instead|then|again)(?= [,.!]|$), however,
     the latter, the former, in turn, (?:this|that|the same|these) (?:problem|issue)s?, without (?:them|it), is this,
     above, below, mentioned, aforementioned, i said, other than that, besides that, that (?:one|type|kind|sort),
-    this way, that way, the other, those, etc, he, she, him, his, her, hers, of that,
+    this way, that way, that thing, the other, those, etc, he, she, him, his, her, hers, of that,
     (?:with|for|about|from|by) that(?= [,.!]|$)"""
 )
 _NOT_THE_ITEM = anywhere(
@@ -60,7 +62,8 @@ _ORDER = opening(
 # The opinion may be about another product, another time, or nothing that is so.
 ELSEWHERE = anywhere(
     """(?:my|our) (?:old|other|previous|last|first)\\w*, previous\\w*, others, other (?!than)\\w+, unlike, used to,
-    instead of, replace[ds]?, replacement, the original, the one, the ones, predecessors?, sequel, prequel, switched,
+    instead of, (?<!be )replace[ds]?, replacement, the original, the ones?(?! i (?:got|have|bought)),
+    predecessors?, sequel, prequel, switched,
     was (?:worried|afraid|skeptical|concerned|hoping|looking|expecting), thought (?:it|they|this) (?:would|might),
     people (?:say|complain)\\w*, some (?:people|say), supposed(?:ly)?, heard, claims?, hop(?:e|ed|ing|efully), needed,
     wanted, looking for, tired of, would have, (?:could|should) have, might, at first, originally, initially, i 'd like,

@@ -159,3 +159,11 @@ def test_a_networks_draft_is_shown_only_if_it_follows_and_fits_the_rating(monkey
     [answer] = answerer.answer([Request("fay", "kettle", 5)])
     assert (answer.text == draft, answer.quote) == (shown, not shown)
     assert answer.evidence
+
+
+def test_a_poor_sentence_is_kept_for_those_who_ask_about_it():
+    poor = "I guess the lid is nice for my use."
+    shop = shops.explainer([*shops.KETTLES, ("gus", "mug", 5, poor), ("gus", "jug", 5, "The lid is nice.")])
+    assert shop.explain("ann", "jug").display == "The lid is nice."
+    assert shop.explain("ann", "mug").declined == "no_support"
+    assert shop.explain("ann", "mug", keywords=["lid"]).display == poor
