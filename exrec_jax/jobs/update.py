@@ -15,7 +15,6 @@ from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.errors import InputError
 from exrec_jax.explaining.catalog import fit_catalog, stored_amounts, stored_grounds
-from exrec_jax.jobs.training import train_weights
 from exrec_jax.preparing.additions import Addition, read_addition
 from exrec_jax.preparing.conventions import Conventions
 from exrec_jax.preparing.titles import Catalogue
@@ -78,6 +77,9 @@ def update_run(
         draft.update_manifest(shipped_config=manifest.get("shipped_config"), update=record)
         with lifecycle.attempt(draft, config, revision.corpus):
             if assets and trains:
+                # Imported late, since Orbax, Optax and the metrics would add a second to every update.
+                from exrec_jax.jobs.training import train_weights
+
                 train_weights(draft, config, revision.corpus, assets)
             elif assets:
                 _copy_weights(old, draft)
