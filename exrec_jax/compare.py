@@ -1,6 +1,7 @@
 """Puts runs into one results table, beside floors that need no training.
 
 Runs that differ only in seed or split share a row, which gives their mean and standard deviation.
+Another program's file, with the columns user, item and explanation, may stand for a run. It must answer every test row.
 """
 
 import argparse
@@ -12,8 +13,11 @@ from exrec_jax.reporting.table_command import add_table_flags, render_table
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = cli.make_parser("compare", __doc__, "exrec compare runs/peter runs/diffusion --against peter")
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run, or one evaluation such as RUN/eval/test-2")
+    parser = cli.make_parser("compare", __doc__, "exrec compare runs/peter runs/diffusion theirs.csv --against peter")
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", help="a run, one evaluation such as RUN/eval/test-2, or a file"
+    )
+    parser.add_argument("--corpus", help="the corpus that the files answer; default: that of the runs")
     add_table_flags(parser)
     return cli.run(parser, _compare, argv)
 
@@ -21,7 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _compare(arguments: argparse.Namespace) -> None:
     from exrec_jax.reporting.systems import open_systems
 
-    print(render_table(open_systems(arguments.runs), arguments), end="")
+    systems = open_systems(arguments.runs, arguments.corpus, arguments.metrics)
+    print(render_table(systems, arguments), end="")
 
 
 if __name__ == "__main__":

@@ -2,15 +2,24 @@
 
 FILE is a table (JSON Lines, CSV and others) with the columns reference and explanation, and optionally user, item,
 feature, rating, predicted_rating and display; or the generated.txt of PETER or PEPLER. Text is scored as it is given.
+
+With --corpus, the columns user, item and explanation are enough. Such a file must answer every held-out row, and its
+text is put in the corpus's form, as `exrec compare` does.
 """
 
 import argparse
 import json
+import logging
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from exrec_jax import cli
+from exrec_jax.errors import InputError
 from exrec_jax.metrics.names import EXTRAS, PROTOCOLS
+
+if TYPE_CHECKING:
+    from exrec_jax.corpus.format import Corpus
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,23 +40,41 @@ def main(argv: Sequence[str] | None = None) -> int:
     return cli.run(parser, _score, argv)
 
 
+def _rows(file: str, corpus: "Corpus | None", max_words: int, rows_of_run: int | None) -> list[dict[str, Any]]:
+    from exrec_jax.metrics.matching import doubts, match_rows, nearest_split
+    from exrec_jax.metrics.prediction_files import read_predictions
+
+    rows = read_predictions(file)
+    if "reference" not in rows[0]:
+        if corpus is None:
+            raise InputError(f"{file} has no column reference. Add one, or add --corpus to look the references up.")
+        return match_rows(file, rows, corpus, nearest_split(rows, corpus), max_words)
+    if len(rows) != rows_of_run and (found := list(doubts(rows, corpus, max_words))):
+        logging.getLogger("exrec_jax").warning(
+            "Warning: %s is scored as it is, so its figures do not compare with a run's:\n%s"
+            "`exrec compare RUN FILE` scores a file of user, item and explanation as the run was scored.",
+            *(file, "".join(f"  - {doubt}\n" for doubt in found)),
+        )
+    return rows
+
+
 def _score(arguments: argparse.Namespace) -> None:
     from exrec_jax.corpus.format import open_corpus
     from exrec_jax.evaluation.judges import PRETRAINED_JUDGES
     from exrec_jax.evaluation.results import result_beside
     from exrec_jax.metrics.background import DEFAULT_MAX_WORDS, Background
     from exrec_jax.metrics.judged_sample import JudgedSample
-    from exrec_jax.metrics.prediction_files import read_predictions
     from exrec_jax.metrics.predictions import Predictions
     from exrec_jax.metrics.scorer import score_predictions
     from exrec_jax.reporting.terminal import format_scores
 
-    predictions = Predictions.from_rows(read_predictions(arguments.file))
     recorded = result_beside(arguments.file)
+    max_words = recorded.get("max_words", DEFAULT_MAX_WORDS)
+    corpus = None if arguments.corpus is None else open_corpus(arguments.corpus)
+    predictions = Predictions.from_rows(_rows(arguments.file, corpus, max_words, recorded.get("rows")))
     background = sample = None
-    if arguments.corpus is not None:
-        background = Background(open_corpus(arguments.corpus), recorded.get("max_words", DEFAULT_MAX_WORDS))
-        sample = JudgedSample(predictions, background.corpus, PRETRAINED_JUDGES)
+    if corpus is not None:
+        background, sample = Background(corpus, max_words), JudgedSample(predictions, corpus, PRETRAINED_JUDGES)
     embed = PRETRAINED_JUDGES.embed_for_relevance
     card = score_predictions(
         predictions, background, protocol=arguments.protocol, extras=arguments.extra, embed=embed, sample=sample

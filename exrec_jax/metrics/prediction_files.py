@@ -25,29 +25,44 @@ _COLUMNS = {
 }
 _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx?)(\.\w+)?$", re.IGNORECASE)
 _SWALLOWED = re.compile(r"(?!<bos>).*'<eos>(\s|<pad>)*")
+_WITH_REFERENCES = ("reference", "explanation")
+_WITH_IDS = ("user", "item", "explanation")
+_EXPECTED = [name for names in _COLUMNS.values() for name in names]
 _BLOCKS = "Each block must be a reference, optionally PETER's context words, an output, and then one blank line."
 
 
 def read_predictions(path: str) -> list[dict[str, Any]]:
-    """Returns rows like those of predictions.jsonl, with the columns that the file has."""
+    """Returns rows like those of predictions.jsonl, with the columns that the file has.
+
+    If the first row has a reference, all have. If not, all have a user and an item.
+    """
     if os.path.isdir(path):
         raise InputError(f"{path} is a folder. Give a file, such as RUN/eval/test/predictions.jsonl.")
-    records = read_records(path, expect=[name for names in _COLUMNS.values() for name in names])
+    records = read_records(path, expect=_EXPECTED)
     try:
         first = next(records, None)
         if first is None:
             raise InputError(f"{path} has no rows to score. It needs the columns reference and explanation.")
-        _find_columns(path, *first)
+        found = _find_columns(path, *first, needed=())
+        needed = _WITH_IDS if "reference" not in found and {"user", "item"} <= found.keys() else _WITH_REFERENCES
+        _find_columns(path, *first, needed)
     except InputError:
         if _TABLE_NAME.search(path):
             raise
         if pathlib.Path(path).is_fifo():
             raise InputError(f"{path} is a pipe that holds no table. Give a generated.txt as a file.") from None
         return _read_blocks(path, list(read_lines(path)))
-    return _read_table(path, itertools.chain([first], records))
+    return _read_table(path, itertools.chain([first], records), needed)
 
 
-def _find_columns(path: str, line: int, record: Mapping[str, Any]) -> dict[str, str]:
+def read_answers(path: str) -> list[dict[str, Any]]:
+    """Returns the rows of a table in which each has a user and an item."""
+    if not (rows := _read_table(path, read_records(path, expect=_EXPECTED), _WITH_IDS)):
+        raise InputError(f"{path} has no rows to score. It needs the columns user, item and explanation.")
+    return rows
+
+
+def _find_columns(path: str, line: int, record: Mapping[str, Any], needed: Sequence[str]) -> dict[str, str]:
     keys = {bare(key): key for key in record}
     found = {}
     for column, names in _COLUMNS.items():
@@ -56,23 +71,25 @@ def _find_columns(path: str, line: int, record: Mapping[str, Any]) -> dict[str, 
             raise InputError(f"{path} has both {present[0]!r} and {present[1]!r}. Rename the one to score {column!r}.")
         if present:
             found[column] = present[0]
-        elif column in ("reference", "explanation"):
+        elif column in needed:
             raise InputError(
                 f"{path}, line {line}: there is no {column}, only {', '.join(map(repr, record)) or 'an empty row'}. "
-                "Every row needs the columns reference and explanation."
+                f"Every row needs the columns {', '.join(needed[:-1])} and {needed[-1]}."
             )
     return found
 
 
-def _read_table(path: str, records: Iterable[tuple[int, dict[str, Any]]]) -> list[dict[str, Any]]:
+def _read_table(
+    path: str, records: Iterable[tuple[int, dict[str, Any]]], needed: Sequence[str]
+) -> list[dict[str, Any]]:
     layouts: dict[tuple[str, ...], dict[str, str]] = {}
     rows = []
     for line, record in records:
         if (keys := tuple(record)) not in layouts:
-            layouts[keys] = _find_columns(path, line, record)
+            layouts[keys] = _find_columns(path, line, record, needed)
         row = {column: _read_cell(f"{path}, line {line}", column, record[key]) for column, key in layouts[keys].items()}
-        if not row["reference"]:
-            raise InputError(f"{path}, line {line}: the reference is empty. Give every output one, or remove the row.")
+        if empty := next((column for column in needed if column != "explanation" and not row[column]), None):
+            raise InputError(f"{path}, line {line}: the {empty} is empty. Give every output one, or remove the row.")
         rows.append(row)
     return rows
 

@@ -17,7 +17,7 @@ from exrec_jax.metrics.names import JUDGED, MAIN_METRICS, METRICS, RANKING, in_o
 from exrec_jax.metrics.predictions import Predictions
 from exrec_jax.metrics.row_stats import RowStats, mean_of_known
 from exrec_jax.metrics.scorer import row_stats
-from exrec_jax.reporting.evaluations import Evaluation
+from exrec_jax.reporting.evaluations import UNKNOWN, Evaluation
 from exrec_jax.reporting.systems import System, check_comparable, floor_systems
 
 
@@ -56,7 +56,9 @@ def compare_systems(
     check_comparable(models)
     ranking = not {"all", *RANKING}.isdisjoint(metrics)
     floors = [system for system in floor_systems(models) if ranking or system.floor not in RANKING_FLOORS]
-    systems = floors + sorted(models, key=lambda system: (len(system.sees), system.sees))
+    systems = floors + sorted(
+        models, key=lambda system: (0 if system.sees == UNKNOWN else len(system.sees), system.sees)
+    )
     lines = [_line(system, [system.scores(each) for each in system.evaluations]) for system in systems]
     shown = choose_metrics(metrics, lines)
     if against is not None:
@@ -218,6 +220,8 @@ def _notes(models: Sequence[System], metrics: Sequence[str]) -> list[str]:
     }
     if set(RANKING) & set(metrics) and len(ranked) > len(dict(ranked)):
         notes.append("The runs' recommendations were scored on different users, so they do not compare.")
+    if any(system.sees == UNKNOWN for system in models):
+        notes.append("Rows that see \"unknown\" are other programs' outputs, put in the corpus's form and scored here.")
     if models[0].evaluations[0].synthetic:
         notes.append("The reviews are the built-in synthetic sample.")
     for system in models:

@@ -12,6 +12,8 @@ from exrec_jax.evaluation.folders import read_rows, read_scores
 from exrec_jax.evaluation.results import FLOORS_FILE, PREDICTIONS_FILE, SCORES_FILE
 from exrec_jax.runs.folder import read_json
 
+# What another program saw of the rows that it explains.
+UNKNOWN = ("unknown",)
 _log = logging.getLogger(__name__)
 
 
@@ -26,13 +28,17 @@ class Evaluation:
     synthetic: bool
 
     @property
+    def stem(self) -> str:
+        return self.run.name
+
+    @property
     def suffix(self) -> str:
         """What tells this from its run's first evaluation."""
         return "" if self.folder.name == "test" else f"/{self.folder.name}"
 
     @property
     def name(self) -> str:
-        return self.run.name + self.suffix
+        return self.stem + self.suffix
 
     @property
     def corpus(self) -> str:
@@ -45,14 +51,16 @@ class Evaluation:
         return read_rows(self.folder, FLOORS_FILE, self.result["rows"])
 
 
+def absolute(path: str | os.PathLike[str]) -> epath.Path:
+    """This gives "." and ".." a name."""
+    return epath.Path(path if "://" in os.fspath(path) else os.path.abspath(path))
+
+
 def open_evaluation(path: str | os.PathLike[str]) -> Evaluation:
     """Opens RUN/eval/NAME, or for RUN itself RUN/eval/test."""
-    # An absolute path gives "." and ".." a name.
-    given = epath.Path(path if "://" in os.fspath(path) else os.path.abspath(path))
+    given = absolute(path)
     if not given.exists():
         raise InputError(f"{path} does not exist. Give a folder that `exrec train` wrote.")
-    if not given.is_dir():
-        raise InputError(f"{path} is a file. Give the run's folder; to score a file, use `exrec score`.")
     is_evaluation = given.parent.name == "eval" and not (given / "manifest.json").exists()
     run, folder = (given.parent.parent, given) if is_evaluation else (given, given / "eval" / "test")
     if not (run / "manifest.json").exists():

@@ -11,7 +11,8 @@ from typing import Any
 from exrec_jax.errors import InputError
 from exrec_jax.metrics.floors import FLOORS, OPTIONAL_FLOORS, floor_rows
 from exrec_jax.metrics.names import JUDGED
-from exrec_jax.reporting.evaluations import Evaluation, open_evaluation
+from exrec_jax.reporting.evaluations import Evaluation, absolute, open_evaluation
+from exrec_jax.reporting.outputs import score_files
 
 # These say which repetition a run is, where its files lay or what it logged, not what was trained. Hashes vouch for
 # the data.
@@ -45,9 +46,14 @@ class System:
         return floor_rows(self.floor, rows, evaluation.floor_answers()) if self.floor else rows
 
 
-def open_systems(paths: Sequence[str]) -> list[System]:
-    """Joins runs that differ only in seed or split. Copies of one run stay apart, as they are no evidence of spread."""
-    evaluations = {evaluation.folder: evaluation for evaluation in map(open_evaluation, paths)}
+def open_systems(paths: Sequence[str], corpus: str | None = None, metrics: Sequence[str] = ()) -> list[System]:
+    """Joins runs that differ only in seed or split. Copies of one run stay apart, as they are no evidence of spread.
+
+    A path that is no folder is another program's output, for which `corpus` and `metrics` are as in `score_files`.
+    """
+    files = [path for path in paths if absolute(path).exists() and not absolute(path).is_dir()]
+    runs = [open_evaluation(path) for path in paths if path not in files]
+    evaluations = {each.folder: each for each in (*runs, *score_files(files, runs, corpus, metrics))}
     alike = collections.defaultdict(list)
     for evaluation in evaluations.values():
         alike[_recipe(evaluation)].append(evaluation)
@@ -132,7 +138,7 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _common_name(group: Sequence[Evaluation]) -> str:
     """`peter` for peter-seed0 and peter-seed1; all their names where the runs have no such stem."""
-    stems = [evaluation.run.name for evaluation in group]
+    stems = [evaluation.stem for evaluation in group]
     while len(set(stems)) > 1 and (shorter := [_REPETITION.sub("", stem) for stem in stems]) != stems:
         stems = shorter
     if len(group) > 1:

@@ -5,6 +5,7 @@ import random
 
 from etils import epath
 
+from exrec_jax.corpus.format import write_corpus
 from exrec_jax.evaluation.results import write_results
 from exrec_jax.text import cut
 from tests.metrics.corpora import hotel_corpus
@@ -33,6 +34,7 @@ def make_run(run, *, skill=0.5, seed=0, split_index=1, corpus=None, rows=None, e
     options["settings"] = {"best_step": 10 * seed, **options.get("settings", {})}
     rows = rows or prediction_rows(corpus, skill=skill, seed=seed, max_words=options["max_words"])
     write_results(epath.Path(run) / "eval" / evaluation, rows, corpus, "test", **options)
+    write_corpus(corpus, run / "corpus")
     config = {"name": "made", "seed": seed, "model": {"skill": skill}, "data": {"split_index": split_index}}
     (run / "config.json").write_text(json.dumps(config))
     (run / "manifest.json").write_text(json.dumps({"format_version": 1, "status": "complete"}))
