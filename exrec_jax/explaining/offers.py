@@ -35,6 +35,8 @@ def choose_offers(
             raise InputError("This run has no index of what reviewers praise. For keywords, train small_grounded.")
         praised = answerer.chooser.praised_for(asked.keywords)
         allowed &= np.array([item in praised for item in ranker.items])
+        if not allowed.any():
+            notes.append(f"No item that may be offered is praised for {' '.join(asked.keywords)[:_LONGEST_NAME]!r}.")
     places: dict[str, int] = {}
     if asked.order == "rating" and allowed.any():
         if not (config.grounding or config.model.predicts_rating):

@@ -24,12 +24,14 @@ _WORDING = (
     (anywhere("bought, purchased?, ordered, got, gotten, buy, buying, picked, decided"), 0.6),
     (anywhere("if, would, 'd, could, should, may, probably, guess, suppose, seems?, appears?"), 0.35),
     (anywhere("than, compared, as \\w+ as"), 0.3),
+    # A comparison with something that the sentence does not name.
+    (re.compile(r"^(?!.*\bthan\b).*(?:^more|\b(?:much|far|even|lot|way) (?:more|less|\w+er)|\bbetter|\bworse)\b"), 0.6),
     (anywhere("but, although, though, while, except, despite, yet, not sure"), 0.8),
     # Misspellings that the lexicon knows as words.
     (
         anywhere(
             """dont, doesnt, didnt, cant, wont, isnt, im, ive, alot, thats, u, ur, everytime, get 's, luv, thru, tho,
-            cuz, cause (?:it|is|i|they|you|the), its (?:an?|the|not|very|so|well|really|just|got),
+            cuz, moar, cause (?:it|is|i|they|you|the), its (?:an?|the|not|very|so|well|really|just|got),
             your (?:not|going|just|an?|good to|looking|into|gonna), (?:more|less|better|rather) then,
             (?:for|of|in|on|with|does|do|to|at|by|has|holds|keeps) it 's, a [aeio]\\w+, an [b-dgj-kptvwyz]\\w{2,},
             (?:is|are|way|bit|little) to (?:big|small|long|short|hard|easy|much|many), (\\w+) \\1"""

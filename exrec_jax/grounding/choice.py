@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.grounding.claims import NO_ASPECT, Claims
@@ -14,7 +15,7 @@ from exrec_jax.grounding.stance import COMPLAINT, PRAISE
 MAX_EVIDENCE = 3
 # How many reviewers must share a complaint for it to be a caveat.
 SEVERAL = 2
-# In units of merit: how far below the best a user's interest may reach, and its weight.
+# In units of merit: how far below the best a user's interest may reach, and its weight for a plain sentence.
 _REACH, _INTEREST = 1.5, 2.5
 # Unless keywords ask for it, silence is better than a sentence that is not plain and has less merit than this.
 _LEAST_MERIT = {PRAISE: 0.5, COMPLAINT: -1.4}
@@ -49,6 +50,11 @@ class Reason(NamedTuple):
         return cls(sentence, sentence in evidence, evidence, *(row[name] for name in cls._fields[3:]))
 
 
+def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
+    encoded = column.combine_chunks().dictionary_encode()
+    return encoded.indices.to_numpy(), {name: number for number, name in enumerate(encoded.dictionary.to_pylist())}
+
+
 class ClaimChooser:
     """`embed_keywords` must give vectors in the space of the claims'."""
 
@@ -59,6 +65,10 @@ class ClaimChooser:
             self._quotes[name].to_numpy() for name in ("stance", "merit", "backers", "vector", "plain")
         )
         self._written = self._quotes["written"].is_valid().to_numpy()
+        (self._author, self._user_numbers), (self._topic, self._topic_numbers) = (
+            _numbered(self._quotes[name]) for name in ("user", "topic")
+        )
+        self._interests = functools.lru_cache(1024)(self._interests_of)
         least = np.where(self._stance == PRAISE, _LEAST_MERIT[PRAISE], _LEAST_MERIT[COMPLAINT])
         self._worthy = self._plain | (self._merit >= least)
         self.praised_for = functools.lru_cache(64)(self._praised_for)
@@ -67,7 +77,8 @@ class ClaimChooser:
         """Returns the best of the other reviewers' claims that meets the brief."""
         user, item, stances, level, keywords = brief
         rows = self._rows(item)
-        eligible = self._showable(rows, user) & np.isin(self._stance[rows], stances) & (may_quote | self._written[rows])
+        eligible = self._showable(rows, user) & (may_quote | self._written[rows])
+        eligible &= (self._stance[rows] == stances[0]) | (self._stance[rows] == stances[-1])
         merit = self._merit[rows] + _LEANING * (level - 0.5) * self._stance[rows] + _WRITTEN * self._written[rows]
         if not keywords:
             eligible &= self._worthy[rows]
@@ -77,7 +88,9 @@ class ClaimChooser:
         if not eligible.any():
             return None
         eligible &= merit >= merit[eligible].max() - _REACH
-        merit += 0 if keywords else _INTEREST * self._interest(user, self._column("topic", rows))
+        if not keywords:
+            interests = self._interests(user)
+            merit += _INTEREST * self._plain[rows] * [interests.get(topic, 0) for topic in self._topic[rows].tolist()]
         reason = self._reason(rows, int(np.argmax(np.where(eligible, merit, -np.inf))), user, keywords)
         return reason if may_quote or not reason.quote else None
 
@@ -120,7 +133,7 @@ class ClaimChooser:
 
     def _showable(self, rows: slice, user: str) -> np.ndarray:
         """A user is never shown their own words as another's opinion."""
-        return pc.not_equal(self._quotes["user"][rows], user or None).fill_null(True).to_numpy()
+        return self._author[rows] != (self._user_numbers.get(user, -1) if user else -1)
 
     def _relevance(self, rows: slice, keywords: Sequence[str]) -> np.ndarray:
         query, places = self._embed(" ".join(keywords)).astype(np.float32), self._vector[rows]
@@ -128,18 +141,17 @@ class ClaimChooser:
         cosines = np.concatenate([np.einsum("nd,d->n", self._claims.vectors[part], query) for part in parts])
         return relevance(keywords, self._quotes["terms"][rows], self._quotes["topic"][rows], cosines)
 
-    def _interest(self, user: str, topics: list[str]) -> np.ndarray:
+    def _interests_of(self, user: str) -> dict[int, float]:
         """From 0 to 1: near 1 for a topic that the user has written about often, and as often as any."""
         own = self._claims.interests[self._claims.rows_of_user.get(user, slice(0, 0))]
-        counts = dict(zip(own["topic"].to_pylist(), own["reviews"].to_pylist(), strict=True))
-        times = np.array([counts.get(topic, 0) for topic in topics])
-        return np.sqrt(times / max(counts.values(), default=1)) * times / (times + 3)
+        times = own["reviews"].to_numpy()
+        interests = np.sqrt(times / times.max(initial=1)) * times / (times + 3)
+        topics = (self._topic_numbers.get(topic, -1) for topic in own["topic"].to_pylist())
+        return dict(zip(topics, interests.tolist(), strict=True))
 
     def _reason(self, rows: slice, place: int, user: str, keywords: Sequence[str]) -> Reason:
         chosen = self._quotes.slice(rows.start + place, 1).to_pylist()[0]
-        claim = pc.equal(self._quotes["topic"][rows], chosen["topic"]).to_numpy() & (
-            self._stance[rows] == chosen["stance"]
-        )
+        claim = (self._topic[rows] == self._topic[rows][place]) & (self._stance[rows] == chosen["stance"])
         allowed = self._showable(rows, user)
         # The writer may have left out the very thing that was asked for, or have rested on the user's own words.
         if chosen["written"] and mentions(chosen["written"], keywords) and allowed[claim & self._written[rows]].all():

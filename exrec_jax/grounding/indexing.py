@@ -96,6 +96,15 @@ def _counts(lists: pa.ChunkedArray) -> dict[str, int]:
     return dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True))
 
 
+def _used_by(fewest: float, lists: pa.ChunkedArray, users: pa.ChunkedArray) -> list[str]:
+    """The words of more than `fewest` reviewers, which leaves out one reviewer's catchword."""
+    rows = pc.list_parent_indices(lists)
+    authors = pc.if_else(pc.equal(users.take(rows), ""), rows.cast(pa.string()), users.take(rows))
+    uses = pa.table({"word": pc.list_flatten(lists), "user": authors})
+    counts = uses.group_by("word").aggregate([("user", "count_distinct")])
+    return counts["word"].filter(pc.greater(counts["user_count_distinct"], fewest)).to_pylist()
+
+
 @dataclasses.dataclass(frozen=True)
 class _Usage:
     """What all reviews tell of words.
@@ -113,7 +122,7 @@ class _Usage:
     def of(cls, reviews: pa.Table, sentences: pa.Table) -> "_Usage":
         named, used = _counts(reviews["names"]), _counts(sentences["content"])
         names = (word for word, count in named.items() if count > max(2, 0.4 * used.get(word, 0)))
-        familiar = (word for word, count in _counts(reviews["strange"]).items() if count > 4 + len(reviews) / 2000)
+        familiar = _used_by(4 + len(reviews) / 2000, reviews["strange"], reviews["user"])
         lexicon = pc.any(pc.not_equal(sentences["praise"], sentences["blame"])).as_py()
         # Without a lexicon, only its frequency tells a function word.
         common = () if lexicon else (word for word, count in used.items() if count > 20 + 0.04 * len(sentences))

@@ -16,7 +16,7 @@ _UNFIT = regex.compile(
 _ABUSE = re.compile(
     r"fu+c?k|sh[i1]t|\bcrap"
     r"|\bsu[cx][kx]|\bpiss|damn|idiot|moron|\bdumb|retard|\bnoob|\bscam|garbage|\btrash\b|badass|kickass"
-    r"|\bfri[cg]+k?in|\bfreak(?:in|en)|\beffing|autis|cancer|racist|\bjerks?\b|\bbutt\b|\bballs\b|\blol\b|\bhaha"
+    r"|\bfri[cg]+k?in|\bfreak(?:in|en)|\beffing|autis|cancer|racist|\bnazi|\bjerks?\b|\bbutt\b|\bballs\b|\blol\b|\bhaha"
 )
 _DANGLING_START = opening(
     """also, and, but, so(?! far), plus, however, that, those, then, though, because, cause, which, who, where, when it,
@@ -31,12 +31,13 @@ _DANGLING_START = opening(
     this is (?:not|n't|why|where|because|due|more of),
     this (?:is|was) an? (?:\\w+ )?(?:mistake|problem|issue|shame|pain|flaw|plus|bonus), this (?:helped|made|led),
     some(?! of the), others, most(?! of the), many(?! of the), each,
-    worse, better yet, best of all, trouble is, none,
+    worse, add, combine, throw in, in theory, with (?:all )?th(?:ese|is), better yet, best of all, trouble is, none,
     the (?:rest|others?|first|second|last|same|result)"""
 )
 _DANGLING = anywhere(
     """also, as well(?! as), (?:too|either|though|tho|however|anyway|instead|then|again)(?= [,.!]|$), however,
-    the latter, the former, in turn, (?:this|that|the same|these) (?:problem|issue)s?, without (?:them|it), is this,
+    the latter, the former, all th(?:ese|is), in turn, (?:this|that|the same|these) (?:problem|issue)s?,
+    without (?:them|it), is this,
     above, below, mentioned, aforementioned, i said, other than that, besides that, that (?:one|type|kind|sort),
     this way, that way, that thing, the other, those, etc, he, she, him, his, her, hers, of that,
     (?:with|for|about|from|by) that(?= [,.!]|$)"""

@@ -105,9 +105,16 @@ def find_opinions(tokens: list[str], tags: str) -> Opinions:
     aspects = {}
     for feature, opinion, polarity in judged(tokens, tags):
         if (sign := signs[opinion] or polarity) and tokens[feature] not in GENERIC:
-            aspects[ASPECT_OF.get(tokens[feature], tokens[feature])] = sign
+            aspects[_aspect_at(tokens, tags, feature)] = sign
     aspects |= {ASPECT_OF[word]: sign for word, sign in zip(tokens, signs, strict=True) if sign and word in ASPECT_OF}
     return Opinions(signs.count(1), signs.count(-1), aspects)
+
+
+def _aspect_at(tokens: list[str], tags: str, at: int) -> str:
+    """Neither "replay value" nor "a great deal of" is about the price."""
+    if tokens[at] == "value" and tags[at - 1 : at] in ("N", "V"):
+        return tokens[at - 1]
+    return tokens[at] if tokens[at : at + 2] == ["deal", "of"] else ASPECT_OF.get(tokens[at], tokens[at])
 
 
 def _own_sign(tokens: list[str], tags: str, at: int) -> int:
