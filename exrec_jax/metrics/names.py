@@ -25,6 +25,8 @@ MAIN_METRICS = (
     *("relevance", "polarity", "subjectivity", "grammar", "rmse", "text_ppl"),
 )
 LOWER_IS_BETTER = frozenset(("div", "repetition", "grammar", "rmse", "mae", "text_ppl", "word_ppl"))
+# Quoting is the purpose of one system and the fault of another.
+NEITHER_IS_BETTER = frozenset(("copied",))
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -39,7 +39,10 @@ class SystemScores:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """`lines` are in the order shown: floors, then models by what they saw. `result` is one of their scores.json."""
+    """`lines` are in the order shown: floors, then models by what they saw. `result` is one of their scores.json.
+
+    `unlike` are the metrics that were not measured in one way for all models.
+    """
 
     lines: list[SystemScores]
     breakdown: list[SystemScores]
@@ -48,6 +51,7 @@ class Comparison:
     splits: int
     against: str | None
     notes: list[str]
+    unlike: list[str]
 
 
 def compare_systems(
@@ -63,6 +67,7 @@ def compare_systems(
     shown = choose_metrics(metrics, lines)
     if against is not None:
         _add_differences(lines, systems, against, shown)
+    unlike = _unlike(models, shown)
     return Comparison(
         lines=lines,
         breakdown=_breakdown(systems, shown) if by_history else [],
@@ -70,7 +75,8 @@ def compare_systems(
         result=models[0].evaluations[0].result,
         splits=len(systems[0].evaluations),
         against=against,
-        notes=_notes(models, shown),
+        notes=_notes(models, shown, unlike),
+        unlike=unlike,
     )
 
 
@@ -194,7 +200,19 @@ def _bands(lengths: Sequence[int]) -> dict[str, range]:
     return {f"{band[0]} to {band[-1]}" if len(band) > 1 else str(band[0]): band for band in bands}
 
 
-def _notes(models: Sequence[System], metrics: Sequence[str]) -> list[str]:
+def _unlike(models: Sequence[System], metrics: Sequence[str]) -> list[str]:
+    evaluations = [each for system in models for each in system.evaluations]
+    splits, unlike = len({each.corpus for each in evaluations}), set()
+    for name in JUDGED:
+        if len({each.result["signatures"][name] for each in evaluations if name in each.result["scores"]}) > splits:
+            unlike.add(name)
+    ranked = {(each.corpus, ranking["users"]) for each in evaluations if (ranking := each.result.get("ranking"))}
+    if len(ranked) > len(dict(ranked)):
+        unlike.update(RANKING)
+    return [name for name in metrics if name in unlike]
+
+
+def _notes(models: Sequence[System], metrics: Sequence[str], unlike: Sequence[str]) -> list[str]:
     signatures = dict.fromkeys(
         f"{name}: {signature}."
         for system in models
@@ -203,22 +221,12 @@ def _notes(models: Sequence[System], metrics: Sequence[str]) -> list[str]:
         if any(metric.startswith(name) for metric in metrics)
     )
     notes = list(signatures)
-    for name in JUDGED:
-        ways = {
-            each.result["signatures"][name]
-            for system in models
-            for each in system.evaluations
-            if name in system.scores(each)
-        }
-        if name in metrics and len(ways) > len({each.corpus for each in models[0].evaluations}):
-            notes.append(f"The runs' {name} was not judged in one way, so it does not compare between them.")
-    ranked = {
-        (each.corpus, ranking["users"])
-        for system in models
-        for each in system.evaluations
-        if (ranking := each.result.get("ranking"))
-    }
-    if set(RANKING) & set(metrics) and len(ranked) > len(dict(ranked)):
+    notes += [
+        f"The runs' {name} was not judged in one way, so it does not compare between them."
+        for name in unlike
+        if name in JUDGED
+    ]
+    if set(RANKING) & set(unlike):
         notes.append("The runs' recommendations were scored on different users, so they do not compare.")
     if any(system.sees == UNKNOWN for system in models):
         notes.append("Rows that see \"unknown\" are other programs' outputs, put in the corpus's form and scored here.")

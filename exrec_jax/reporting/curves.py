@@ -18,7 +18,9 @@ from exrec_jax.text import printable
 Curves = dict[str, dict[tuple[str, str], dict[float, float]]]
 _COLOURS = {"train": "#8a94a3", "validation": "#1f5fbf"}
 _NOT_TERMS = ("step", "stage", "epoch", "split")
-_COLUMNS = 4
+# The log has one name for two different sums of the terms.
+_LOSSES = {"validation": "validation loss", "train": "training loss"}
+_LAST = ("gradient_norm", "learning_rate", "examples_per_second")
 
 
 def read_curves(run: epath.Path) -> Curves:
@@ -38,33 +40,35 @@ def read_curves(run: epath.Path) -> Curves:
         for row in rows:
             for term, value in row.items():
                 if term not in _NOT_TERMS and type(value) in (int, float) and math.isfinite(value):
-                    curves[term][row["split"], stage][offset + row["step"]] = value
+                    name = _LOSSES[row["split"]] if term == "loss" else term
+                    curves[name][row["split"], stage][offset + row["step"]] = value
         end = offset + max(row["step"] for row in rows)
     return curves
 
 
-def draw_curves(runs: Sequence[Curves]) -> bytes | None:
-    """Returns a panel for each term, with the lines of all `runs`; None where nothing was logged."""
-    terms = sorted(
-        dict.fromkeys(term for curves in runs for term in curves),
-        key=lambda term: (term != "loss", term == "learning_rate"),
-    )
-    if not terms:
-        return None
-    rows = math.ceil(len(terms) / _COLUMNS)
-    with matplotlib.rc_context({"font.size": 8, "text.parse_math": False, "svg.hashsalt": "exrec"}):
-        figure = Figure(figsize=(11, 2.2 * rows + 0.2), layout="constrained")
-        handles = {}
-        for place, term in enumerate(terms, 1):
-            axes = figure.add_subplot(rows, _COLUMNS, place, title=printable(term), xlabel="step")
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
-            for curves in runs:
-                for (split, _), points in curves.get(term, {}).items():
-                    marker = "." if split == "validation" or len(points) == 1 else ""
-                    steps, values = zip(*sorted(points.items()), strict=True)
-                    (handles[split],) = axes.plot(steps, values, color=_COLOURS[split], linewidth=1, marker=marker)
-        figure.legend(handles.values(), handles.keys(), loc="outside upper left", ncols=2, frameon=False)
-        svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None})
+def draw_curves(runs: Sequence[tuple[Curves, int | None]]) -> dict[str, bytes]:
+    """Returns a panel for each term, with the lines of all `runs`. Each run comes with the step that it kept."""
+    terms = dict.fromkeys(term for curves, _ in runs for term in curves)
+    first = [term for term in (*_LOSSES.values(), "text", "inference_text", "rating") if term in terms]
+    order = first + sorted((term for term in terms if term not in first), key=lambda term: term in _LAST)
+    style = {"font.size": 9, "svg.hashsalt": "exrec", "svg.fonttype": "none"}
+    with matplotlib.rc_context(style):
+        return {printable(term): _panel(term, runs) for term in order}
+
+
+def _panel(term: str, runs: Sequence[tuple[Curves, int | None]]) -> bytes:
+    figure = Figure(figsize=(3.2, 1.9))
+    axes = figure.add_axes((0.17, 0.21, 0.78, 0.71), xlabel="step")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    for curves, kept in runs:
+        for (split, _), points in curves.get(term, {}).items():
+            marker = "." if split == "validation" or len(points) == 1 else ""
+            steps, values = zip(*sorted(points.items()), strict=True)
+            axes.plot(steps, values, color=_COLOURS[split], linewidth=1, marker=marker)
+        if kept:
+            axes.axvline(kept, color="#b4530a", linewidth=1, linestyle="--", gid=f"kept-step-{kept}")
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
     return svg.getvalue()

@@ -1,11 +1,12 @@
 """Tables as LaTeX in plain ASCII that needs no package, whatever characters the names hold."""
 
+import math
 import re
 from collections.abc import Sequence
 
 from pylatexenc import latexencode
 
-from exrec_jax.reporting.tables import ResultsTable
+from exrec_jax.reporting.tables import NO_VALUE, Cell, ResultsTable, Score, arrow
 from exrec_jax.text import printable
 
 # pylatexenc also knows commands that need a package, such as those for Cyrillic. These need none.
@@ -18,11 +19,29 @@ _OWN_RULES = [
     (r"\|", r"\\textbar{}"),
     ("†", r"$^\\dagger$"),
     # The standard fonts have only English quotation marks, and would print any straight one as closing.
-    (r'[«„]|(?<![^\s(\[])"', "{``}"),
-    ("»", "''"),
+    (r'(?<![^\s(\[])["“]', "``"),
+    (r"(?<![^\s(\[\"“])['‘](?=\w)", "{`}"),
+    (r'[«„“]|(?<=[=:/_-])"(?=\w)', "{``}"),
+    ("[’](?![’'\"”])", "'"),
+    ("[»”]", "''"),
     ("[‹‚]", "{`}"),
     ("›", "'"),
 ]
+_TITLES = {
+    **{f"bleu{order}": f"BLEU-{order}" for order in "14"},
+    **{f"rouge{kind}_{part}": f"R{kind}-{part}".upper() for kind in "12l" for part in "prf"},
+    **{name: name.upper() for name in ("meteor", "usr", "fmr", "fcr", "div", "rmse", "mae")},
+    **{"text_ppl": "PPL", "word_ppl": "Word PPL", "ndcg10": "NDCG@10", "recall10": "Recall@10", "run": "Model"},
+}
+_ARROWS = {"↑": r"$\uparrow$", "↓": r"$\downarrow$", "": ""}
+_DIFFERENCE = re.compile(r"[-+][\d.]+ \([-+\d., ]+\) p=[\d.]+")
+_PLACES = {1: r"\textbf{%s}", 2: r"\underline{%s}", None: "%s"}
+# In \scriptsize, about as many characters as a sheet of paper is wide, counting two for the gap between columns.
+_MOST_CHARACTERS = 140
+_FITTED = (
+    r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
+    r"\par\smallskip\makebox[\linewidth]{\usebox0}\par",
+)
 _ENCODER = latexencode.UnicodeToLatexEncoder(
     conversion_rules=[
         latexencode.UnicodeToLatexConversionRule(
@@ -42,18 +61,67 @@ def to_latex(tables: Sequence[ResultsTable]) -> str:
 
 
 def _table(table: ResultsTable) -> str:
-    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+    caption = f"{table.caption} {table.legend}".strip()
+    if any(name.startswith("rouge") for name in table.header):
+        caption += " R1, R2 and RL are ROUGE-1, 2 and L."
     lines = [
         r"\begin{table*}",
-        r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
+        # The short caption keeps users' text out of the list of tables.
+        rf"\caption[Results]{{{_escape(caption)}}}",
+        rf"\label{{tab:{table.key}}}",
+        r"\centering\scriptsize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.2}",
     ]
-    for group in [[table.header], *table.groups]:
-        lines += [" & ".join(map(_escape, row)) + r" \\" for row in group] + [r"\hline"]
-    # The short caption keeps users' text out of the list of tables.
-    lines += [r"\end{tabular}", rf"\caption[Results]{{{_escape(table.caption)}}}", r"\end{table*}", ""]
-    return "\n".join(lines)
+    for columns in _blocks(table):
+        lines += [r"\sbox0{%", *_tabular(table, columns), "}% Shrinks to the line's width, given graphicx:", *_FITTED]
+    return "\n".join([*lines, r"\end{table*}", ""])
+
+
+def _blocks(table: ResultsTable) -> list[list[int]]:
+    """Deals the columns of a table too wide for any page into even blocks, each of which repeats the labels."""
+    rows = [list(map(_title, table.header)), *(row for group in table.groups for row in group)]
+    widths = [2 + max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    labels, figures = list(range(table.labels)), range(table.labels, len(widths))
+    room = _MOST_CHARACTERS - min(sum(widths[: table.labels]), _MOST_CHARACTERS // 2)
+    blocks = [labels]
+    for count in range(1, len(figures) + 1):
+        size = math.ceil(len(figures) / count)
+        blocks = [[*labels, *figures[start : start + size]] for start in range(0, len(figures), size)]
+        if all(sum(widths[column] for column in block[table.labels :]) <= room for block in blocks):
+            break
+    return blocks
+
+
+def _tabular(table: ResultsTable, columns: Sequence[int]) -> list[str]:
+    rows = [row for group in table.groups for row in group]
+    stars = {
+        at: max((len(cell.stars) for row in rows if isinstance(cell := row[at], Score)), default=0) for at in columns
+    }
+    header = [_escape(_title(table.header[at])) + _ARROWS[arrow(table.header[at])] for at in columns]
+    lines = [rf"\begin{{tabular}}{{{''.join('lr'[at >= table.labels] for at in columns)}}}", r"\hline"]
+    for group in [
+        [header],
+        *([[_cell(row[at], stars[at]) for at in columns] for row in group] for group in table.groups),
+    ]:
+        lines += [" & ".join(row) + r" \\" for row in group] + [r"\hline"]
+    return [*lines, r"\end{tabular}%"]
+
+
+def _title(column: str) -> str:
+    return _TITLES.get(column, column.capitalize())
+
+
+def _cell(cell: Cell, most_stars: int) -> str:
+    """Unseen stars pad a figure to its column's `most_stars`, so that the digits line up."""
+    if isinstance(cell, str):
+        text, stars = "--" if cell == NO_VALUE else _minus(cell) if _DIFFERENCE.fullmatch(cell) else _escape(cell), ""
+    else:
+        text, stars = _PLACES[cell.place] % _minus(cell.mean) + _escape(cell.footnote), cell.stars
+        text += rf"{{\tiny$\pm${cell.deviation}}}" * bool(cell.deviation) + f"$^{{{stars}}}$" * bool(stars)
+    return text + rf"\hphantom{{$^{{{'*' * (most_stars - len(stars))}}}$}}" * (most_stars > len(stars))
+
+
+def _minus(figures: str) -> str:
+    return figures.replace("-", "$-$")
 
 
 def _escape(text: str) -> str:

@@ -15,10 +15,11 @@ _MARKUP = re.compile(r"[\\|*`\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
 def to_markdown(tables: Sequence[ResultsTable]) -> str:
     blocks = []
     for table in tables:
-        rows = [list(map(_escape, row)) for group in table.groups for row in group]
+        rows = [[_escape(str(cell)) for cell in row] for group in table.groups for row in group]
         alignment = ["left"] * table.labels + ["right"] * (len(table.header) - table.labels)
         header = list(map(_escape, table.header))
-        blocks += [tabulate(rows, header, "pipe", disable_numparse=True, colalign=alignment), _escape(table.caption)]
+        caption = _escape(f"{table.caption} {table.plain_legend}".strip())
+        blocks += [tabulate(rows, header, "pipe", disable_numparse=True, colalign=alignment), caption]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -9,10 +9,12 @@ from typing import Any
 import jinja2
 
 from exrec_jax import __version__
+from exrec_jax.metrics.floors import FLOORS
 from exrec_jax.reporting.comparison import compare_systems
 from exrec_jax.reporting.curves import draw_curves, read_curves
+from exrec_jax.reporting.glossary import FLOOR_MEANINGS, METRIC_MEANINGS, TERM_MEANINGS
 from exrec_jax.reporting.systems import System, comparable_sets
-from exrec_jax.reporting.tables import lay_out
+from exrec_jax.reporting.tables import arrow, lay_out
 
 
 def render_page(systems: Sequence[System]) -> str:
@@ -21,13 +23,18 @@ def render_page(systems: Sequence[System]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     template = importlib.resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     evaluations = [evaluation for system in systems for evaluation in system.evaluations]
+    tables = [
+        {"main": lay_out(compare_systems(group))[0], "all": lay_out(compare_systems(group, metrics=["all"]))[0]}
+        for group in comparable_sets(systems)
+    ]
     return environment.from_string(template).render(
         version=__version__,
         title=", ".join(system.name for system in systems),
-        tables=[
-            {"main": lay_out(compare_systems(group))[0], "all": lay_out(compare_systems(group, metrics=["all"]))[0]}
-            for group in comparable_sets(systems)
-        ],
+        tables=tables,
+        arrow=arrow,
+        meanings=METRIC_MEANINGS,
+        floors={name: FLOOR_MEANINGS[floor] for floor, name in FLOORS.items()},
+        terms=TERM_MEANINGS,
         systems=list(map(_describe, systems)),
         names=[
             system.name if len(system.evaluations) == 1 else each.name
@@ -39,12 +46,13 @@ def render_page(systems: Sequence[System]) -> str:
 
 
 def _describe(system: System) -> dict[str, Any]:
-    svg = draw_curves([read_curves(evaluation.run) for evaluation in system.evaluations])
+    runs = [(read_curves(each.run), each.result.get("settings", {}).get("best_step")) for each in system.evaluations]
     first = system.evaluations[0]
     return {
         "name": system.name,
         "runs": len(system.evaluations),
-        "curves": svg and base64.b64encode(svg).decode(),
+        "curves": {term: base64.b64encode(svg).decode() for term, svg in draw_curves(runs).items()},
+        "kept": [f"{step:,}" for _, step in runs if step],
         "unavailable": first.result.get("unavailable", {}),
         "config": json.dumps(first.config, indent=2, ensure_ascii=False),
         "settings": json.dumps(first.result.get("settings", {}), indent=2, ensure_ascii=False),

@@ -1,4 +1,4 @@
-"""A comparison laid out as tables of plain text, ready for Markdown, LaTeX or HTML."""
+"""A comparison laid out as tables of text and figures, ready for Markdown, LaTeX or HTML."""
 
 import collections
 import dataclasses
@@ -7,21 +7,47 @@ from collections.abc import Callable, Sequence
 
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.metrics.bootstrap import RESAMPLES
-from exrec_jax.metrics.names import LOWER_IS_BETTER, format_value
+from exrec_jax.metrics.names import LOWER_IS_BETTER, METRICS, NEITHER_IS_BETTER, format_value
 from exrec_jax.reporting.comparison import Comparison, SystemScores
+from exrec_jax.reporting.evaluations import UNKNOWN
 from exrec_jax.reporting.published import DATA_SETS, Publication
 
 NO_VALUE = "-"
+_LEVELS = (0.05, 0.01)
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """A figure of a table. `place` is 1 for the best and 2 for the second; `stars` mark a significant difference."""
+
+    mean: str
+    deviation: str = ""
+    footnote: str = ""
+    place: int | None = None
+    stars: str = ""
+
+    def __str__(self) -> str:
+        return self.mean + f" ± {self.deviation}" * bool(self.deviation) + self.footnote
+
+
+Cell = str | Score
 
 
 @dataclasses.dataclass(frozen=True)
 class ResultsTable:
-    """Each of `groups` is rows that belong together. The first `labels` columns are words and the rest figures."""
+    """Each of `groups` is rows that belong together. The first `labels` columns are words and the rest figures.
+
+    `legend` explains places, stars and arrows, for the formats that show them, and `plain_legend` takes its place
+    in the others.
+    """
 
     header: list[str]
-    groups: list[list[list[str]]]
+    groups: Sequence[Sequence[Sequence[Cell]]]
     labels: int
     caption: str
+    key: str = "results"
+    legend: str = ""
+    plain_legend: str = ""
 
 
 def lay_out(comparison: Comparison, publications: Sequence[Publication] = ()) -> list[ResultsTable]:
@@ -30,7 +56,14 @@ def lay_out(comparison: Comparison, publications: Sequence[Publication] = ()) ->
         tables.append(_differences(comparison))
     if comparison.breakdown:
         tables.append(_breakdown(comparison))
-    return tables + [_beside_published(comparison, publication) for publication in publications]
+    return tables + [_beside_published(comparison, each, number) for number, each in enumerate(publications, 1)]
+
+
+def arrow(column: str) -> str:
+    """Points to the better side of a metric."""
+    if column not in METRICS or column in NEITHER_IS_BETTER:
+        return ""
+    return "↓" if column in LOWER_IS_BETTER else "↑"
 
 
 def sees_label(sees: Sequence[str]) -> str:
@@ -49,23 +82,35 @@ def _results(comparison: Comparison) -> ResultsTable:
     ]
     if any(line.deviations for line in lines):
         sentences.append("Mean ± standard deviation over seeds and splits.")
-    if lower := [name for name in metrics if name in LOWER_IS_BETTER]:
-        sentences.append(f"Lower is better for {', '.join(lower)}.")
     usual = _usual_vocabulary(comparison)
     if "text_ppl" in metrics and (others := sorted({line.vocabulary for line in lines} - {usual})):
         sentences.append(f"† Over another vocabulary ({'; '.join(others)}), so not comparable with the unmarked.")
 
-    def cells(line: SystemScores) -> list[str]:
-        return [
-            line.name,
-            sees_label(line.sees),
-            "" if line.is_floor else str(line.runs),
-            *_figures(line, metrics, usual),
-        ]
+    def cells(line: SystemScores) -> list[Cell]:
+        runs = "" if line.is_floor else str(line.runs)
+        return [line.name, sees_label(line.sees), runs, *_figures(line, metrics, usual, lines, comparison.unlike)]
 
+    legend = _legend(lines)
+    if comparison.against is not None:
+        untested = [name for name in metrics if not any(name in line.differences for line in lines)]
+        legend += (
+            f" * and ** mark a difference from {comparison.against}, either way, at p < {_LEVELS[0]} and "
+            f"p < {_LEVELS[1]} in a paired bootstrap" + f" (not tested: {', '.join(untested)})" * bool(untested) + "."
+        )
+    lower = [name for name in metrics if name in LOWER_IS_BETTER]
     return ResultsTable(
-        ["run", "sees", "runs", *metrics], _by_sees(lines, cells), 2, " ".join(sentences + comparison.notes)
+        ["run", "sees", "runs", *metrics],
+        _by_sees(lines, cells),
+        2,
+        " ".join(sentences + comparison.notes),
+        legend=legend,
+        plain_legend=f"Lower is better for {', '.join(lower)}." if lower else "",
     )
+
+
+def _legend(lines: Sequence[SystemScores]) -> str:
+    among = ", among the rows that see no more than it does" if any(map(_seen, lines)) else ""
+    return f"Arrows point to the better side. The best is in bold and the second underlined{among}."
 
 
 def _differences(comparison: Comparison) -> ResultsTable:
@@ -85,36 +130,39 @@ def _differences(comparison: Comparison) -> ResultsTable:
         f"Each row minus {comparison.against}, with the 95% interval and two-sided p-value of a paired bootstrap "
         f"({RESAMPLES:,} resamples of the rows; protocol {comparison.result['protocol']}). It covers the choice of "
         "rows and not of seeds, and is not corrected for the number of comparisons.",
+        "differences",
     )
 
 
 def _breakdown(comparison: Comparison) -> ResultsTable:
     lines = comparison.breakdown
     metrics = [name for name in comparison.metrics if any(name in line.means for line in lines)]
-    groups = [
-        [[line.name, sees_label(line.sees), history, f"{line.rows:,}", *_figures(line, metrics)] for line in group]
-        for history, group in itertools.groupby(lines, lambda line: line.history)
-    ]
+    bands = [list(band) for _, band in itertools.groupby(lines, lambda line: line.history)]
+
+    def cells(line: SystemScores, band: Sequence[SystemScores]) -> list[Cell]:
+        figures = _figures(line, metrics, WORDS, band, comparison.unlike)
+        return [line.name, sees_label(line.sees), line.history, f"{line.rows:,}", *figures]
+
+    groups = [[cells(line, band) for line in band] for band in bands]
     caption = f"By the number of training reviews that a row's user wrote; protocol {comparison.result['protocol']}."
-    return ResultsTable(["run", "sees", "history", "rows", *metrics], groups, 3, caption)
+    return ResultsTable(["run", "sees", "history", "rows", *metrics], groups, 3, caption, "history", _legend(lines))
 
 
-def _beside_published(comparison: Comparison, publication: Publication) -> ResultsTable:
+def _beside_published(comparison: Comparison, publication: Publication, number: int) -> ResultsTable:
     metrics, data_set = publication.metrics.split(), DATA_SETS[publication.data_set]
     source = f"measured here, protocol {comparison.result['protocol']}"
-    ours = [
+    ours: list[list[Cell]] = [
         [line.name, sees_label(line.sees), source, *_figures(line, metrics)]
         for line in comparison.lines
         if not line.is_floor
     ]
     theirs = [[name, sees, publication.source, *figures.split()] for name, sees, figures in publication.systems]
     caption = f"Ours beside figures published on {data_set}. They compare only if these runs' data is that set."
-    return ResultsTable(
-        ["run", "sees", "source", *metrics], [ours, theirs], 3, f"{caption} {publication.caveat}".strip()
-    )
+    caption = f"{caption} {publication.caveat}".strip()
+    return ResultsTable(["run", "sees", "source", *metrics], [ours, theirs], 3, caption, f"published-{number}")
 
 
-def _by_sees(lines: Sequence[SystemScores], cells: Callable[[SystemScores], list[str]]) -> list[list[list[str]]]:
+def _by_sees(lines: Sequence[SystemScores], cells: Callable[[SystemScores], list[Cell]]) -> list[list[list[Cell]]]:
     return [list(map(cells, group)) for _, group in itertools.groupby(lines, lambda line: (line.is_floor, line.sees))]
 
 
@@ -124,12 +172,40 @@ def _usual_vocabulary(comparison: Comparison) -> str:
     return max(counts, key=lambda vocabulary: (counts[vocabulary], vocabulary == WORDS))
 
 
-def _figures(line: SystemScores, metrics: Sequence[str], vocabulary: str = WORDS) -> list[str]:
-    def figure(name: str) -> str:
+def _figures(
+    line: SystemScores,
+    metrics: Sequence[str],
+    vocabulary: str = WORDS,
+    rivals: Sequence[SystemScores] = (),
+    unranked: Sequence[str] = (),
+) -> list[Cell]:
+    def compares(each: SystemScores, name: str) -> bool:
+        return name in each.means and (name != "text_ppl" or each.vocabulary == vocabulary)
+
+    def figure(name: str) -> Cell:
         if name not in line.means:
             return NO_VALUE
-        spread = f" ± {format_value(name, line.deviations[name])}" if name in line.deviations else ""
-        mark = "†" if name == "text_ppl" and line.vocabulary != vocabulary else ""
-        return format_value(name, line.means[name]) + spread + mark
+        ranked = compares(line, name) and name not in unranked
+        others = [each.means[name] for each in rivals if compares(each, name) and _seen(each) <= _seen(line)]
+        p = line.differences[name].p if name in line.differences else 1
+        return Score(
+            format_value(name, line.means[name]),
+            format_value(name, line.deviations.get(name)),
+            footnote="" if compares(line, name) else "†",
+            place=_place(name, line.means[name], others) if ranked else None,
+            stars="*" * sum(p < level for level in _LEVELS),
+        )
 
     return list(map(figure, metrics))
+
+
+def _seen(line: SystemScores) -> set[str]:
+    return set(line.sees) - set(UNKNOWN)
+
+
+def _place(name: str, value: float, values: Sequence[float]) -> int | None:
+    """Figures that are printed alike share a place. Where all do, there is no winner."""
+    order = sorted({float(format_value(name, each)) for each in values}, reverse=name not in LOWER_IS_BETTER)
+    if len(order) < 2 or not arrow(name):
+        return None
+    return {order[0]: 1, order[1]: 2}.get(float(format_value(name, value)))

@@ -184,3 +184,33 @@ def test_bad_input_is_named(runs, tmp_path, capsys, damage, flags, message):
         (run / damage).unlink()
     assert main([str(run), *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+def latex_rows(capsys, *arguments):
+    first = printed(capsys, *arguments, "--format", "latex").split(r"\end{table*}")[0]
+    rows = [line.removesuffix(r" \\").split(" & ") for line in first.splitlines() if " & " in line]
+    return first, {row[0]: row[3:] for row in rows}
+
+
+def test_latex_ranks_a_row_among_those_that_saw_no_more(runs, capsys):
+    text, rows = latex_rows(capsys, *runs.iterdir(), "--metrics", "bleu4", "rmse", "copied")
+    assert rows["Model"] == [r"BLEU-4$\uparrow$", r"RMSE$\downarrow$", "Copied"]
+    assert rows["oracle"][:2] == [r"\textbf{100.00}", r"\textbf{0.000}"]
+    assert rows[r"strong\_one"][0] == rf"\textbf{{{stored(runs / 'strong_one', 'bleu4'):.2f}}}"
+    assert not any(row[2].startswith("\\") for row in rows.values())
+    others = {row["run"]: row for row in table(capsys, *runs.iterdir()) if row["run"] not in ("oracle", "strong_one")}
+    second = max(others, key=lambda name: float(others[name]["bleu4"] or 0))
+    assert [name for name, row in rows.items() if row[0].startswith(r"\underline")] == [second]
+    errors = [float(row["rmse"]) for row in others.values() if row["rmse"]] + [stored(runs / "strong_one", "rmse")]
+    assert rf"\textbf{{{min(errors):.3f}}}" in [row[1] for row in rows.values()]
+    assert r"\label{tab:results}" in text and "The best is in bold" in text
+
+
+def test_latex_stars_follow_the_p_values_and_ties_share_a_place(runs, tmp_path, capsys):
+    copy = shutil.copytree(runs / "strong_one", tmp_path / "copy")
+    flags = (*runs.glob("weak*"), runs / "strong_one", copy, "--against", "copy", "--metrics", "bleu4", "usr")
+    text, rows = latex_rows(capsys, *flags)
+    assert float(models(capsys, *flags)["weak"]["bleu4_p"]) < 0.01 and rows["weak"][0].endswith("$^{**}$")
+    assert rows["copy"] == rows[r"strong\_one"] and rows["copy"][0].startswith(r"\textbf")
+    assert rows["copy"][0].endswith(r"}\hphantom{$^{**}$}")
+    assert "*" not in rows["weak"][1] and "not tested: usr" in text

@@ -10,7 +10,9 @@ from exrec_jax.reporting.tables import ResultsTable
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ('the "best" run', "the {``}best'' run"),
+        ('the "best" run', "the ``best'' run"),
+        ("“a” and 'b', it's", "``a'' and {`}b', it's"),
+        ('k="v"', "k={``}v''"),
         ("«beau»", "{``}beau''"),
         ("a_b 5% R&D", r"a\_b 5\% R\&D"),
         ("cafe\u0301", r"caf\'e"),

@@ -1,10 +1,13 @@
+import base64
 import json
 
 import pytest
 from etils import epath
 
+from exrec_jax.metrics.names import METRICS
 from exrec_jax.report import main
 from exrec_jax.reporting.curves import read_curves
+from exrec_jax.reporting.glossary import METRIC_MEANINGS
 from tests.browser import browser, page  # noqa: F401
 from tests.metrics.corpora import hotel_corpus
 from tests.reporting.made_runs import make_run, prediction_rows
@@ -20,7 +23,7 @@ def report(tmp_path_factory):
     rows = prediction_rows(corpus)
     rows[0] |= dict.fromkeys(("user", "item", "reference", "explanation"), MARKUP) | {"evidence": [MARKUP]}
     rows[-1] |= {"evidence": ["a Zebra in the lobby"], "quote": True, "predicted_rating": None}
-    runs = [make_run(folder / NAME, corpus=corpus, rows=rows), make_run(folder / "other corpus")]
+    runs = [make_run(folder / NAME, corpus=corpus, rows=rows), make_run(folder / "other corpus", seed=3)]
     assert main([*map(str, runs), "--out", str(folder / "pages" / "report.html")]) == 0
     return (folder / "pages" / "report.html").as_uri()
 
@@ -32,7 +35,7 @@ def test_the_page_needs_nothing_else_and_shows_floors_and_curves(page, report): 
     assert [url for url in requests if not url.startswith("data:")] == [report]
     tables = page.locator("table.figures:visible").all_inner_texts()
     assert len(tables) == 2 and all("Constant sentence" in table and "lift" in table for table in tables)
-    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True, True]
+    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True] * 6
 
 
 def test_markup_in_reviews_and_names_shows_as_text(page, report):  # noqa: F811
@@ -59,11 +62,35 @@ def test_curves_survive_stages_resumes_and_a_torn_line(tmp_path):
     log = [(0, 1, 9.0), (0, 2, 8.0), (0, 2, 7.0), (1, 1, 6.0), (1, 2, float("nan"))]
     lines = [json.dumps({"stage": stage, "step": step, "split": "train", "loss": loss}) for stage, step, loss in log]
     (tmp_path / "metrics.jsonl").write_text("\n".join([*lines, '{"step": 3, "lo']))
-    assert read_curves(epath.Path(tmp_path)) == {"loss": {("train", "0"): {1: 9, 2: 7}, ("train", "1"): {3: 6}}}
+    assert read_curves(epath.Path(tmp_path)) == {
+        "training loss": {("train", "0"): {1: 9, 2: 7}, ("train", "1"): {3: 6}}
+    }
 
 
 def test_a_file_that_is_no_page_is_not_overwritten(tmp_path, capsys):
     run = make_run(tmp_path / "run")
     assert main([str(run), "--out", str(run / "config.json")]) == 2
-    assert "not an HTML file" in capsys.readouterr().err
+    assert "not an earlier report" in capsys.readouterr().err
     assert json.loads((run / "config.json").read_text())
+
+
+def test_the_two_losses_have_a_panel_each_and_the_scored_step_is_marked(page, report):  # noqa: F811
+    page.goto(report)
+    panels = page.locator(".panels").last
+    assert panels.locator("figcaption strong").all_inner_texts() == ["validation loss", "training loss", "text"]
+    drawn = [base64.b64decode(image.get_attribute("src").split(",")[1]) for image in panels.locator("img").all()]
+    blue_and_grey = [(b"#1f5fbf" in svg, b"#8a94a3" in svg) for svg in drawn]
+    assert blue_and_grey == [(True, False), (False, True), (True, True)]
+    assert all(b"kept-step-30" in svg for svg in drawn) and "step 30" in page.inner_text("body")
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_winners_and_definitions_show_within_the_screen(page, report, width):  # noqa: F811
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(report)
+    assert "5.0" in page.locator(".best:visible").all_inner_texts()
+    assert METRIC_MEANINGS["lift"] in page.inner_text("body") and set(METRIC_MEANINGS) == set(METRICS)
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    rightmost = "nodes => Math.max(...nodes.map(node => node.getBoundingClientRect().right))"
+    assert page.locator("td:visible, img").evaluate_all(rightmost) <= width
+    assert all(image.bounding_box()["width"] > 250 for image in page.locator("img").all())
