@@ -18,6 +18,7 @@ VERBS = {
     "score": "score any system's output",
     "compare": "put runs into one results table",
     "reproduce": "train several configs over seeds or splits, then compare them",
+    "tune": "search settings on the validation split, then test the winner",
     "analyze": "plot a CVAE's latent space",
     "report": "write one HTML page about runs",
     "serve": "answer requests over HTTP",

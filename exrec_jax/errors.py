@@ -12,6 +12,10 @@ class TrainingError(RuntimeError):
     """Training could not go on, and its checkpoints are intact. Commands exit with status 1."""
 
 
+class Diverged(TrainingError):
+    """The loss became NaN or infinite."""
+
+
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """Yields an error, then each that led to it."""
     seen = set()

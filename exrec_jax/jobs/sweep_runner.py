@@ -17,16 +17,17 @@ from exrec_jax.jobs.sweep import Job
 from exrec_jax.text import printable
 
 _TRAINER = (
-    "import sys, exrec_jax.train, exrec_jax.training.interruption as interruption;"
-    "interruption.stop_with_parent(); sys.exit(exrec_jax.train.main())"
+    "import sys, exrec_jax.{0}, exrec_jax.training.interruption as interruption;"
+    "interruption.stop_with_parent(); sys.exit(exrec_jax.{0}.main())"
 )
-TRAIN_COMMAND = (sys.executable, "-c", _TRAINER)
+TRAIN_COMMAND = (sys.executable, "-c", _TRAINER.format("train"))
+TRIAL_COMMAND = (sys.executable, "-c", _TRAINER.format("jobs.trial"))
 _BAD_INPUT = 2
 _LINES_SHOWN = 20
 _log = logging.getLogger(__name__)
 
 
-def run_jobs(jobs: Sequence[Job], at_once: int) -> None:
+def run_jobs(jobs: Sequence[Job], at_once: int, trainer: Sequence[str] | None = None) -> None:
     """Trains `jobs`. Bad input stops the sweep; after any other failure the remaining runs still train."""
     waiting = collections.deque(jobs)
     running: dict[subprocess.Popen[bytes], tuple[Job, IO[bytes] | None]] = {}
@@ -41,7 +42,7 @@ def run_jobs(jobs: Sequence[Job], at_once: int) -> None:
                 _log.info("[%d/%d] %s", len(jobs) - len(waiting), len(jobs), printable(job.workdir.name))
                 # Several progress bars on one terminal are unreadable, so only a failure's output is shown then.
                 output = stack.enter_context(tempfile.TemporaryFile()) if at_once > 1 else None
-                command = [*TRAIN_COMMAND, *job.arguments]
+                command = [*(trainer or TRAIN_COMMAND), *job.arguments]
                 process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=output)
                 running[process] = job, output
             time.sleep(0.05)
@@ -59,7 +60,7 @@ def run_jobs(jobs: Sequence[Job], at_once: int) -> None:
     if failed:
         raise TrainingError(
             f"{len(failed)} of {len(jobs)} runs failed, for the reasons above: {', '.join(failed)}. "
-            "The same command tries them again; `exrec compare` shows the others."
+            "The same command tries them again; the others are kept."
         )
 
 

@@ -77,7 +77,10 @@ def plan(
     return Plan(resuming.config_for(run, recipe), run, recipe.base)
 
 
-def train(config: Config, run: RunFolder, base: loading.Base | None, table: Frame | None = None) -> dict[str, Any]:
+def train(
+    config: Config, run: RunFolder, base: loading.Base | None, table: Frame | None = None, *, test: bool = True
+) -> dict[str, Any]:
+    """Without `test`, the test split is left unscored and the result is empty."""
     sharding.join_hosts(config.sharding.multihost)
     machine.use_compilation_cache(run.compiled)
     if config.model.has_network:
@@ -94,6 +97,8 @@ def train(config: Config, run: RunFolder, base: loading.Base | None, table: Fram
             if trained_out := not (config.model.has_network and steps_remain(run, config, rows)):
                 config = resuming.without_idle_changes(run, config)
             if run.manifest()["status"] == "complete":
+                if trained_out and not test:
+                    return {}
                 if result := _stored_scores(run, config):
                     return result
                 if trained_out:
@@ -104,6 +109,8 @@ def train(config: Config, run: RunFolder, base: loading.Base | None, table: Fram
             assets, grounds = _begin(run, config, corpus, base)
         with lifecycle.attempt(run, config, corpus):
             trained, meter = train_weights(run, config, corpus, assets) if assets else (None, None)
+            if not test:
+                return {}
             _log.info("Scoring %s on the test split.", f"the weights of step {trained.step}" if trained else "answers")
             folder = run.evaluations / "test"
             return score_split(config, trained, grounds, corpus, "test", folder, meter, amounts=stored_amounts(run))

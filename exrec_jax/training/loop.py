@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from exrec_jax import sharding
 from exrec_jax.config.schema import Config
-from exrec_jax.errors import TrainingError
+from exrec_jax.errors import Diverged
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.models.terms import mean_terms, weighted
 from exrec_jax.runs.folder import RunFolder
@@ -136,7 +136,7 @@ class Trainer:
         progress = self._progress
         if not all(map(math.isfinite, values.values())):
             self._checkpointer.tidy()
-            raise TrainingError(
+            raise Diverged(
                 f"The {split} loss became NaN or infinite by step {progress.step}. Nothing after the last checkpoint "
                 "was saved, and the checkpoints are intact. Run the command again with a lower rate, such as "
                 f"--set train.learning_rate={self._train.learning_rate / 10:g}. If it fails again at once, the "

@@ -1,0 +1,54 @@
+"""One process of `tune`: trains a run, and scores each of its trials on the validation split alone."""
+
+import argparse
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from exrec_jax import cli, machine, sharding
+from exrec_jax.config import loading
+from exrec_jax.errors import Diverged
+from exrec_jax.evaluation.folders import whole_scores
+from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings
+from exrec_jax.explaining.catalog import stored_amounts, stored_grounds
+from exrec_jax.jobs import training
+from exrec_jax.runs.folder import RunFolder
+from exrec_jax.runs.trained import corpus_of, open_trained
+
+_log = logging.getLogger(__name__)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Takes the flags of `train`, and `--evaluations`: JSON that gives the decoding settings for each folder."""
+    parser = argparse.ArgumentParser("exrec tune")
+    for flag in ("--config", "--data", "--workdir", "--evaluations"):
+        parser.add_argument(flag)
+    cli.add_set_flag(parser)
+    return cli.run(parser, _try, argv)
+
+
+def _try(arguments: argparse.Namespace) -> None:
+    machine.keep_freed_memory()
+    plan = training.plan(
+        arguments.config, arguments.data, arguments.workdir, loading.parse_settings(arguments.settings)
+    )
+    try:
+        training.train(*plan, test=False)
+    except Diverged:
+        _log.warning("Warning: the loss of %s became NaN or infinite, so it cannot win.", plan.run.path)
+        return
+    # A run that won an earlier search has stored that trial's decoding.
+    scoring = {key: value for key, value in loading.keys_of(plan.config).items() if key.startswith(SCORING_KEYS)}
+    for name, decoding in json.loads(arguments.evaluations).items():
+        _validate(plan.run, scoring | loading.parse_settings(decoding), name)
+
+
+def _validate(run: RunFolder, settings: Mapping[str, Any], name: str) -> None:
+    config, folder = loading.build(loading.keys_of(run.config()) | dict(settings)), run.evaluations / name
+    stored = whole_scores(folder)
+    if stored and stored["settings"] == scoring_settings(config, run.manifest()["best_step"]):
+        return
+    _log.info("Scoring %s.", folder)
+    trained = open_trained(run, config, sharding.make_mesh()) if config.model.has_network else None
+    score_split(config, trained, stored_grounds(run), corpus_of(run), "validation", folder, amounts=stored_amounts(run))
