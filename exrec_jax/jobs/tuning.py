@@ -73,6 +73,7 @@ def tune(
     winner = Job(best.run, config, data, out / best.run, chosen)
     if tested := [run for run in by_run if run != best.run and (out / run / "eval/test" / SCORES_FILE).exists()]:
         _log.warning("Warning: %s has test scores too. Do not choose between it and the winner.", ", ".join(tested))
+    _log.info("The best on validation is %s. It alone is scored on test.", best.run)
     sweep_runner.run_jobs([winner], 1)
     return outcomes, winner
 

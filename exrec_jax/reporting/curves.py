@@ -51,8 +51,7 @@ def draw_curves(runs: Sequence[tuple[Curves, int | None]]) -> dict[str, bytes]:
     terms = dict.fromkeys(term for curves, _ in runs for term in curves)
     first = [term for term in (*_LOSSES.values(), "text", "inference_text", "rating") if term in terms]
     order = first + sorted((term for term in terms if term not in first), key=lambda term: term in _LAST)
-    style = {"font.size": 9, "svg.hashsalt": "exrec", "svg.fonttype": "none"}
-    with matplotlib.rc_context(style):
+    with matplotlib.rc_context({"font.size": 9, "svg.hashsalt": "exrec", "svg.fonttype": "none"}):
         return {printable(term): _panel(term, runs) for term in order}
 
 

@@ -49,7 +49,7 @@ TERM_MEANINGS = {
     "validation loss": "The sum of terms that picks the weights",
     "training loss": "The sum of terms that is minimised",
     "text": "Cross-entropy per token",
-    "inference_text": "Cross-entropy per token, as generation meets it",
+    "inference_text": "The text loss as generation meets it",
     "rating": "Mean squared error",
     "context": "Cross-entropy of the words, in any order",
     "kl": "KL divergence of the posterior from the prior",

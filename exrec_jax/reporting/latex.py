@@ -93,14 +93,12 @@ def _blocks(table: ResultsTable) -> list[list[int]]:
 
 def _tabular(table: ResultsTable, columns: Sequence[int]) -> list[str]:
     rows = [row for group in table.groups for row in group]
-    stars = {
-        at: max((len(cell.stars) for row in rows if isinstance(cell := row[at], Score)), default=0) for at in columns
-    }
+    widest = {at: _widest([row[at] for row in rows]) for at in columns}
     header = [_escape(_title(table.header[at])) + _ARROWS[arrow(table.header[at])] for at in columns]
     lines = [rf"\begin{{tabular}}{{{''.join('lr'[at >= table.labels] for at in columns)}}}", r"\hline"]
     for group in [
         [header],
-        *([[_cell(row[at], stars[at]) for at in columns] for row in group] for group in table.groups),
+        *([[_cell(row[at], widest[at]) for at in columns] for row in group] for group in table.groups),
     ]:
         lines += [" & ".join(row) + r" \\" for row in group] + [r"\hline"]
     return [*lines, r"\end{tabular}%"]
@@ -110,14 +108,24 @@ def _title(column: str) -> str:
     return _TITLES.get(column, column.capitalize())
 
 
-def _cell(cell: Cell, most_stars: int) -> str:
-    """Unseen stars pad a figure to its column's `most_stars`, so that the digits line up."""
+def _widest(column: Sequence[Cell]) -> Score:
+    scores = [Score(""), *(cell for cell in column if isinstance(cell, Score))]
+    return Score("", max((each.deviation for each in scores), key=len), stars=max(each.stars for each in scores))
+
+
+def _cell(cell: Cell, widest: Score) -> str:
+    """An unseen deviation and unseen stars pad a figure to its column's `widest`, so that the digits line up."""
     if isinstance(cell, str):
-        text, stars = "--" if cell == NO_VALUE else _minus(cell) if _DIFFERENCE.fullmatch(cell) else _escape(cell), ""
+        text = "--" if cell == NO_VALUE else _minus(cell) if _DIFFERENCE.fullmatch(cell) else _escape(cell)
+        padding = _trailing(widest.deviation, widest.stars)
     else:
-        text, stars = _PLACES[cell.place] % _minus(cell.mean) + _escape(cell.footnote), cell.stars
-        text += rf"{{\tiny$\pm${cell.deviation}}}" * bool(cell.deviation) + f"$^{{{stars}}}$" * bool(stars)
-    return text + rf"\hphantom{{$^{{{'*' * (most_stars - len(stars))}}}$}}" * (most_stars > len(stars))
+        text = _PLACES[cell.place] % _minus(cell.mean) + _escape(cell.footnote) + _trailing(cell.deviation, cell.stars)
+        padding = _trailing("" if cell.deviation else widest.deviation, widest.stars.removeprefix(cell.stars))
+    return text + rf"\hphantom{{{padding}}}" * bool(padding)
+
+
+def _trailing(deviation: str, stars: str) -> str:
+    return rf"{{\tiny$\pm${deviation}}}" * bool(deviation) + f"$^{{{stars}}}$" * bool(stars)
 
 
 def _minus(figures: str) -> str:

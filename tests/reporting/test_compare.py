@@ -195,14 +195,14 @@ def latex_rows(capsys, *arguments):
 def test_latex_ranks_a_row_among_those_that_saw_no_more(runs, capsys):
     text, rows = latex_rows(capsys, *runs.iterdir(), "--metrics", "bleu4", "rmse", "copied")
     assert rows["Model"] == [r"BLEU-4$\uparrow$", r"RMSE$\downarrow$", "Copied"]
-    assert rows["oracle"][:2] == [r"\textbf{100.00}", r"\textbf{0.000}"]
-    assert rows[r"strong\_one"][0] == rf"\textbf{{{stored(runs / 'strong_one', 'bleu4'):.2f}}}"
+    assert [cell.split(r"\hphantom")[0] for cell in rows["oracle"][:2]] == [r"\textbf{100.00}", r"\textbf{0.000}"]
+    assert rows[r"strong\_one"][0].startswith(rf"\textbf{{{stored(runs / 'strong_one', 'bleu4'):.2f}}}")
     assert not any(row[2].startswith("\\") for row in rows.values())
     others = {row["run"]: row for row in table(capsys, *runs.iterdir()) if row["run"] not in ("oracle", "strong_one")}
     second = max(others, key=lambda name: float(others[name]["bleu4"] or 0))
     assert [name for name, row in rows.items() if row[0].startswith(r"\underline")] == [second]
     errors = [float(row["rmse"]) for row in others.values() if row["rmse"]] + [stored(runs / "strong_one", "rmse")]
-    assert rf"\textbf{{{min(errors):.3f}}}" in [row[1] for row in rows.values()]
+    assert any(row[1].startswith(rf"\textbf{{{min(errors):.3f}}}") for row in rows.values())
     assert r"\label{tab:results}" in text and "The best is in bold" in text
 
 
@@ -212,5 +212,6 @@ def test_latex_stars_follow_the_p_values_and_ties_share_a_place(runs, tmp_path, 
     text, rows = latex_rows(capsys, *flags)
     assert float(models(capsys, *flags)["weak"]["bleu4_p"]) < 0.01 and rows["weak"][0].endswith("$^{**}$")
     assert rows["copy"] == rows[r"strong\_one"] and rows["copy"][0].startswith(r"\textbf")
-    assert rows["copy"][0].endswith(r"}\hphantom{$^{**}$}")
+    assert "*" not in rows["copy"][0].split(r"\hphantom")[0]
+    assert not any("underline" in row[0] for row in rows.values())
     assert "*" not in rows["weak"][1] and "not tested: usr" in text
