@@ -11,13 +11,19 @@ __version__ = "0.1.0"
 _HOMES = {
     "Explainer": "explaining.explainer",
     "Explanation": "explaining.answers",
+    "IdTable": "models.interface",
     "InputError": "errors",
+    "Model": "models.interface",
+    "ModelConfig": "models.interface",
+    "Stage": "models.interface",
+    "Term": "models.interface",
     "load": "explaining.explainer",
     "prepare_corpus": "preparing.preparation",
     "score": "metrics.scorer",
     "train_model": "jobs.training",
 }
 __all__ = ["Explainer", "Explanation", "InputError", "load", "prepare_corpus", "score", "train_model"]
+__all__ += ["IdTable", "Model", "ModelConfig", "Stage", "Term"]  # For a model of one's own.
 
 
 def __getattr__(name: str) -> Any:

@@ -22,6 +22,7 @@ VERBS = {
     "analyze": "plot a CVAE's latent space",
     "report": "write one HTML page about runs",
     "serve": "answer requests over HTTP",
+    "check": "test a model of your own",
     "benchmark": "measure speed and memory",
 }
 

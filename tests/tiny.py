@@ -3,10 +3,7 @@
 import functools
 import json
 
-import pyarrow as pa
-
-from exrec_jax.corpus.format import Corpus
-from exrec_jax.corpus.sample import make_sample
+from exrec_jax.corpus.sample import ten_guests
 
 _TRANSFORMER = {"layers": 1, "width": 16, "heads": 2, "feed_forward": 32}
 _RECURRENT = {"embedding_width": 16, "width": 16, "rating_layers": 1}
@@ -46,15 +43,7 @@ def write_config(path, chosen):
     return path
 
 
-@functools.cache
-def corpus():
-    """Ten of the sample's guests: 90 training rows, and 20 in each other split."""
-    splits = {}
-    for name, table in make_sample()[0].splits.items():
-        rows, kept = table.to_pylist(), 9 if name == "train" else 2
-        chosen = [row for n in range(10) for row in [row for row in rows if row["user"] == f"u{n}"][:kept]]
-        splits[name] = pa.Table.from_pylist(chosen, table.schema)
-    return Corpus(splits, {"rating_scale": [1.0, 5.0], "synthetic": True})
+corpus = functools.cache(ten_guests)
 
 
 def write_gpt2(folder):

@@ -8,6 +8,7 @@ import json
 import os
 import pathlib
 import runpy
+import typing
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -157,6 +158,13 @@ def _checked(key: str, annotation: Any, value: Any) -> Any:
     raise InputError(f"{key} cannot be {str(value)!r}: {problems[0][0].lower()}{problems[0][1:]}.")
 
 
+@functools.cache
+def _field_types(kind: type) -> dict[str, Any]:
+    """Resolves annotations that are text, as under `from __future__ import annotations`."""
+    hints = typing.get_type_hints(kind, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+
+
 def build(settings: Mapping[str, Any]) -> Config:
     """Checks nested or dotted settings and fills in the defaults."""
     flat = flatten(settings)
@@ -167,7 +175,7 @@ def build(settings: Mapping[str, Any]) -> Config:
         del sections["persona"]
     types = {field.name: field.type for field in dataclasses.fields(Config) if field.name in ("name", "seed")}
     for section, kind in sections.items():
-        types |= {f"{section}.{field.name}": field.type for field in dataclasses.fields(kind)}
+        types |= {f"{section}.{field}": annotation for field, annotation in _field_types(kind).items()}
     values: dict[str, dict[str, Any]] = {section: {} for section in ("", *sections)}
     for key, value in flat.items():
         if key in idle_keys(model):

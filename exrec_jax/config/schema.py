@@ -70,6 +70,11 @@ class DecodeConfig:
     diffusion_update: Literal["renoise", "ddpm", "ddim"] = "renoise"
     diffusion_estimate: Literal["expected", "nearest"] = "nearest"
     diffusion_temperature: Positive = 0.01
+    diffusion_heeds_block_repeats: bool = True  # False in a run that was stored without this key.
+
+    @property
+    def blocks_repeats(self) -> bool:
+        return self.block_repeats and (self.sampler != "diffusion" or self.diffusion_heeds_block_repeats)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -130,3 +130,13 @@ def make_sample(seed: int = 0) -> tuple[Corpus, Planted]:
     splits = {split: pa.Table.from_pylist(part, SCHEMA) for split, part in rows.items()}
     info = {"source": "the built-in sample of synthetic hotel reviews", "synthetic": True, "rating_scale": [1.0, 5.0]}
     return Corpus(splits, info), Planted(tastes, good_at)
+
+
+def ten_guests() -> Corpus:
+    """A part of the sample that trains in seconds: 90 training rows, and 20 in each other split."""
+    splits = {}
+    for name, table in make_sample()[0].splits.items():
+        rows, kept = table.to_pylist(), 9 if name == "train" else 2
+        chosen = [row for n in range(10) for row in [row for row in rows if row["user"] == f"u{n}"][:kept]]
+        splits[name] = pa.Table.from_pylist(chosen, table.schema)
+    return Corpus(splits, {"rating_scale": [1.0, 5.0], "synthetic": True})

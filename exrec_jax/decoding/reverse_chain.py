@@ -29,6 +29,16 @@ def reverse_step(x_t: Array, x0: Array, gamma: Array, gamma_prev: Array, noise: 
     return jnp.sqrt(gamma_prev) * x0 + kept * direction + jnp.sqrt(variance) * noise
 
 
+def _without_repeats(logits: Float[Array, "B L V"], rules: Rules) -> Float[Array, "B L V"]:
+    """Going from left to right, bars each word that would repeat a pair among the likeliest words before it."""
+
+    def choose(tokens: Int[Array, "B L"], place: Array) -> tuple[Array, Array]:
+        allowed = rules.allowed(logits[:, place], tokens, place)
+        return tokens.at[:, place].set(argmax(allowed)), allowed
+
+    return jax.lax.scan(choose, jnp.full(logits.shape[:2], PAD), jnp.arange(logits.shape[1]))[1].swapaxes(0, 1)
+
+
 def reverse_chain(
     denoise: Denoise,
     vectors: Float[Array, "V D"],
@@ -53,7 +63,7 @@ def reverse_chain(
         t, t_prev = pair
         # The model predicts a word from the words before it, so the word's own noisy vector is weighed in here.
         logits = denoise(x_t, jnp.full(len(keys), t)) / temperature + log_likelihood(x_t, gammas[t], vectors)
-        logits = jnp.where(barred, NEG_INF, logits)
+        logits = _without_repeats(logits, rules) if rules.block_repeats else jnp.where(barred, NEG_INF, logits)
         words = argmax(logits)
         x0 = vectors[words] if nearest else jax.nn.softmax(logits) @ vectors
         return reverse_step(x_t, x0, gammas[t], gammas[t_prev], noise(t_prev), eta), words

@@ -1,10 +1,11 @@
-"""What the trainer and the samplers ask of a model."""
+"""What the trainer and the samplers ask of a model. The members that docs/adding-a-model.md lists are public."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
@@ -69,7 +70,7 @@ class Stage:
 class ModelConfig:
     """The `model` section of a config. A subclass declares its inputs and builds its module."""
 
-    name: str = ""  # The model's module in this package.
+    name: str = ""  # The model's module in this package, or the name of the user's file.
     # The columns of a row that the model is given as keywords: k_1, k_2 in Diffusion-EXR.
     keywords: Literal["none", "feature", "feature_opinion"] = "none"
     keyword_dropout: Share = 0.0  # The share of training rows whose keywords are hidden.
@@ -144,6 +145,12 @@ class Model(nn.Module):
         """Returns the token that precedes each of the target's words, with padding in the same places."""
         tokens = jnp.pad(target.words[:, :-1], ((0, 0), (1, 0)), constant_values=self.dimensions.bos)
         return jnp.where(target.words == PAD, PAD, tokens)
+
+    @nn.nowrap
+    def next_word_term(self, logits: Float[Array, "B L V"], target: Target) -> Term:
+        """The cross-entropy of the target's words, without the padding."""
+        chosen = target.words[..., None] == jnp.arange(logits.shape[-1])
+        return per_word(-jnp.where(chosen, jax.nn.log_softmax(logits.astype(jnp.float32)), 0).sum(), target.words)
 
     @nn.nowrap
     def bag_of_words(self, target: Target) -> Int[Array, "B L"]:

@@ -1,4 +1,7 @@
-"""Names the models: each module or package here that defines `CONFIG` is the model of that name."""
+"""Names the models: each module or package here that defines `CONFIG` is the model of that name.
+
+A name that ends in .py is a file that the user supplies.
+"""
 
 import functools
 import importlib
@@ -7,6 +10,7 @@ import pkgutil
 from exrec_jax import models
 from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.models.interface import ModelConfig
+from exrec_jax.models.supplied import is_file_name, listed, supplied
 
 
 @functools.cache
@@ -22,7 +26,12 @@ def networks() -> list[str]:
 
 
 def model_config_class(name: object) -> type[ModelConfig]:
+    if isinstance(name, str) and is_file_name(name):
+        return supplied(name).config
     if not isinstance(name, str) or name not in registered():
-        hint = did_you_mean(str(name), registered())
-        raise InputError(f"model.name is {name!r}, which is none of: {', '.join(registered())}.{hint}")
+        known = [*registered(), *(path.name for path in listed() if is_file_name(path.name))]
+        raise InputError(
+            f"model.name is {name!r}, which is none of: {', '.join(known)}.{did_you_mean(str(name), known)} "
+            "For a model of your own, see docs/adding-a-model.md."
+        )
     return registered()[name]

@@ -1,7 +1,9 @@
 """A run's folder: its manifest, its stored config, and the checksums of what loading reads."""
 
+import functools
 import hashlib
 import json
+import logging
 import os
 from typing import Any, Literal
 
@@ -13,6 +15,7 @@ from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus
 from exrec_jax.errors import InputError, TrainingError
+from exrec_jax.models.supplied import digest_of
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
@@ -21,9 +24,12 @@ COMPILED_FOLDER = "compiled-programs"
 ID_LENGTH = 12
 # A grounded run of format 1 quotes the sentences that it holds, and needs no download.
 FORMAT_1_GROUNDING = {"encoder": "lexical", "drafts": False}
+# The reverse chain of a run that was stored without this key let pairs of words repeat, and still does.
+EARLIER_CHAIN = {"decode.diffusion_heeds_block_repeats": False}
 # Orbax's records of when and where it wrote. Loading does not depend on what they say.
 _UNCHECKED = ("commit_success.txt", "_CHECKPOINT_METADATA")
 _OTHER_FOLDER = "Name a folder that `exrec train` wrote or, to train, a new or empty one."
+_log = logging.getLogger(__name__)
 
 
 class _Signature(pydantic.BaseModel):
@@ -55,6 +61,15 @@ def read_json(path: epath.Path) -> dict[str, Any]:
         raise damaged(f"{path} is missing") from error
     except (ValueError, TypeError) as error:
         raise damaged(f"{path} is damaged ({error})") from error
+
+
+@functools.cache
+def _warn_of_another_file(run: epath.Path, name: str) -> None:
+    _log.warning(
+        "Warning: %s has changed since %s began. The run's weights and scores come from the earlier file, and if "
+        "the parameters differ, its weights will look damaged. To train the present file, choose another --workdir.",
+        *(name, run),
+    )
 
 
 class RunFolder:
@@ -120,7 +135,10 @@ class RunFolder:
         settings = read_json(self._config)
         if self.manifest()["format_version"] == 1 and isinstance(settings.get("grounding"), dict):
             settings["grounding"] = FORMAT_1_GROUNDING | settings["grounding"]
-        return loading.build(settings)
+        config = loading.build(EARLIER_CHAIN | settings)
+        if self.manifest().get("model_hash") not in (None, digest_of(config.model)):
+            _warn_of_another_file(self.path, config.model.name)
+        return config
 
     def write_config(self, config: Config) -> None:
         # Two files cannot change at once, and a kill between them must not look like damage.

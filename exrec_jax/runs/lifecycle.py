@@ -14,6 +14,7 @@ from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus, is_corpus, write_corpus
 from exrec_jax.errors import InputError
+from exrec_jax.models.supplied import digest_of
 from exrec_jax.runs.folder import CATALOG_FILE, COMPILED_FOLDER, FORMAT_VERSION, ID_LENGTH, MANIFEST_FILE, RunFolder
 from exrec_jax.runs.lock import LOCK_FILE, exclusive
 
@@ -72,6 +73,7 @@ def begin(run: RunFolder, config: Config, corpus: Corpus, assets: Sequence[Saved
                 "status": "training",
                 "config_name": config.name,
                 "shipped_config": base and {"name": base.name, "digest": base.digest},
+                **({"model_hash": digest} if (digest := digest_of(config.model)) else {}),
                 "corpus_hash": corpus.digest,
                 "whole_hash": corpus.whole_digest,
                 "synthetic": bool(corpus.info.get("synthetic")),

@@ -10,7 +10,7 @@ from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus
 from exrec_jax.errors import InputError
 from exrec_jax.runs.checkpoints import stored_steps
-from exrec_jax.runs.folder import FORMAT_1_GROUNDING, RunFolder
+from exrec_jax.runs.folder import EARLIER_CHAIN, FORMAT_1_GROUNDING, RunFolder
 
 _LIMITS = ("max_epochs", "max_steps", "plateau_limit")
 _MAY_CHANGE = (
@@ -41,6 +41,8 @@ def config_for(run: RunFolder, recipe: loading.Recipe) -> Config:
     manifest, base = run.manifest(), recipe.base
     if manifest["format_version"] == 1 and run.config().grounding:
         recipe = loading.Recipe(base, loading.flatten({"grounding": FORMAT_1_GROUNDING}) | recipe.own)
+    if not run.config().decode.diffusion_heeds_block_repeats:
+        recipe = loading.Recipe(base, EARLIER_CHAIN | recipe.own)
     if base is None:
         return recipe.build()
     if manifest["format_version"] == 1:

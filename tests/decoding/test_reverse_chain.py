@@ -47,9 +47,9 @@ def test_a_words_likelihood_is_its_gaussian_density(gamma):
     np.testing.assert_allclose(evidence - evidence[0], densities - densities[0], atol=1e-3, rtol=1e-4)
 
 
-def decode(logits, rows, **options):
+def decode(logits, rows, block_repeats=False, **options):
     keys, signal = jax.random.split(jax.random.key(0), rows), jnp.asarray(gammas("linear", 100))
-    rules = Rules(bos=0, eos=1, max_tokens=len(logits), never=(0,))
+    rules = Rules(bos=0, eos=1, max_tokens=len(logits), never=(0,), block_repeats=block_repeats)
 
     def chain(keys):
         return reverse_chain(lambda x_t, t: logits[None], jnp.asarray(VECTORS), signal, keys, rules, **options)
@@ -61,6 +61,14 @@ def decode(logits, rows, **options):
 def test_a_certain_model_gets_its_sentence_cut_after_the_end_token(eta, nearest, steps):
     logits = 50 * np.eye(6)[[4, 2, 1, 5]] + 99 * np.eye(6)[[1, 0, 0, 0]]
     assert decode(logits, 3, steps=steps, eta=eta, nearest=nearest, temperature=1.0).tolist() == [[4, 2, 1, PAD]] * 3
+
+
+@pytest.mark.parametrize(("eta", "nearest"), [(None, True), (1.0, False)])
+def test_a_repeated_pair_gives_way_to_the_next_likeliest_word_only_if_blocked(eta, nearest):
+    logits = 900 * np.eye(6)[[2, 3, 2, 3, 2, 3, 1]] + 600 * np.eye(6)[[5, 5, 5, 4, 5, 5, 5]]
+    options = {"steps": 10, "eta": eta, "nearest": nearest, "temperature": 1.0}
+    assert decode(logits, 2, **options).tolist() == [[2, 3, 2, 3, 2, 3, 1]] * 2
+    assert decode(logits, 2, block_repeats=True, **options).tolist() == [[2, 3, 2, 4, 2, 5, 1]] * 2
 
 
 @pytest.mark.parametrize("eta", [0.0, 1.0])

@@ -4,19 +4,15 @@ That one device agrees with four is in tests/training/test_devices.py.
 """
 
 import shutil
-import types
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 import pyarrow as pa
 import pytest
 
 import exrec_jax
 from exrec_jax.__main__ import main
-from exrec_jax.batching.batches import NO_ROW, budget_for
 from exrec_jax.config.loading import load_config
 from exrec_jax.corpus.format import Corpus, write_corpus
+from exrec_jax.jobs.contract import one_batch
 from exrec_jax.models.registry import networks
 from exrec_jax.training.progress import Checkpointer
 from tests import run_files, tiny
@@ -30,64 +26,12 @@ def settings(request, tiny_gpt2):
 
 @pytest.fixture(scope="module")
 def model(settings):
-    parts = Parts(settings)
-    network, steppers, batch = parts.network, parts.steppers(), next(parts.feed.batches(0, 0, 1))
-    weights, losses = steppers[0].first_weights(), []
-    first = jax.tree.map(np.array, weights)
-    for stepper in steppers:
-        state = stepper.begin(weights, 0)
-        for _ in range(200):
-            state, (terms, _) = stepper.step(state, *batch)
-            losses.append({name: float(term.total) / float(term.count) for name, term in terms.items()})
-        weights = state.weights
-
-    @jax.jit
-    def scores(weights, condition, target):
-        """Each row's loss by cached steps, and the batch's by teacher forcing."""
-        call, condition = network.bind(weights, condition)
-        memory, carry = call("start", condition)
-
-        def advance(state, word):
-            logits, carry = call("step", memory, *state)
-            loss = -jnp.take_along_axis(jax.nn.log_softmax(logits), word[:, None], 1)[:, 0]
-            return (carry, jnp.maximum(word, 0)), jnp.where(word >= 0, loss, 0)
-
-        cached = jax.lax.scan(advance, (carry, jnp.full(len(target.words), network.dimensions.bos)), target.words.T)[1]
-        terms = call("loss", condition, target, jax.random.key(0), False)
-        return cached.sum(0), terms.get("inference_text", terms["text"]).total
-
-    def score_rows(rows, packed=False):
-        rows = np.array(rows)
-        budget = budget_for(rows[None], 2, parts.conditions, parts.targets) if packed else None
-        return scores(weights, *parts.batch(rows, budget))
-
-    return types.SimpleNamespace(first=first, trained=weights, losses=losses, score_rows=score_rows)
+    return one_batch.Overfitted(Parts(settings))
 
 
-def test_overfits_one_batch(model):
-    assert model.losses[-1]["text"] < 0.25 * model.losses[0]["text"]
-    if "rating" in model.losses[0]:
-        assert model.losses[-1]["rating"] < 0.25 * model.losses[0]["rating"]
-
-
-def test_every_parameter_gets_a_gradient(model):
-    # Without weight decay, only a gradient moves a parameter.
-    before = jax.tree.leaves_with_path(model.first)
-    pairs = zip(before, jax.tree.leaves(model.trained), strict=True)
-    assert [jax.tree_util.keystr(path) for (path, old), new in pairs if np.array_equal(old, new)] == []
-
-
-def test_cached_logits_equal_teacher_forced_ones(model):
-    cached, forced = model.score_rows(range(8))
-    assert float(cached.sum()) == pytest.approx(float(forced), rel=1e-4)
-
-
-def test_padding_and_batch_neighbours_change_nothing(model):
-    cached = model.score_rows(range(8))[0]
-    rows = [3, NO_ROW, 15, NO_ROW, NO_ROW, 5, 11, NO_ROW]
-    moved, forced = model.score_rows(rows, packed=True)
-    np.testing.assert_allclose(moved[np.array([0, 5])], cached[np.array([3, 5])], rtol=1e-4)
-    assert float(forced) == pytest.approx(float(moved.sum()), rel=1e-4)
+@pytest.mark.parametrize("claim", one_batch.CHECKS)
+def test_a_model_that_has_learned_one_batch(model, claim):
+    assert one_batch.CHECKS[claim](model) is None
 
 
 @pytest.fixture(scope="module")

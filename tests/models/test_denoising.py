@@ -1,0 +1,66 @@
+"""The reverse chain on a real network."""
+
+import json
+import pathlib
+import shutil
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import exrec_jax
+from exrec_jax.jobs.training import plan
+from exrec_jax.layers.noise import add_noise
+from exrec_jax.models.diffusion import Diffusion
+from tests import tiny
+from tests.models.parts import Parts
+
+pytestmark = pytest.mark.xdist_group("diffusion")
+RELEASED = pathlib.Path(__file__).parents[1] / "release/stored/diffusion"
+KEY = "diffusion_heeds_block_repeats"
+
+
+def test_denoise_equals_teacher_forcing_on_clean_and_on_noisy_words(monkeypatch):
+    model = Parts(tiny.settings("diffusion"), {"model.keywords": "feature"})
+
+    @jax.jit
+    def losses(weights, condition, target, t):
+        call, condition = model.network.bind(weights, condition)
+        x_t = add_noise(call("word_vectors")[jnp.maximum(target.words, 0)], call("gammas")[t], jax.random.key(1))
+        # Training gets the same noisy words, in place of those that it would draw.
+        monkeypatch.setattr(Diffusion, "corrupt", lambda self, x, key: self.at_time(x[:, :1], x_t[:, :-1], t))
+        terms = call("loss", condition, target, jax.random.key(0), False)
+        logits = call("denoise", call("start", condition)[0], x_t, t)
+        each = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(target.words, 0))
+        return jnp.where(target.words >= 0, each, 0).sum(), terms["text"].total, terms["inference_text"].total
+
+    inputs = (model.random_weights(), *model.batch(range(4)))
+    denoised, _, clean = map(float, losses(*inputs, np.array([0, 0, 0, 0])))
+    assert denoised == pytest.approx(clean, rel=1e-5)
+    denoised, noisy, _ = map(float, losses(*inputs, np.array([5, 30, 60, 100])))
+    assert denoised == pytest.approx(noisy, rel=1e-5)
+    assert denoised != pytest.approx(clean, rel=1e-4)
+
+
+def repeats_a_pair(text):
+    pairs = list(zip(text.split(), text.split()[1:], strict=False))
+    return len(set(pairs)) < len(pairs)
+
+
+def test_a_run_stored_before_the_chain_blocked_repeats_lets_them_through_unless_asked():
+    def repeating(**decode):
+        explainer = exrec_jax.load(RELEASED, {"decode": {"sampler": "diffusion", "diffusion_steps": 3, **decode}})
+        answers = explainer.explain_batch(zip(explainer.users[:8], explainer.items[:8], strict=False))
+        return sum(repeats_a_pair(answer.text) for answer in answers)
+
+    assert json.loads((RELEASED / "config.json").read_text())["decode"]["block_repeats"]
+    assert repeating() > 0
+    assert repeating(**{KEY: True}) == 0
+
+
+def test_such_a_run_keeps_its_chain_when_it_resumes_and_a_new_run_blocks(tmp_path):
+    old = shutil.copytree(RELEASED, tmp_path / "old")
+    decodes = [plan(tiny.settings("diffusion"), None, run, None).config.decode for run in (old, tmp_path / "new")]
+    assert [getattr(decode, KEY) for decode in decodes] == [False, True]
