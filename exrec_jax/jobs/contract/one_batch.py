@@ -73,17 +73,18 @@ class Overfitted:
     def __init__(self, parts: Parts, batch: tuple[Condition, Target] | None = None) -> None:
         """Learns a batch in the host's memory: by default, the first of training."""
         _check_terms(parts)
-        self.parts, self.losses = parts, []
-        steppers = parts.steppers()
+        self.parts, steppers = parts, parts.steppers()
         batch = sharding.put_batch(batch or next(parts.feed.on_host(0, 0, 1)), sharding.make_mesh(), axis=1)
         self.weights = steppers[0].first_weights()
         self.first_weights = jax.tree.map(np.array, self.weights)
+        terms = []
         for stepper in steppers:
             state = stepper.begin(self.weights, 0)
             for _ in range(_STEPS):
-                state, (terms, _) = stepper.step(state, *batch)
-                self.losses.append(mean_terms([terms]))
+                state, outcome = stepper.step(state, *batch)
+                terms.append(jax.block_until_ready(outcome[0]))
             self.weights = state.weights
+        self.first_losses, self.last_losses = mean_terms(terms[:1]), mean_terms(terms[-1:])
 
     def text_losses(self, condition: Condition, target: Target) -> tuple[np.ndarray, float]:
         cached, forced = _text_losses(self.parts.network, self.weights, condition, target)
@@ -91,7 +92,7 @@ class Overfitted:
 
 
 def overfits(model: Overfitted) -> str | None:
-    first, last = model.losses[0], model.losses[-1]
+    first, last = model.first_losses, model.last_losses
     for name in ("text", "rating"):
         if name in first and not last[name] < first[name] / 4:
             return (
@@ -138,9 +139,11 @@ def uses_the_ids(model: Overfitted) -> str | None:
     condition, target = jax.tree.map(lambda x: x[0, _ROWS], batch)
     condition = condition._replace(budget=Budget())
     own = model.text_losses(condition, target)[1]
-    of_tables = [(side,) for side in sorted({table.of for table in model.parts.network.tables.values()})]
+    of_tables: list[tuple[str, ...]] = [
+        (side,) for side in sorted({table.of for table in model.parts.network.tables.values()})
+    ]
     for sides in of_tables or [("user", "item")]:
-        others = {str(side): getattr(condition, side) % _IDS + 1 for side in sides}
+        others = {side: getattr(condition, side) % _IDS + 1 for side in sides}
         loss = model.text_losses(condition._replace(**others), target)[1]
         if not loss > _LEAST_RISE * own:
             return (
