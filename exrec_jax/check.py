@@ -1,6 +1,7 @@
 """Holds a config's model to the contract that training, decoding and sharding rely on. It runs on the CPU."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
 
@@ -16,6 +17,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
     # An accelerator rounds more coarsely than the checks allow.
     jax.config.update("jax_platforms", "cpu")
+    logging.getLogger("exrec_jax").setLevel(logging.WARNING)
     failed = 0
     for claim, breach in check_model(arguments.config, parse_settings(arguments.settings)):
         print(f"FAILED  {claim}\n        {breach}" if breach else f"ok      {claim}", flush=True)

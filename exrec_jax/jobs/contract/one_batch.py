@@ -1,7 +1,8 @@
 """Checks of a model that has learned one batch by heart. Each returns what is wrong, or None."""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from exrec_jax.batching.batches import NO_ROW, Budget, Condition, Target, budget
 from exrec_jax.batching.tokenizers import PAD
 from exrec_jax.errors import InputError
 from exrec_jax.jobs.contract.parts import Parts
-from exrec_jax.models.interface import Term
+from exrec_jax.models.interface import Term, Terms
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.models.terms import mean_terms
 
@@ -69,22 +70,28 @@ def _crossed_batch(parts: Parts) -> tuple[Condition, Target]:
     ), target
 
 
+def _learn(parts: Parts, first: Weights, batch: tuple[Condition, Target]) -> Iterator[tuple[Weights, Terms]]:
+    """Repeats a batch through every stage. Yields each step's weights, which last until the next, and its terms."""
+    mesh = sharding.make_mesh()
+    # A step takes over its input's memory, so it gets a copy.
+    weights = jax.device_put(jax.tree.map(np.array, first), sharding.replicated(mesh))
+    batch = sharding.put_batch(batch, mesh, axis=1)
+    for stepper in parts.steppers():
+        state = stepper.begin(weights, 0)
+        for _ in range(_STEPS):
+            state, (terms, _) = stepper.step(state, *batch)
+            weights = state.weights
+            yield weights, jax.block_until_ready(terms)
+
+
 class Overfitted:
-    def __init__(self, parts: Parts, batch: tuple[Condition, Target] | None = None) -> None:
-        """Learns a batch in the host's memory: by default, the first of training."""
+    """A model that has learned the first batch of training."""
+
+    def __init__(self, parts: Parts) -> None:
         _check_terms(parts)
-        self.parts, steppers = parts, parts.steppers()
-        batch = sharding.put_batch(batch or next(parts.feed.on_host(0, 0, 1)), sharding.make_mesh(), axis=1)
-        self.weights = steppers[0].first_weights()
-        self.first_weights = jax.tree.map(np.array, self.weights)
-        terms = []
-        for stepper in steppers:
-            state = stepper.begin(self.weights, 0)
-            for _ in range(_STEPS):
-                state, outcome = stepper.step(state, *batch)
-                terms.append(jax.block_until_ready(outcome[0]))
-            self.weights = state.weights
-        self.first_losses, self.last_losses = mean_terms(terms[:1]), mean_terms(terms[-1:])
+        self.parts, self.first_weights = parts, jax.tree.map(np.array, parts.steppers()[0].first_weights())
+        first, *_, last = _learn(parts, self.first_weights, next(parts.feed.on_host(0, 0, 1)))
+        self.weights, self.first_losses, self.last_losses = last[0], mean_terms([first[1]]), mean_terms([last[1]])
 
     def text_losses(self, condition: Condition, target: Target) -> tuple[np.ndarray, float]:
         cached, forced = _text_losses(self.parts.network, self.weights, condition, target)
@@ -132,25 +139,28 @@ def ignores_padding_and_neighbours(model: Overfitted) -> str | None:
     return None
 
 
-def uses_the_ids(model: Overfitted) -> str | None:
-    """Trains anew, since one ID, or a history, is enough to learn an ordinary batch."""
-    batch = _crossed_batch(model.parts)
-    model = Overfitted(model.parts, batch)
-    condition, target = jax.tree.map(lambda x: x[0, _ROWS], batch)
-    condition = condition._replace(budget=Budget())
-    own = model.text_losses(condition, target)[1]
-    of_tables: list[tuple[str, ...]] = [
-        (side,) for side in sorted({table.of for table in model.parts.network.tables.values()})
-    ]
+def _deafness(network: Network, weights: Weights, condition: Condition, target: Target) -> str | None:
+    own = float(_text_losses(network, weights, condition, target)[1])
+    of_tables: list[tuple[str, ...]] = [(side,) for side in sorted({table.of for table in network.tables.values()})]
     for sides in of_tables or [("user", "item")]:
         others = {side: getattr(condition, side) % _IDS + 1 for side in sides}
-        loss = model.text_losses(condition._replace(**others), target)[1]
+        loss = float(_text_losses(network, weights, condition._replace(**others), target)[1])
         if not loss > _LEAST_RISE * own:
             return (
                 f"With other rows' {' and '.join(sides)} IDs the text's loss went from {own:.3g} to {loss:.3g}, and "
                 "must rise by a tenth. See that they reach the decoder."
             )
     return None
+
+
+def uses_the_ids(model: Overfitted) -> str | None:
+    """Trains anew, and only until it passes, since one ID or a history is enough to learn an ordinary batch."""
+    batch, breach = _crossed_batch(model.parts), None
+    condition, target = jax.tree.map(lambda x: x[0, _ROWS], batch)
+    for weights, _ in itertools.islice(_learn(model.parts, model.first_weights, batch), 9, None, 10):
+        if not (breach := _deafness(model.parts.network, weights, condition._replace(budget=Budget()), target)):
+            break
+    return breach
 
 
 CHECKS: dict[str, Callable[[Overfitted], str | None]] = {
