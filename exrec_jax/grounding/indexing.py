@@ -27,9 +27,13 @@ _MOST_ASPECTS = 3
 # A sentence's merit: what it gains for naming what it judges, for each particular word, for being typical of this
 # item and not of all, and for its claim's backing; and what it loses for a word, or a pair of them, that no one else
 # uses.
-_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _STRANGE, _ODD = 0.6, 0.35, 0.5, 1.5, 1.5, 0.55
+_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _STRANGE, _ODD = 0.6, 0.5, 0.5, 1.5, 1.5, 0.55
 # A complaint that is typical of the item is often one about the products that it replaced.
-_TYPICAL = {PRAISE: 6.0, COMPLAINT: 2.0}
+_TYPICAL = {PRAISE: 11.0, COMPLAINT: 2.0}
+# There is usually other praise to choose from, so its faults weigh more.
+_FAULTY = {PRAISE: 1.6, COMPLAINT: 1.0}
+# A word in this share of all sentences, such as "price", is half as particular.
+_STOCK_SHARE = 0.02
 # The most that blemishes and doubt may come to, for a sentence that is shown and for a plain one.
 _MOST_FAULTS, _MOST_FAULTS_OF_PLAIN = {PRAISE: 2.0, COMPLAINT: 1.6}, 0.85
 
@@ -116,6 +120,7 @@ class _Usage:
     judged: frozenset[str]
     lexicon: bool
     familiar: frozenset[str]
+    stock: frozenset[str]
     common: frozenset[str]
 
     @classmethod
@@ -128,7 +133,8 @@ class _Usage:
         common = () if lexicon else (word for word, count in used.items() if count > 20 + 0.04 * len(sentences))
         votes = collections.Counter(_counts(reviews["praised"])) + collections.Counter(_counts(reviews["faulted"]))
         judged = frozenset(stem(word) for word, count in votes.items() if count > max(1, 0.2 * used.get(word, 0)))
-        return cls(frozenset(map(stem, names)), judged, bool(lexicon), frozenset(familiar), frozenset(common))
+        stock = frozenset(word for word, count in used.items() if count > 20 + _STOCK_SHARE * len(sentences))
+        return cls(frozenset(map(stem, names)), judged, bool(lexicon), frozenset(familiar), stock, frozenset(common))
 
 
 class _Item:
@@ -164,16 +170,14 @@ class _Item:
         # A capitalised word that no one else uses may be a person's name.
         if not content or any(word not in sentence["text"] for word in strange):
             return
-        faults = sentence["blemish"] + sentence["doubt"] + _STRANGE * len(strange)
-        if faults > _MOST_FAULTS[sentence["stance"]]:
+        stance, faults = sentence["stance"], sentence["blemish"] + sentence["doubt"] + _STRANGE * len(strange)
+        if faults > _MOST_FAULTS[stance]:
             return
-        gains = (
-            _EXPLICIT * bool(aspects) + _PARTICULAR * min(len(content), 4) + _TYPICAL[sentence["stance"]] * typicality
-        )
+        particular = min(sum(0.5 if word in self._usage.stock else 1 for word in content), 4)
+        gains = _EXPLICIT * bool(aspects) + _PARTICULAR * particular + _TYPICAL[stance] * typicality
+        merit = gains - _FAULTY[stance] * faults
         plain = (bool(aspects) or not self._usage.lexicon) and faults <= _MOST_FAULTS_OF_PLAIN
-        self._sentences.append(
-            sentence | {"merit": gains - faults, "plain": plain, "aspects": aspects, "content": content}
-        )
+        self._sentences.append(sentence | {"merit": merit, "plain": plain, "aspects": aspects, "content": content})
 
     def quotes(self) -> list[dict[str, Any]]:
         """A row for each sentence and each of its aspects."""
