@@ -208,17 +208,17 @@ def _swap(new: pathlib.Path, target: pathlib.Path, old: pathlib.Path) -> None:
 
 def _copy_in(new: pathlib.Path, target: epath.Path, names: list[str]) -> None:
     """Uploads under passing names, then renames file by file. The last is absent while old and new are mixed."""
-    drafts = {name: target / (DRAFT + uuid.uuid4().hex) for name in names}
-    target.mkdir(parents=True, exist_ok=True)
+    # Each lies beside its file, since a bucket has no empty folder to rename into.
+    drafts = {name: (target / name).parent / (DRAFT + uuid.uuid4().hex) for name in names}
     try:
         for name, draft in drafts.items():
+            draft.parent.mkdir(parents=True, exist_ok=True)
             with (new / name).open("rb") as source, draft.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
             _flush(draft)
         if len(names) > 1:
             (target / names[-1]).unlink(missing_ok=True)
         for name, draft in drafts.items():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
             draft.replace(target / name)
     finally:
         for draft in drafts.values():

@@ -206,6 +206,6 @@ def _seen(line: SystemScores) -> set[str]:
 def _place(name: str, value: float, values: Sequence[float]) -> int | None:
     """Figures that are printed alike share a place, so a tie for first leaves no second. If all tie, none wins."""
     order = sorted((float(format_value(name, each)) for each in values), reverse=name not in LOWER_IS_BETTER)
-    if order[0] == order[-1] or not arrow(name):
+    if len(set(order)) < 2 or not arrow(name):
         return None
     return {0: 1, 1: 2}.get(order.index(float(format_value(name, value))))

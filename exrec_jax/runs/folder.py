@@ -125,7 +125,13 @@ class RunFolder:
         return hashlib.sha256(manifest["corpus_hash"].encode() + settings).hexdigest()[:ID_LENGTH]
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
-        storage.write_whole(self._manifest, json.dumps(manifest, indent=2) + "\n")
+        self._write_json(self._manifest, manifest)
+
+    def _write_json(self, path: epath.Path, record: dict[str, Any]) -> None:
+        try:
+            storage.write_whole(path, json.dumps(record, indent=2) + "\n")
+        except OSError as error:
+            raise write_failure(self.path, error) from error
 
     def update_manifest(self, **changes: Any) -> None:
         self.write_manifest(self.manifest() | changes)
@@ -143,7 +149,7 @@ class RunFolder:
     def write_config(self, config: Config) -> None:
         # Two files cannot change at once, and a kill between them must not look like damage.
         self._replace_checksums(self._config.name, [])
-        storage.write_whole(self._config, json.dumps(loading.to_json(config), indent=2) + "\n")
+        self._write_json(self._config, loading.to_json(config))
         self._replace_checksums(self._config.name, [self._config.name])
 
     def seal_assets(self) -> None:

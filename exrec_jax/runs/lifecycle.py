@@ -13,7 +13,7 @@ from exrec_jax import __version__, sharding, storage
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.corpus.format import Corpus, is_corpus, write_corpus
-from exrec_jax.errors import InputError
+from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.models.supplied import digest_of
 from exrec_jax.runs.folder import CATALOG_FILE, COMPILED_FOLDER, FORMAT_VERSION, ID_LENGTH, MANIFEST_FILE, RunFolder
 from exrec_jax.runs.lock import LOCK_FILE, exclusive
@@ -107,7 +107,7 @@ def attempt(run: RunFolder, config: Config, corpus: Corpus) -> Iterator[None]:
         yield
     except BaseException as error:
         if sharding.is_lead():
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(TrainingError):
                 run.update_manifest(status="failed" if isinstance(error, Exception) else "interrupted")
         raise
     if sharding.is_lead():

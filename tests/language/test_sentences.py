@@ -15,7 +15,7 @@ LONG = "This line was wrapped by a mail program when it had grown to"
             ["Great cable.", "Works with my Dr. Z amp!", "It is 1.5 m."],
         ),
         ("Pros:\r\n+ light\n- no case\n\n1. Loud", ["Pros:", "light", "no case", "Loud"]),
-        ("It&#39;s <b>firm</b><br>Salt &amp; pepper", ["It's  firm", "Salt & pepper"]),
+        ("It&#39;s <b>firm</b><br>Salt &amp; pepper", ["It's firm", "Salt & pepper"]),
         (f"{LONG}\nits limit.", [f"{LONG} its limit."]),
         ("很好用。电池不错！", ["很好用。", "电池不错！"]),
         (" ... \n", []),

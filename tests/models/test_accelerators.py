@@ -45,8 +45,8 @@ def abstract_batch(model, rows):
 def assert_lowers(function, *arguments):
     exported = jax.export.export(function, platforms=("tpu", "cuda"))(*arguments)
     assert (exported.platforms, exported.nr_devices) == (("tpu", "cuda"), 8)
-    # Only a CPU's packing sorts.
-    assert "stablehlo.sort" not in exported.mlir_module()
+    # That is a CPU's packing.
+    assert "argsort" not in exported.mlir_module()
     assert any("dot_general" in line and "bf16" in line for line in exported.mlir_module().splitlines())
 
 

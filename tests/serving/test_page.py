@@ -112,7 +112,7 @@ def test_a_request_under_way_shows_and_a_late_answer_does_not_replace_a_newer_on
     tab.route("**/v1/recommend", lambda route: held.append(route), times=1)
     tab.fill("#user", "Ann")
     with tab.expect_request("**/v1/recommend"):
-        tab.click("#ask")
+        tab.keyboard.press("Enter")
     assert (tab.inner_text("#status.busy"), tab.get_attribute("#answers", "aria-busy")) == ("Working…", "true")
     ask(tab, user="Gus")
     with tab.expect_request_finished(lambda request: request.url.endswith("/v1/recommend")):

@@ -104,8 +104,8 @@ def test_a_trainer_keeps_others_out_until_sigterm_makes_it_save_and_exit(command
 
 @pytest.mark.parametrize(
     ("size", "settings_then"),
-    [(16_000, ["train.checkpoint_every_steps=3"]), (2_600, ["train.tensorboard=true"])],
-    ids=["checkpoint and best weights", "log"],
+    [(16_000, ["train.checkpoint_every_steps=3"]), (3_500, ["train.tensorboard=true"]), (1_000, [])],
+    ids=["checkpoint and best weights", "log", "manifest"],
 )
 def test_a_full_disk_loses_no_earlier_checkpoint(command, begun, size, settings_then):
     before, best = run_files.contents(begun / "checkpoints"), run_files.manifest(begun)["best_step"]
