@@ -16,7 +16,7 @@ MAX_EVIDENCE = 3
 # How many reviewers must share a complaint for it to be a caveat.
 SEVERAL = 2
 # In units of merit: how far below the best a user's interest may reach, and its weight for a plain sentence.
-_REACH, _INTEREST = 1.5, 2.5
+_REACH, _INTEREST = 2.2, 3.2
 # Unless keywords ask for it, silence is better than a sentence that is not plain and has less merit than this.
 _LEAST_MERIT = {PRAISE: 0.5, COMPLAINT: -1.4}
 # What a stance gains from a rating that leans its way, and a claim from having been worded by the writer.
