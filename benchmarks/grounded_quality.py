@@ -10,6 +10,7 @@ random answers, and FOLDER/reviews/ the reviews of their items. A run that FOLDE
 import argparse
 import collections
 import dataclasses
+import itertools
 import json
 import pathlib
 import random
@@ -68,10 +69,14 @@ def judge(explainer: exrec_jax.Explainer, held: list[Row], reviews: dict[str, li
 def draw_for_a_reader(
     explainer: exrec_jax.Explainer, held: list[Row], reviews: dict[str, list[Row]], folder: pathlib.Path
 ) -> None:
-    """Two keywords in three are a feature of the row's own held-out review, and the third is another row's."""
+    """60 answers to a plain request, then 30 requests with the lowest rating and 30 with a keyword, declined or not.
+
+    Two keywords in three are a feature of the row's own held-out review, and the third is another row's.
+    """
     lowest = min(row["rating"] for rows in reviews.values() for row in rows)
     featured = [(row, clauses[0].feature) for row in held[90:] if (clauses := extract(row["text"]))][:60]
-    cases = [(row, {}) for row in held[:60]] + [(row, {"rating": lowest}) for row in held[60:90]]
+    answered = (row for row in reversed(held) if explainer.explain(row["user"], row["item"]).display)
+    cases = [(row, {}) for row in itertools.islice(answered, 60)] + [(row, {"rating": lowest}) for row in held[60:90]]
     borrowed = [feature for _, feature in featured[30:]]
     for n, (row, own) in enumerate(featured[:30]):
         cases.append((row, {"keywords": [borrowed.pop() if n % 3 == 2 and borrowed else own]}))

@@ -1,6 +1,7 @@
 """Chooses, for one request, the claim to make and the sentence to make it in."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ _LEAST_MERIT = {PRAISE: 0.5, COMPLAINT: -1.4}
 _LEANING, _WRITTEN = 2.0, 1.0
 # Another reviewer's sentence is evidence if it makes the same claim and its vector is this near, but is no copy.
 _ALIKE, _COPIED = 0.45, 0.97
+# A vector does not tell which side a comparison favours, so a comparison backs no other sentence.
+_COMPARES = re.compile(r"\b(?:than|compared?|prefer|versus|vs)\b", re.IGNORECASE)
 
 
 class Brief(NamedTuple):
@@ -164,6 +167,7 @@ class ClaimChooser:
             np.argsort(-(cosines + self._merit[fellows] / 10)[alike], kind="stable")[: 3 * MAX_EVIDENCE]
         ]
         by_reviewer: dict[str, str] = {}
-        for row in (chosen, *self._quotes.select(["user", "text"]).take(best).to_pylist()):
+        others = self._quotes.select(["user", "text"]).take(best).to_pylist()
+        for row in (chosen, *(row for row in others if not _COMPARES.search(row["text"]))):
             by_reviewer.setdefault(row["user"] or row["text"], row["text"])
         return Reason.of(chosen, chosen["text"], list(dict.fromkeys(by_reviewer.values()))[:MAX_EVIDENCE])

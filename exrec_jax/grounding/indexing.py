@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.grounding.claims import INTERESTS, NO_ASPECT, QUOTES, Claims, spans
-from exrec_jax.grounding.fluency import oddness
+from exrec_jax.grounding.fluency import slips
 from exrec_jax.grounding.keywords import searchable
 from exrec_jax.grounding.stance import COMPLAINT, DISLIKED, LIKED, PRAISE, judge_stances, level_of
 from exrec_jax.language.cleaning import tokenise
@@ -25,9 +25,8 @@ _WORST_BLEMISH, _NEUTRAL, _NEUTRAL_IN_DISLIKE = 2.2, 1.9, 1.3
 _MOST_SENTENCES = 200
 _MOST_ASPECTS = 3
 # A sentence's merit: what it gains for naming what it judges, for each particular word, for being typical of this
-# item and not of all, and for its claim's backing; and what it loses for a word, or a pair of them, that no one else
-# uses.
-_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _STRANGE, _ODD = 0.6, 0.5, 0.5, 1.5, 1.5, 0.55
+# item and not of all, and for its claim's backing; and what it loses for a word that no one else uses.
+_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _STRANGE = 0.6, 0.5, 0.5, 1.5, 1.5
 # A complaint that is typical of the item is often one about the products that it replaced.
 _TYPICAL = {PRAISE: 11.0, COMPLAINT: 2.0}
 # There is usually other praise to choose from, so its faults weigh more.
@@ -52,7 +51,7 @@ def index_claims(
     stances, doubts = judge_stances(sentences, levels[review_of], vectors)
     usage, everyone = _Usage.of(reviews, sentences), vectors.sum(0, dtype=np.float32) / max(len(vectors), 1)
     quotes, interests = [QUOTES.empty_table()], collections.Counter[tuple[str, str]]()
-    blemishes = sentences["blemish"].to_numpy() + np.minimum(_ODD * np.log1p(oddness(sentences["text"], texts)), 1.2)
+    blemishes = sentences["blemish"].to_numpy() + slips(sentences["text"], texts)
     columns = {"stance": stances, "doubt": doubts, "blemish": blemishes, "vector": np.arange(len(sentences))}
     sentences, reviews = pa.table(_columns(sentences) | columns), reviews.drop_columns("sentences")
     for name, rows in spans(reviews["item"]).items():
@@ -82,7 +81,8 @@ def _cleanest(reviews: pa.Table, levels: np.ndarray) -> pa.Table:
     groups = 2 * pc.dictionary_encode(reviews["item"].combine_chunks()).indices.to_numpy()[review] + (blame > 0)
     if (praise + blame).any():
         blemish = blemish + np.where(levels[review] <= DISLIKED, _NEUTRAL_IN_DISLIKE, _NEUTRAL) * (praise + blame == 0)
-    usable = np.flatnonzero((blemish <= _WORST_BLEMISH) & ((praise == 0) | (blame == 0) | (levels[review] < LIKED)))
+    one_sided = (praise == 0) | (blame == 0) | (levels[review] < LIKED) | sentences["announces"].to_numpy()
+    usable = np.flatnonzero((blemish <= _WORST_BLEMISH) & one_sided)
     order = usable[np.lexsort((blemish[usable], groups[usable]))]
     ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return sentences.take(np.sort(order[ranks < _MOST_SENTENCES]))

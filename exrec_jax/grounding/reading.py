@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tqdm import tqdm
 
-from exrec_jax.grounding import standalone
+from exrec_jax.grounding import concessions, standalone
 from exrec_jax.grounding.blemishes import blemish
 from exrec_jax.language.cleaning import as_sentence, tokenise
 from exrec_jax.language.lexicon import penn_tags
@@ -18,16 +18,16 @@ from exrec_jax.language.sentences import split_sentences
 from exrec_jax.language.tagging import is_english, tag
 
 _WORDS = pa.list_(pa.string())
-# `praise` and `blame` count words. A `direct` sentence names what it judges and tells no story.
-# `content` may make the sentence particular, and `strange` may be a name or a misspelling.
+# `praise` and `blame` count words. A `direct` sentence names what it judges and tells no story, and one that
+# `announces` a fault says itself that it is a complaint. `content` may make the sentence particular, and `strange` may
+# be a name or a misspelling.
 _SENTENCE = pa.struct(
     [
         ("text", pa.string()),
         ("blemish", pa.float32()),
         ("praise", pa.int8()),
         ("blame", pa.int8()),
-        ("concedes", pa.bool_()),
-        ("direct", pa.bool_()),
+        *((name, pa.bool_()) for name in ("concedes", "direct", "announces", "after_rival")),
         *((name, _WORDS) for name in ("aspects", "content", "strange")),
     ]
 )
@@ -40,6 +40,8 @@ SCHEMA = pa.schema(
     ]
 )
 _MOST_TOKENS, _MOST_SENTENCES, _CHUNK = 80, 200, 500
+# For so many sentences after talk of another product, a sentence without "this" may be about that one.
+_RIVAL_REACH = 2
 _CAPITALISED = re.compile(r"(?<=[^.!?] )[A-Z][\w'-]+")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{2}")
 
@@ -92,7 +94,8 @@ def _read_chunk(texts: list[str], style: Style) -> pa.Table:
 
 def _read_english(sentences: list[str]) -> dict[str, Any]:
     found: dict[str, list[Any]] = {name: [] for name in SCHEMA.names[1:]}
-    for sentence in sentences:
+    last_rival = -_MOST_SENTENCES
+    for place, sentence in enumerate(sentences):
         tokens = tokenise(sentence)
         if not 0 < len(tokens) <= _MOST_TOKENS or not is_english(tokens):
             continue
@@ -103,17 +106,22 @@ def _read_english(sentences: list[str]) -> dict[str, Any]:
         found["names"] += item_names(tokens, tags)
         praise, blame, aspects = find_opinions(tokens, tags)
         said, describes = " ".join(tokens), standalone.describes(tokens, tags)
-        concedes = standalone.CONCESSION.search(said) is not None
+        frame = concessions.announced_fault(said)
+        concedes = frame > 0 or concessions.concedes(said)
+        blame = max(blame, int(frame > 0))
+        after_rival = place - last_rival <= _RIVAL_REACH and not {"this", "these"} & set(tokens)
+        last_rival = place if standalone.RIVAL.search(said) else last_rival
         if aspects and not standalone.ELSEWHERE.search(said):
             found["praised"] += [aspect for aspect, stance in aspects.items() if stance > 0]
             # Harsh words in a story are too often about something else to be counted.
             found["faulted"] += [aspect for aspect, stance in aspects.items() if stance < 0 and (describes or concedes)]
         content = content_words(tokens, tags) if praise + blame or describes else []
         if content and standalone.is_fit(sentence, tokens) and standalone.stands_alone(tokens):
-            direct, faults = describes and bool(aspects), blemish(sentence, tokens, tags)
+            direct, faults = describes and bool(aspects), blemish(sentence, tokens[frame:], tags[frame:])
             # A sentence with both praise and blame can only become a complaint.
             judged = [aspect for aspect, stance in aspects.items() if stance < 0 or not blame]
-            values = (sentence, faults, praise, blame, concedes, direct, judged, content, strange)
+            marks = (concedes, direct, frame > 0, after_rival)
+            values = (sentence, faults, praise, blame, *marks, judged, content, strange)
             found["sentences"].append(dict(zip(_SENTENCE.names, values, strict=True)))
     return found
 
@@ -124,7 +132,7 @@ def _read_other(sentences: list[str]) -> dict[str, Any]:
     for sentence in sentences:
         if standalone.is_fit(sentence, tokens := tokenise(sentence)):
             content = list(dict.fromkeys(term for token in tokens for term in terms_of(token) if _is_long(term)))
-            values: tuple[Any, ...] = (sentence, blemish(sentence, tokens), 0, 0, False, False, [], content, [])
+            values: tuple[Any, ...] = (sentence, blemish(sentence, tokens), 0, 0, *[False] * 4, [], content, [])
             kept.append(dict(zip(_SENTENCE.names, values, strict=True)))
     return {name: [] for name in SCHEMA.names[1:]} | {"sentences": kept}
 

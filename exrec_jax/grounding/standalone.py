@@ -9,8 +9,8 @@ from exrec_jax.language.lexicon import profanity
 
 # In any language: links, addresses, handles, numbers to call, prices, scores, markup, masked words, faces, questions.
 _UNFIT = regex.compile(
-    r"""://|www\.|\w[.!]\p{L}{2}|[@#*_=~|\\<>\[\]{}^"“”«»:;?？…\p{Cc}\p{Cf}\p{Co}\p{Sc}\ufffd]|(?![™®°])\p{So}
-    |[‘`]|\.\d\.|\.\s*\.|[!！]{2}|(\p{L})\1\1\1|\d[\d\s().-]{5,}\d|\d\s*/\s*(?:5|10|100)\b|\s[,.!]\S""",
+    r"""://|www\.|\w[.!]\p{L}{2}|[@#*_=~|\\<>\[\]{}^“”«»:;?？…\p{Cc}\p{Cf}\p{Co}\p{Sc}\ufffd]|(?![™®°])\p{So}
+    |(?<!\d)"|[‘`]|\.\d\.|\.\s*\.|[!！]{2}|(\p{L})\1\1\1|\d[\d\s().-]{5,}\d|\d\s*/\s*(?:5|10|100)\b|\s[,.!]\S""",
     regex.VERBOSE,
 )
 _ABUSE = re.compile(
@@ -70,10 +70,11 @@ ELSEWHERE = anywhere(
     wanted, looking for, tired of, would have, (?:could|should) have, might, at first, originally, initially, i 'd like,
     (?:in the|by) mail, most (?:of the )?(?:\\w+ )?(?:out there|on the market), that came (?:on|with)"""
 )
-# How a contented reviewer brings up a fault.
-CONCESSION = anywhere(
-    """(?:only|one|main|biggest|minor) (?:\\w+ )?(?:complaint|gripe|problem|issue|downside|drawback|con|negative)s?,
-    (?:the|a) (?:downside|drawback), wish (?:it|they|the|there), (?:a (?:bit|little|tad)|way|far) too, unfortunately"""
+# After one of these, "it" or "the tuner" may be the other product.
+RIVAL = anywhere(
+    """(?:went|go|going|stick|stuck) with, (?:switched|upgraded|moved|went back|going back) to, opted for,
+    ended up (?:with|\\w+ing), instead(?! of), (?:my|our) (?:old|other|previous)\\w*,
+    replaced (?:it|this|them|these) with"""
 )
 _STORY = anywhere("i, we, my, our, me, you, your, if, when, would, could, should, might, than")
 _FEWEST_WORDS, _MOST_WORDS = 3, 34

@@ -83,6 +83,7 @@ _DESCRIPTIVE = words(
 _NEGATIONS = words("without nothing none zero lacks lack rarely eliminates prevents reduces removes fixes solves avoid")
 _ENDS_NEGATION = re.compile(r"[.,!S]")
 _SUPERLATIVE_DENIAL = re.compile(r"(?:could|can|ca) (?:not|n't) (?:be|ask|beat|go wrong|recommend \w+ enough)|never")
+_NO_TROUBLE = re.compile(r"(?:is|was|are|were) (?:no|not|n't|never)(?: an?| much of an?)? (?:issue|problem|concern)")
 _NAMED = re.compile(r"[JMAEC]*(N+)")
 
 
@@ -127,6 +128,8 @@ def _own_sign(tokens: list[str], tags: str, at: int) -> int:
         return -1 if following == ["to"] and tokens[at + 2 : at + 3] != ["beat"] else 0
     if word in ("stopped", "stops", "apart"):
         return -(following == ["working"] or tokens[at - 1] in ("fell", "falls", "fall", "falling", "came", "comes"))
+    if word in _BAD and _NO_TROUBLE.match(" ".join(tokens[at + 1 : at + 6])):
+        return 0
     if word == "well":
         return 1 if at and tokens[at - 1] not in ("as", ",", "oh") and following != [","] else 0
     if word in ("bit", "tad", "little") and tags[at + 1 : at + 2] == "M" and tokens[at - 1] == "a":

@@ -167,3 +167,25 @@ def test_a_poor_sentence_is_kept_for_those_who_ask_about_it():
     assert shop.explain("ann", "jug").display == "The lid is nice."
     assert shop.explain("ann", "mug").declined == "no_support"
     assert shop.explain("ann", "mug", keywords=["lid"]).display == poor
+
+
+@pytest.mark.parametrize(
+    ("review", "complaint"),
+    [
+        ("My only complaint is that the lid opens by itself.", "My only complaint is that the lid opens by itself."),
+        ("I wish it had a light on the switch.", "I wish it had a light on the switch."),
+        ("My only complaint is that I didn't buy the kettle sooner.", ""),
+        ("The lid is flimsy.", "The lid is flimsy."),
+        ("I switched to this from a glass one. The lid is flimsy.", ""),
+    ],
+)
+def test_a_contented_reviewers_complaint_is_quoted_only_if_it_is_one_of_this_item(review, complaint):
+    shop = shops.explainer([*shops.KETTLES, ("ann", "urn", 5, review)])
+    assert shop.explain("bob", "urn", rating=1).display == complaint
+
+
+def test_a_comparison_is_no_evidence_for_another_sentence():
+    plain, compared = "The handle is comfortable and stays cool.", "The handle is more comfortable than most."
+    shop = shops.explainer([("ann", "urn", 5, plain), ("cat", "urn", 5, compared), ("bob", "jug", 4, "")])
+    answer = shop.explain("bob", "urn")
+    assert (list(answer.evidence), answer.backers) == ([plain], 2)

@@ -1,10 +1,20 @@
 import pyarrow as pa
 
-from exrec_jax.grounding.fluency import oddness
+from exrec_jax.grounding.fluency import Usage
+
+
+def column(texts):
+    return pa.chunked_array([texts], pa.string())
 
 
 def odd(sentences, reviews):
-    return oddness(pa.chunked_array([sentences], pa.string()), pa.chunked_array([reviews], pa.string())).tolist()
+    return Usage(column(reviews)).oddness(column(sentences)).tolist()
+
+
+def test_a_rare_word_one_keystroke_from_a_common_one_is_misspelt():
+    rare = ["Good stings.", "Good stirngs.", "Good string.", "Good springs."]
+    usage = Usage(column(["Good strings."] * 101 + rare))
+    assert usage.misspelt(column([*rare, "Good strings."])).tolist() == [True, True, False, False, False]
 
 
 def test_only_a_lone_pair_of_common_words_is_odd():

@@ -56,11 +56,17 @@ def test_what_cannot_stand_before_a_stranger_is_never_quoted(sentence):
         ("It is not very sturdy.", [], ["build"]),
         ("The zipper is great but the lining is awful.", ["zipper"], ["lining"]),
         ("The zipper on my old coat was awful.", [], []),
+        ("The noise is no issue.", [], []),
     ],
 )
 def test_a_review_votes_on_the_aspects_that_it_judges(sentence, praised, faulted):
     reading = read(sentence)
     assert (reading["praised"], reading["faulted"]) == (praised, faulted)
+
+
+def test_an_inch_mark_is_no_quotation_mark():
+    assert quotable('The 6" handle is comfortable.') == ['The 6" handle is comfortable.']
+    assert quotable('The "handle" is comfortable.') == []
 
 
 def test_a_tokenised_sentence_gets_capitals_and_normal_spacing():
