@@ -1,6 +1,6 @@
 """Times the sentence encoder and the entailment model on review sentences, with no cache of vectors.
 
-python benchmarks/encoder_speed.py ../shared/data/raw/amazon2014-musical-instruments.json.gz
+python benchmarks/encoder_speed.py reviews_Musical_Instruments_5.json.gz
 """
 
 import argparse
