@@ -82,6 +82,8 @@ _DESCRIPTIVE = words(
 )
 _NEGATIONS = words("without nothing none zero lacks lack rarely eliminates prevents reduces removes fixes solves avoid")
 _ENDS_NEGATION = re.compile(r"[.,!S]")
+_NEW_PREDICATE = re.compile(r"(?<![XH]V)&(?=R*[BHLPV]|D[JMA]*[NO]*R*[BH])")
+_REACH, _REACH_OF_WELL = 6, 10
 _SUPERLATIVE_DENIAL = re.compile(r"(?:could|can|ca) (?:not|n't) (?:be|ask|beat|go wrong|recommend \w+ enough)|never")
 _NO_TROUBLE = re.compile(r"(?:is|was|are|were) (?:no|not|n't|never)(?: an?| much of an?)? (?:issue|problem|concern)")
 _NAMED = re.compile(r"[JMAEC]*(N+)")
@@ -141,11 +143,23 @@ def _own_sign(tokens: list[str], tags: str, at: int) -> int:
     return sentiments().get(word, 0) if tags[at] == "J" and word not in _DESCRIPTIVE else 0
 
 
+def _scope_start(tokens: list[str], tags: str, at: int) -> int:
+    """The first token at which a negation would reach this one.
+
+    A closing "well" goes with its verb, however far back: "it does not stick on to the guitar very well".
+    "And" before a new predicate ends a negation, as "or" does not: "it is not heavy and works well".
+    """
+    reach = _REACH_OF_WELL if tokens[at] == "well" and tags[at + 1 : at + 2] in ("", ".", ",") else _REACH
+    ends = [found.end() for found in _ENDS_NEGATION.finditer(tags, 0, at)]
+    ends += [found.end() for found in _NEW_PREDICATE.finditer(tags, 0, at + 1) if tokens[found.start()] != "or"]
+    return max([at - reach, 0, *ends])
+
+
 def _sign_at(tokens: list[str], tags: str, at: int) -> int:
     sign = _own_sign(tokens, tags, at)
     if not sign and tokens[at] not in _DUTIES:
         return 0
-    start = max([at - 6, 0, *(found.end() for found in _ENDS_NEGATION.finditer(tags, 0, at))])
+    start = _scope_start(tokens, tags, at)
     before = tokens[start:at]
     denied = "X" in tags[start:at] or not _NEGATIONS.isdisjoint(before)
     if not denied or "not only" in (said := " ".join(before)) or "not just" in said:

@@ -4,6 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exrec_jax.grounding.reading import Style, read_reviews, style_of
+from exrec_jax.language.cleaning import tokenise
+from exrec_jax.language.opinions import find_opinions
+from exrec_jax.language.tagging import tag
 
 ENGLISH = Style(english=True, tokenised=False)
 
@@ -62,6 +65,23 @@ def test_what_cannot_stand_before_a_stranger_is_never_quoted(sentence):
 def test_a_review_votes_on_the_aspects_that_it_judges(sentence, praised, faulted):
     reading = read(sentence)
     assert (reading["praised"], reading["faulted"]) == (praised, faulted)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "praises", "blames"),
+    [
+        ("It does not stick on to the wall very well.", False, True),
+        ("It doesn't scratch the table and works great.", True, False),
+        ("It is not heavy and the price is good.", True, False),
+        ("The dial is not accurate and is loose.", False, True),
+        ("It is not sturdy or comfortable.", False, True),
+        ("It does not look and feel sturdy.", False, True),
+    ],
+)
+def test_a_negation_reaches_to_the_end_of_its_predicate(sentence, praises, blames):
+    tokens = tokenise(sentence)
+    opinions = find_opinions(tokens, tag(tokens))
+    assert (opinions.praise > 0, opinions.blame > 0) == (praises, blames)
 
 
 def test_an_inch_mark_is_no_quotation_mark():
