@@ -144,8 +144,8 @@ def _split_afresh(
     core, made = select_core(reviews, settings), dataclasses.asdict(settings)
     if sparse and (not core.fills_every_split or len(core.chosen) < reviews.usable.sum() / 10):
         log.info(
-            "Only %s reviews have a feature and an opinion and are within the usual limits, so the splits have no "
-            "limits. A held-out review's user may have no other.",
+            "Too few reviews (%s) have a feature and an opinion and are within the usual limits, so the splits have "
+            "no limits. A held-out review's user may have no other.",
             f"{len(core.chosen):,}",
         )
         everything = select_all(reviews, settings)
