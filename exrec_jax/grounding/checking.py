@@ -30,6 +30,7 @@ _JOINTS = re.compile(r",[&!]?|[&!]")
 _SUBJECT = re.compile(
     r"(?P<subject>[DCJMAEG']*[NOP][DCJMAEGNOI']*?)R*(?P<verb>[BH]X?|V|(?<=[NOP])(?:E|N(?=R*[JMR]\.?$)))"
 )
+_OBJECT = re.compile(r"[IT]D[CJMAEG&]*N+")
 
 
 def without_frame(sentence: str) -> str:
@@ -105,12 +106,26 @@ def find_backing(
 
 
 def _is_aligned(tokens: list[str], source: str) -> bool:
-    """Whether the source has a statement's numbers, and its nouns in the same order. Entailment models miss both."""
-    stems = [stem(word) for word in tokenise(source)]
-    tagged = [(stem(word), letter) for word, letter in zip(tokens, tag(tokens), strict=True)]
+    """Whether the source has a statement's numbers, and its nouns in the same order and role.
+
+    Entailment models miss all three: they infer "the guitar is accurate" from "it works on my guitar and is accurate".
+    """
+    said, tags = tokenise(source), tag(tokens)
+    stems = [stem(word) for word in said]
+    tagged = [(stem(word), letter) for word, letter in zip(tokens, tags, strict=True)]
+    if subject := _SUBJECT.match(tags):
+        mentions = {at for at, word in enumerate(stems) if word == tagged[subject.end("subject") - 1][0]}
+        if mentions and mentions <= _belongings(said):
+            return False
     remaining = iter(stems)
     in_order = all(word in remaining for word, letter in tagged if letter == "N" and word in stems)
     return in_order and all(word in stems for word, letter in tagged if letter == "C")
+
+
+def _belongings(tokens: list[str]) -> set[int]:
+    """The places of the words in phrases such as `on my old guitar`, which name something else than the item."""
+    phrases = (found for found in _OBJECT.finditer(tag(tokens)) if tokens[found.start() + 1] in ("my", "our"))
+    return {at for found in phrases for at in range(*found.span())}
 
 
 def _judge(pairs: list[tuple[str, list[str]]], entail: Entail) -> list[float]:

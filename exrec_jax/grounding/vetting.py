@@ -10,7 +10,7 @@ from exrec_jax.grounding.checking import statements, without_frame
 from exrec_jax.grounding.prompts import Material, is_particular, mentions_aspect
 from exrec_jax.language.cleaning import tokenise
 from exrec_jax.language.lexicon import penn_tags, words
-from exrec_jax.language.opinions import GENERIC, find_opinions, stem
+from exrec_jax.language.opinions import ASPECT_OF, GENERIC, find_opinions, stem
 from exrec_jax.language.tagging import tag
 
 _MOST_TOKENS = 18
@@ -24,13 +24,16 @@ _QUALIFIED = re.compile(r"\b(?:but|yet|(?:al)?though|however|except|unless|if|pr
 _PASTED = re.compile(
     r""",(?![&!IX]|R+[IS]|R*[JMAEG]+,?[&!,])  # a comma outside a list of adjectives
     |B[RJMAE,&]*[JMAE&][NO]+[,&.I]  # a noun without its article: "is smooth gameplay"
-    |BR*[JMA][JMA]\.  # "is fun endless"
+    |BR*[JMAN][JMA]\.  # "is fun endless"
+    |BR*[JMA]&V\.  # "is great and sustain"
+    |^D?[JMAEGN]*NB[RJMAE,]*&H  # "the story is good and has weapons", where it is the item that has them
     """,
     re.VERBOSE,
 )
 # The tagger takes the verb of "the game crashes constantly" for a noun.
 _VERB = re.compile(r"[BHVE]|N[NA][RI]")
 _SUBJECT = re.compile(r"D?R?[JMAEGN]*N")
+_OF_THINGS = frozenset({"price", "build", "accuracy", "reliability"})
 _SINGULAR, _PLURAL = words("is was has does"), words("are were have do")
 # The lexicon knows "strap" as a verb.
 _DISAGREE = {"NN": _PLURAL, "VB": _PLURAL, "NNS": _SINGULAR, "VBZ": _SINGULAR}
@@ -78,7 +81,16 @@ def _is_fluent(tokens: list[str], tags: str) -> bool:
     compares = any(penn_tags().get(word) in ("JJR", "RBR") for word in tokens)
     if _PASTED.search(tags) or not _VERB.search(tags) or (compares and "than" not in tokens):
         return False
+    if any(word in ("a", "an") for word in tokens[-3:-2]) and penn_tags().get(tokens[-2]) in ("JJ", "VBG"):
+        return False
     if subject := _SUBJECT.match(tags):
         noun, verb = tokens[subject.end() - 1 : subject.end() + 1]
-        return verb not in _DISAGREE.get(penn_tags().get(noun, ""), ())
+        return verb not in _DISAGREE.get(penn_tags().get(noun, ""), ()) and not _mixes_qualities(noun, tokens, tags)
     return True
+
+
+def _mixes_qualities(subject: str, tokens: list[str], tags: str) -> bool:
+    """A thing can be accurate or well built. Its price or its sound cannot."""
+    own = ASPECT_OF.get(subject, subject if subject in ("sound", "tone") else None)
+    predicates = (word for word, letter in zip(tokens, tags, strict=True) if letter in "JE")
+    return own is not None and any(ASPECT_OF.get(word) in _OF_THINGS - {own} for word in predicates)

@@ -72,6 +72,11 @@ def test_a_number_backs_only_its_own_sentence():
     assert check(["The battery lasts 3 hours."], [sources], by_subject) == [()]
 
 
+def test_the_reviewers_own_things_are_not_taken_for_the_item():
+    sources = ["It works on my electric and acoustic guitars and is accurate."]
+    assert check(["The guitar is accurate.", "It is accurate."], [sources] * 2, credulous) == [(), (0,)]
+
+
 def test_nouns_may_not_change_places():
     sentences = ["The strap is soft on the neck.", "The neck is soft on the strap."]
     assert check(sentences, [sentences[:1]] * 2, credulous) == [(0,), ()]
