@@ -6,6 +6,7 @@ from exrec_jax.grounding import standalone
 from exrec_jax.grounding.checking import Entail, check
 from exrec_jax.grounding.choice import MAX_EVIDENCE, Brief, ClaimChooser, Reason
 from exrec_jax.grounding.keywords import mentions, searchable
+from exrec_jax.grounding.vetting import FIRST_PERSON, is_fluent
 from exrec_jax.language.cleaning import as_sentence, tokenise
 from exrec_jax.language.opinions import content_words, find_opinions
 from exrec_jax.language.tagging import tag
@@ -34,11 +35,16 @@ def _sources(sentence: str, brief: Brief, chooser: ClaimChooser) -> list[dict]:
         standalone.is_fit(sentence, tokens) and standalone.stands_alone(tokens) and mentions(sentence, brief.keywords)
     ):
         return []
+    if not FIRST_PERSON.isdisjoint(tokens):
+        return []
     tags = tag(tokens)
     praise, blame, _ = find_opinions(tokens, tags)
     stance = (praise > 0) - (blame > 0)
     # A draft that stops short ends in a word that leads on to another.
-    if stance not in brief.stances or not content_words(tokens, tags) or tags.rstrip(".")[-1] in "DITW&!SBHX,":
+    if stance not in brief.stances or tags.rstrip(".")[-1] in "DITW&!SBHX," or not is_fluent(tokens, tags):
+        return []
+    # Nouns and stock praise alone, as in "it is a good strap", say less than a quote would.
+    if all(tags[tokens.index(word)] == "N" for word in content_words(tokens, tags)):
         return []
     terms = set(searchable(sentence).split())
     rows = [row for row in chooser.sentences(brief.user, brief.item) if row["stance"] == stance]

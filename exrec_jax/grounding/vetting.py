@@ -16,7 +16,7 @@ from exrec_jax.language.tagging import tag
 _MOST_TOKENS = 18
 _FORM = re.compile(r"Reviewers say [^.!]+(?:\.\d[^.!]*)*\.")
 _NAME = re.compile(r"\b[A-Z][a-z]")
-_FIRST_PERSON = words("i me my mine myself we us our ours ourselves im ive")
+FIRST_PERSON = words("i me my mine myself we us our ours ourselves im ive")
 # Past the subject, these mostly stand for a reviewer's "I".
 _REVIEWERS = words("they them their")
 # To cut one of these off would make the claim stronger than the writer meant it.
@@ -33,6 +33,7 @@ _PASTED = re.compile(
 # The tagger takes the verb of "the game crashes constantly" for a noun.
 _VERB = re.compile(r"[BHVE]|N[NA][RI]")
 _SUBJECT = re.compile(r"D?R?[JMAEGN]*N")
+_LAST_PHRASE = re.compile(r"D[RJMAE]*[JMAGN]\.$")
 _OF_THINGS = frozenset({"price", "build", "accuracy", "reliability"})
 _SINGULAR, _PLURAL = words("is was has does"), words("are were have do")
 # The lexicon knows "strap" as a verb.
@@ -56,12 +57,12 @@ def find_fault(text: str, claim: Material) -> str | None:
     tokens = tokenise(said)
     if not _FORM.fullmatch(text) or not standalone.is_fit(text, tokenise(text)):
         return "malformed"
-    if not _FIRST_PERSON.isdisjoint(tokens) or not _REVIEWERS.isdisjoint(tokens[1:]):
+    if not FIRST_PERSON.isdisjoint(tokens) or not _REVIEWERS.isdisjoint(tokens[1:]):
         return "first person"
     if not standalone.stands_alone(tokens) or _NAME.search(said):
         return "unfit"
     tags = tag(tokens)
-    if not _is_fluent(tokens, tags):
+    if not is_fluent(tokens, tags):
         return "clumsy"
     praise, blame, judged = find_opinions(tokens, tags)
     if blame if claim.stance > 0 else praise:
@@ -72,7 +73,7 @@ def find_fault(text: str, claim: Material) -> str | None:
     return None if is_particular(tokens, claim.aspect) else "empty"
 
 
-def _is_fluent(tokens: list[str], tags: str) -> bool:
+def is_fluent(tokens: list[str], tags: str) -> bool:
     """A small model goes wrong by pasting fragments, repeating itself, piling up praise and half comparing."""
     telling = [stem(word) for word, letter in zip(tokens, tags, strict=True) if letter in "NJMAVEG"]
     stock = [word for word, letter in zip(tokens, tags, strict=True) if letter == "J" and word in GENERIC]
@@ -81,7 +82,9 @@ def _is_fluent(tokens: list[str], tags: str) -> bool:
     compares = any(penn_tags().get(word) in ("JJR", "RBR") for word in tokens)
     if _PASTED.search(tags) or not _VERB.search(tags) or (compares and "than" not in tokens):
         return False
-    if any(word in ("a", "an") for word in tokens[-3:-2]) and penn_tags().get(tokens[-2]) in ("JJ", "VBG"):
+    # "A" needs a singular noun: neither "offers a challenging" nor "has a good picks" has one.
+    last = _LAST_PHRASE.search(tags)
+    if last and tokens[last.start()] in ("a", "an") and penn_tags().get(tokens[-2]) in ("JJ", "VBG", "NNS"):
         return False
     if subject := _SUBJECT.match(tags):
         noun, verb = tokens[subject.end() - 1 : subject.end() + 1]

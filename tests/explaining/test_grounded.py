@@ -11,7 +11,7 @@ from exrec_jax.explaining.catalog import fit_catalog
 from exrec_jax.explaining.explainer import Explainer
 from exrec_jax.pretrained import chat
 from tests.grounding import shops
-from tests.grounding.test_checking import literal
+from tests.grounding.test_checking import credulous, literal
 
 HANDLE = ["The handle is comfortable and stays cool.", "The handle is very comfortable to hold."]
 CORD = ["The cord is too short for a kitchen.", "The cord is too short to reach a socket."]
@@ -147,14 +147,21 @@ def test_an_invented_sentence_gives_way_to_a_quote_or_to_silence(writes, quote):
 
 @pytest.mark.parametrize(
     ("draft", "shown"),
-    [("the handle is comfortable", True), ("the handle is elegant", False), ("the handle is awful", False)],
+    [
+        ("the handle is comfortable", True),
+        ("the handle is elegant", False),
+        ("the handle is awful", False),
+        ("the handle is a comfortable handle", False),
+        ("it is a good handle", False),
+        ("i have a comfortable handle", False),
+    ],
 )
-def test_a_networks_draft_is_shown_only_if_it_follows_and_fits_the_rating(monkeypatch, draft, shown):
+def test_a_networks_draft_is_shown_only_if_it_is_true_fluent_and_fits_the_rating(monkeypatch, draft, shown):
     class Drafter:
         def answer(self, requests):
             return [Explanation(draft, None, [], False, False)] * len(requests)
 
-    monkeypatch.setattr(grounded, "load_entailer", lambda *_: literal)
+    monkeypatch.setattr(grounded, "load_entailer", lambda *_: credulous)
     answerer = grounded.Grounded(shops.config().grounding, shops.catalog(shops.KETTLES), Drafter())
     [answer] = answerer.answer([Request("fay", "kettle", 5)])
     assert (answer.text == draft, answer.quote) == (shown, not shown)

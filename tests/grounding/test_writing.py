@@ -82,6 +82,7 @@ def test_a_qualification_is_never_cut_off(said):
         ("Reviewers say the strap is more comfortable.", "clumsy"),
         ("Reviewers say the strap is soft, sturdy buckle, good price.", "clumsy"),
         ("Reviewers say the strap offers a comfortable.", "clumsy"),
+        ("Reviewers say the strap has a soft pads.", "clumsy"),
         ("Reviewers say the strap is soft and sustain.", "clumsy"),
         ("Reviewers say the strap is soft and has two picks.", "clumsy"),
         ("Reviewers say the price is low and accurate.", "clumsy"),
