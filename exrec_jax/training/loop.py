@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 _PROFILED_STEPS = range(3, 8)
 
 
-def _trace(folder: str) -> contextlib.AbstractContextManager[None]:
+def _trace(folder: str) -> contextlib.AbstractContextManager[object]:
     """Leaves out Python's calls. Their tracer visits every thread, and crashes if a checkpoint's ends meanwhile."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
