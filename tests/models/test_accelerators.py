@@ -8,7 +8,7 @@ import jax
 import jax.extend
 import numpy as np
 import pytest
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 
 from exrec_jax import backend, sharding
 from exrec_jax.batching.batches import Budget
@@ -20,7 +20,7 @@ from exrec_jax.training.step import Stepper
 from tests import tiny
 from tests.models.parts import Parts
 
-MESH = AbstractMesh((8,), (sharding.AXIS,))
+MESH = AbstractMesh((8,), (sharding.AXIS,), (AxisType.Auto,))
 ROWS = np.arange(16)
 SAMPLERS = {"diffusion": ("greedy", "beam", "sample", "diffusion"), "cvae": ("greedy", "beam", "sample")}
 
