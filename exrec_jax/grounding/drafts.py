@@ -28,23 +28,28 @@ def check_drafts(
     ]
 
 
+def _reads_well(sentence: str, tokens: list[str], tags: str) -> bool:
+    return (
+        standalone.is_fit(sentence, tokens)
+        and standalone.stands_alone(tokens)
+        and FIRST_PERSON.isdisjoint(tokens)
+        # Nouns and stock praise alone, as in "it is a good strap", say less than a quote would.
+        and any(tags[tokens.index(word)] != "N" for word in content_words(tokens, tags))
+        # A draft that stops short ends in a word that leads on to another.
+        and tags.rstrip(".")[-1] not in "DITW&!SBHX,"
+        and is_fluent(tokens, tags)
+    )
+
+
 def _sources(sentence: str, brief: Brief, chooser: ClaimChooser) -> list[dict]:
     """The sentences of its stance that share most words with a draft; none, if it could not be shown even if true."""
     tokens = tokenise(sentence)
-    if not (
-        standalone.is_fit(sentence, tokens) and standalone.stands_alone(tokens) and mentions(sentence, brief.keywords)
-    ):
-        return []
-    if not FIRST_PERSON.isdisjoint(tokens):
-        return []
     tags = tag(tokens)
+    if not _reads_well(sentence, tokens, tags) or not mentions(sentence, brief.keywords):
+        return []
     praise, blame, _ = find_opinions(tokens, tags)
     stance = (praise > 0) - (blame > 0)
-    # A draft that stops short ends in a word that leads on to another.
-    if stance not in brief.stances or tags.rstrip(".")[-1] in "DITW&!SBHX," or not is_fluent(tokens, tags):
-        return []
-    # Nouns and stock praise alone, as in "it is a good strap", say less than a quote would.
-    if all(tags[tokens.index(word)] == "N" for word in content_words(tokens, tags)):
+    if stance not in brief.stances:
         return []
     terms = set(searchable(sentence).split())
     rows = [row for row in chooser.sentences(brief.user, brief.item) if row["stance"] == stance]

@@ -145,6 +145,7 @@ def test_an_invented_sentence_gives_way_to_a_quote_or_to_silence(writes, quote):
     assert (answer.quote, answer.declined) == ((True, None) if quote else (False, "no_support"))
 
 
+@pytest.mark.parametrize("entail", [literal, credulous])
 @pytest.mark.parametrize(
     ("draft", "shown"),
     [
@@ -156,12 +157,12 @@ def test_an_invented_sentence_gives_way_to_a_quote_or_to_silence(writes, quote):
         ("i have a comfortable handle", False),
     ],
 )
-def test_a_networks_draft_is_shown_only_if_it_is_true_fluent_and_fits_the_rating(monkeypatch, draft, shown):
+def test_a_networks_draft_is_shown_only_if_it_is_true_fluent_and_fits_the_rating(monkeypatch, draft, shown, entail):
     class Drafter:
         def answer(self, requests):
             return [Explanation(draft, None, [], False, False)] * len(requests)
 
-    monkeypatch.setattr(grounded, "load_entailer", lambda *_: credulous)
+    monkeypatch.setattr(grounded, "load_entailer", lambda *_: entail)
     answerer = grounded.Grounded(shops.config().grounding, shops.catalog(shops.KETTLES), Drafter())
     [answer] = answerer.answer([Request("fay", "kettle", 5)])
     assert (answer.text == draft, answer.quote) == (shown, not shown)
