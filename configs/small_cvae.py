@@ -15,6 +15,8 @@ def get_config() -> dict[str, Any]:
             "latent_widths": (64, 64, 64),
             "shortcuts": True,
             "block_rate_share": 0.3,
+            "rating": "biases",
+            "validation_rating_weight": 0.0,
         },
         "train": {
             "batch_size": 64,
@@ -27,6 +29,7 @@ def get_config() -> dict[str, Any]:
             "plateau_factor": 1.0,
             "plateau_limit": 3,
             "table_learning_rate": 0.001,
+            "condition_dropout": 0.1,
         },
         "decode": {"block_repeats": True, "guidance": 0.5},
     }

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from exrec_jax.batching.history import UNKNOWN
 from exrec_jax.batching.tokenizers import PAD
 
 # NumPy arrays on the host and JAX arrays on devices; this package cannot name the second.
@@ -96,6 +97,15 @@ class Conditions:
             self,
             keywords=np.where(use_other[:, None], other.keywords, self.keywords),
             history_rows=np.where(use_other[:, None], other.history_rows, self.history_rows),
+        )
+
+    def for_anyone(self, marked: np.ndarray) -> "Conditions":
+        """Hides the user, the item and their histories in the marked rows, which is what guidance contrasts with."""
+        return dataclasses.replace(
+            self,
+            user=np.where(marked, UNKNOWN, self.user),
+            item=np.where(marked, UNKNOWN, self.item),
+            history_rows=np.where(marked[:, None], PAD, self.history_rows),
         )
 
 

@@ -64,7 +64,11 @@ class WordTokenizer:
 
 
 class BytePairTokenizer:
-    """GPT-2's tokenizer, from the contents of a tokenizer.json. One token both starts and ends a text."""
+    """GPT-2's tokenizer, from the contents of a tokenizer.json.
+
+    A text starts after a newline: GPT-2 has learned to disregard all that precedes its end token. The start token of
+    a run is the one in its `Dimensions`, which in some stored runs is the end token.
+    """
 
     never_generated: tuple[int, ...] = ()
     tokens_per_keyword = 3
@@ -76,7 +80,7 @@ class BytePairTokenizer:
         self._tokenizer = tokenizers.Tokenizer.from_str(definition)
         self._tokenizer.encode_special_tokens = True
         self.size = self._tokenizer.get_vocab_size()
-        self.bos = self.eos = end_token
+        self.bos, self.eos = self._tokenizer.encode("\n", add_special_tokens=False).ids[-1], end_token
 
     def encode(self, text: str) -> list[int]:
         # With a leading space the first word gets the tokens that it has inside a sentence.

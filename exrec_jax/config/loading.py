@@ -18,6 +18,7 @@ from exrec_jax.config import schema
 from exrec_jax.config.idle import idle_keys, warn_of_idle
 from exrec_jax.config.schema import Config
 from exrec_jax.errors import InputError, did_you_mean
+from exrec_jax.models.interface import ModelConfig
 from exrec_jax.models.registry import model_config_class
 
 _SECTIONS: dict[str, type] = {
@@ -171,7 +172,7 @@ def build(settings: Mapping[str, Any]) -> Config:
     name = flat.get("model.name")
     model = model_config_class(str(name) if isinstance(name, str) else name)
     sections = {"model": model, **_SECTIONS}
-    if not model.reads_history:
+    if model.reads_history in (False, ModelConfig.reads_history):  # Under any settings, it reads none.
         del sections["persona"]
     types = {field.name: field.type for field in dataclasses.fields(Config) if field.name in ("name", "seed")}
     for section, kind in sections.items():
@@ -188,6 +189,8 @@ def build(settings: Mapping[str, Any]) -> Config:
         values[section][field] = _checked(key, types[key], value)
     if model.has_network and not any(key.startswith("grounding.") for key in flat):
         del sections["grounding"]
+    if not model(**values["model"]).reads_history:
+        sections.pop("persona", None)
     return Config(**values[""], **{section: kind(**values[section]) for section, kind in sections.items()})
 
 

@@ -27,6 +27,7 @@ class PersonaConfig:
     query: Literal["history", "oracle"] = "history"
     encoder: str = "auto"
     sentences: Annotated[int, Field(gt=0, le=50)] = 5
+    user_sentences: Whole | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,7 @@ class TrainConfig:
     table_learning_rate: Positive | None = None
     table_weight_decay: Weight = 0.0
     id_dropout: Share = 0.01
+    condition_dropout: Share = 0.0
     plateau_factor: Annotated[float, Field(gt=0, le=1)] = 0.8
     plateau_limit: Count = 10
     plateau_reference: Literal["best", "previous"] = "best"

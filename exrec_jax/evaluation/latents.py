@@ -1,10 +1,11 @@
 """Reads a run's latent vectors on its validation rows, and measures them."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pyarrow as pa
 
 from exrec_jax import machine, sharding
 from exrec_jax.batching.batches import Budget, Condition, Target, in_order
@@ -13,7 +14,7 @@ from exrec_jax.generation.conditions import ConditionBuilder
 from exrec_jax.metrics import latent
 from exrec_jax.models.network import Weights
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.runs.trained import corpus_of, open_trained
+from exrec_jax.runs.trained import Trained, corpus_of, open_trained
 
 MAX_ROWS = 3000
 
@@ -40,7 +41,15 @@ class LatentSpace:
         }
 
 
-def measure_latents(run: RunFolder) -> LatentSpace:
+class Latents(NamedTuple):
+    """For each row: the condition signal, the recognition state, and each group's posterior mean."""
+
+    signal: np.ndarray
+    state: np.ndarray
+    groups: list[np.ndarray]
+
+
+def open_cvae(run: RunFolder) -> Trained:
     machine.use_compilation_cache()
     config = run.config()
     trained = open_trained(run, config, sharding.make_mesh(jax.local_devices()[:1]))
@@ -49,10 +58,11 @@ def measure_latents(run: RunFolder) -> LatentSpace:
             f"{run.path} holds a {config.model.name} model, which has no latent variables. "
             "Name a CVAE's run, as from `exrec train --config small_cvae`."
         )
-    table = corpus_of(run).splits["validation"]
-    if table.num_rows < 2:
-        raise InputError(f"{run.path} has one validation row, and no spread can be measured. Train on more reviews.")
-    table = table.take(np.random.RandomState(0).permutation(table.num_rows)[:MAX_ROWS])
+    return trained
+
+
+def read_latents(trained: Trained, table: pa.Table) -> Latents:
+    config = trained.config
     builder = ConditionBuilder(config, trained.assets)
     conditions, targets = builder.of_split(table, config.given_keywords), builder.targets(table)
 
@@ -63,6 +73,14 @@ def measure_latents(run: RunFolder) -> LatentSpace:
 
     batches = in_order(table.num_rows, config.eval.batch_size)
     parts = [read(trained.weights, conditions.take(rows, Budget()), targets.take(rows)) for rows in batches]
-    signal, state, groups = jax.tree.map(lambda *x: np.concatenate(x, dtype=np.float64)[: table.num_rows], *parts)
+    return Latents(*jax.tree.map(lambda *x: np.concatenate(x, dtype=np.float64)[: table.num_rows], *parts))
+
+
+def measure_latents(run: RunFolder) -> LatentSpace:
+    trained, table = open_cvae(run), corpus_of(run).splits["validation"]
+    if table.num_rows < 2:
+        raise InputError(f"{run.path} has one validation row, and no spread can be measured. Train on more reviews.")
+    table = table.take(np.random.RandomState(0).permutation(table.num_rows)[:MAX_ROWS])
+    signal, state, groups = read_latents(trained, table)
     distances, dependence = latent.pair_distances(signal, state), latent.group_dependence(groups)
     return LatentSpace(latent.on_circle(signal), distances, latent.uniformity(signal), dependence)

@@ -104,7 +104,8 @@ class ConditionBuilder:
     def _retrieve(
         self, rows: np.ndarray, keywords: list[tuple[str, ...]], references: pa.ChunkedArray | None, training: bool
     ) -> np.ndarray:
-        if self._store is None:
+        persona = self._config.persona
+        if self._store is None or persona is None:
             return np.zeros((len(rows), 0), np.int32)
         every = np.arange(len(rows))
         queries, query_of_row = None, None
@@ -118,7 +119,10 @@ class ConditionBuilder:
             query_of_row = rows["keywords"] - 1
         own_rows = every if training else None
         pair = (rows["user"], rows["item"])
-        return self._store.retrieve(*pair, own_rows=own_rows, queries=queries, query_of_row=query_of_row)
+        found = self._store.retrieve(*pair, own_rows=own_rows, queries=queries, query_of_row=query_of_row)
+        if persona.user_sentences is not None:
+            found[:, persona.user_sentences : persona.sentences] = PAD
+        return found
 
     def of_split(self, table: pa.Table, keyword_columns: Sequence[str], *, training: bool = False) -> Conditions:
         requests = requests_from(table, keyword_columns, self._config.eval.rating == "given")

@@ -1,5 +1,7 @@
 """GPT-2 with a key-value cache and a prefix of arbitrary vectors."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -14,6 +16,22 @@ def gpt2_architecture(
     layers: int, width: int, heads: int, feed_forward: int, dropout: float, dtype: str, epsilon: float = 1e-5
 ) -> Architecture:
     return Architecture(layers, width, heads, feed_forward, dropout, "gelu_tanh", True, epsilon, dtype=dtype)
+
+
+class Prefix(NamedTuple):
+    """What precedes the text. The batch's budget for histories bounds the real tokens among `history_places`."""
+
+    vectors: Float[Array, "B P D"]
+    mask: Bool[Array, "B P"]
+    history_places: int = 0
+
+    def capacity(self, budget: Budget, words: int | None) -> int | None:
+        """Returns the most real tokens in one group of rows: those of the prefix, and `words` more."""
+        history = budget.history if self.history_places else 0
+        if words is None or history is None:
+            return None
+        rows, places = self.mask.shape
+        return words + history + (places - self.history_places) * rows // budget.groups
 
 
 class GPT2(nn.Module):
@@ -32,24 +50,18 @@ class GPT2(nn.Module):
         return x + jnp.take(self.positions, jnp.cumsum(mask, 1) - 1, axis=0, mode="clip")
 
     def __call__(
-        self,
-        prefix: Float[Array, "B P D"],
-        prefix_mask: Bool[Array, "B P"],
-        tokens: Int[Array, "B L"],
-        budget: Budget,
-        seed: Array | None = None,
+        self, prefix: Prefix, tokens: Int[Array, "B L"], budget: Budget, seed: Array | None = None
     ) -> Float[Array, "B L D"]:
         """Returns the last layer's state at each of `tokens`; `self.words` turns it into logits or a loss."""
-        rows, length = prefix_mask.shape
-        mask = jnp.concatenate([prefix_mask, tokens >= 0], 1)
-        capacity = None if budget.words is None else budget.words + length * rows // budget.groups
-        layout = Layout.of(mask, budget.groups, capacity, seed)
-        x = self._placed(jnp.concatenate([prefix, self.words.embed(tokens)], 1), mask)
+        mask, length = jnp.concatenate([prefix.mask, tokens >= 0], 1), prefix.mask.shape[1]
+        layout = Layout.of(mask, budget.groups, prefix.capacity(budget, budget.words), seed)
+        x = self._placed(jnp.concatenate([prefix.vectors, self.words.embed(tokens)], 1), mask)
         return layout.unpack(self.stack(layout.pack(x), layout, causal_mask(mask.shape[1]))[0])[:, length:]
 
-    def start(self, prefix: Float[Array, "B P D"], mask: Bool[Array, "B P"], room: int) -> Cache:
-        layout = Layout.of(mask)
-        layers = self.stack(layout.pack(self._placed(prefix, mask)), layout, causal_mask(mask.shape[1]))[1]
+    def start(self, prefix: Prefix, budget: Budget, room: int) -> Cache:
+        vectors, mask, _ = prefix
+        layout = Layout.of(mask, budget.groups, prefix.capacity(budget, 0))
+        layers = self.stack(layout.pack(self._placed(vectors, mask)), layout, causal_mask(mask.shape[1]))[1]
         return Cache.after(layers, mask, room)
 
     def step(self, cache: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:

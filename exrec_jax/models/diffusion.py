@@ -1,7 +1,7 @@
 """Diffusion-EXR (Li et al., 2023): PETER's decoder, with noised words and an encoder over persona and profile."""
 
 import dataclasses
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import flax.linen as nn
 import jax
@@ -28,7 +28,9 @@ class DiffusionConfig(PeterConfig):
     # Not in the paper: the share of rows that train at t = 0, where left-to-right decoding runs.
     clean_share: Annotated[float, Field(ge=0, le=1)] = 0.5
 
-    reads_history: ClassVar[bool] = True
+    @property
+    def reads_history(self) -> bool:
+        return True
 
     def build(self, dimensions: Dimensions, dtype: str) -> Model:
         return Diffusion(self, dimensions, dtype)

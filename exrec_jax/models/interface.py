@@ -76,7 +76,6 @@ class ModelConfig:
     keyword_dropout: Share = 0.0  # The share of training rows whose keywords are hidden.
 
     has_network: ClassVar[bool] = True
-    reads_history: ClassVar[bool] = False
     reads_keywords: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -86,6 +85,10 @@ class ModelConfig:
     @property
     def keyword_columns(self) -> tuple[str, ...]:
         return () if self.keywords == "none" else tuple(self.keywords.split("_"))
+
+    @property
+    def reads_history(self) -> bool:
+        return False
 
     @property
     def reads_rating(self) -> bool:

@@ -11,12 +11,12 @@ from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.dropout import dropout_seed
 from exrec_jax.layers.rating import RatingHead
 from exrec_jax.layers.transformer import Cache
-from exrec_jax.models.interface import Dimensions, IdTable, Model, ModelConfig, Share, Stage, Terms, Weight
-from exrec_jax.models.prefixed_gpt2 import PrefixedGPT2, lower_layers
+from exrec_jax.models.interface import Dimensions, IdTable, Model, Share, Stage, Terms, Weight
+from exrec_jax.models.prefixed_gpt2 import PrefixedConfig, PrefixedGPT2, lower_layers
 
 
 @dataclasses.dataclass(frozen=True)
-class PeplerConfig(ModelConfig):
+class PeplerConfig(PrefixedConfig):
     pretrained: str = "gpt2"  # The GPT-2, by Hugging Face name or folder.
     # How many of its lower blocks, with its embeddings, stay fixed in the second stage too.
     frozen_layers: Annotated[int, Field(ge=0)] = 0
@@ -45,7 +45,7 @@ class PeplerConfig(ModelConfig):
 
     def stages(self) -> tuple[Stage, ...]:
         weights = {"text": 1.0, "rating": self.rating_weight} if self.predicts_rating else {"text": 1.0}
-        validation_weights = dict.fromkeys(weights, 1.0)
+        validation_weights = weights | ({"rating": self.validation_rating_weight} if self.predicts_rating else {})
         return (
             Stage("prompts", weights, validation_weights, frozen=("params/decoder/",)),
             Stage("everything", weights, validation_weights, frozen=lower_layers(self.frozen_layers)),

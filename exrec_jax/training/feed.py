@@ -38,6 +38,8 @@ class Feed:
             user=np.where(drop_user < train.id_dropout, UNKNOWN, conditions.user),
             item=np.where(drop_item < train.id_dropout, UNKNOWN, conditions.item),
         )
+        if train.condition_dropout:
+            conditions = conditions.for_anyone(random.random(len(conditions)) < train.condition_dropout)
         batches = deal((self._targets.lengths(), conditions.history_lengths()), train.batch_size, random)
         batches = batches.reshape(len(batches), train.accumulation_steps, -1)
         needed = choose_budget(batches.reshape(-1, batches.shape[-1]), self._mesh.size, conditions, self._targets)

@@ -13,6 +13,7 @@ import pytest
 
 from exrec_jax.batching.batches import Budget
 from exrec_jax.errors import InputError
+from exrec_jax.layers.gpt2 import Prefix
 from exrec_jax.pretrained import gpt2 as pretrained_gpt2
 from exrec_jax.pretrained import hub, sentence_bert
 
@@ -37,14 +38,14 @@ def test_gpt2_matches_hugging_face_with_and_without_the_cache(name):
 
     def both(model):
         # The first token goes in as a prefix vector, after a masked place that must count for nothing.
-        prefix, mask = model.words.embed(jnp.array([[7, expected["tokens"][0]]])), jnp.array([[False, True]])
-        whole = model.words.logits(model(prefix, mask, tokens[:, 1:], Budget()))[0]
+        prefix = Prefix(model.words.embed(jnp.array([[7, expected["tokens"][0]]])), jnp.array([[False, True]]))
+        whole = model.words.logits(model(prefix, tokens[:, 1:], Budget()))[0]
 
         def advance(cache, token):
             logits, cache = model.step(cache, token)
             return cache, logits[0]
 
-        return whole, jax.lax.scan(advance, model.start(prefix, mask, tokens.size), tokens.T[1:])[1]
+        return whole, jax.lax.scan(advance, model.start(prefix, Budget(), tokens.size), tokens.T[1:])[1]
 
     module = pretrained_gpt2.load_shape(name).module(0.0, "float32")
     for logits in jax.jit(lambda p: module.apply({"params": p}, method=both))(pretrained_gpt2.load_params(name)):

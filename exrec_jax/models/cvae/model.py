@@ -25,7 +25,6 @@ from exrec_jax.models.interface import (
     Dimensions,
     IdTable,
     Model,
-    ModelConfig,
     Share,
     Stage,
     Terms,
@@ -34,11 +33,14 @@ from exrec_jax.models.interface import (
     per_word,
     require_even_heads,
 )
-from exrec_jax.models.prefixed_gpt2 import PrefixedGPT2, lower_layers
+from exrec_jax.models.prefixed_gpt2 import PrefixedConfig, PrefixedGPT2, lower_layers
+
+# A bias moves by about the table's learning rate each time that its ID is met, and must reach the size of a star.
+_BIAS_GAIN = 3.0
 
 
 @dataclasses.dataclass(frozen=True)
-class CvaeConfig(ModelConfig):
+class CvaeConfig(PrefixedConfig):
     """The loss is L_rec + alpha sum_j L_dis^j + beta L_CSS (Eq. 17), and the two terms that have a `_weight`."""
 
     width: Count = 768  # The hidden size of both Transformers, and the size of the embeddings e_u, e_i and e_r.
@@ -65,6 +67,8 @@ class CvaeConfig(ModelConfig):
     epsilon: Annotated[float, Field(gt=0, le=1)] = 0.1
     disentanglement_weight: Weight = 0.05  # Not in the paper: the weight of the disentanglement term.
     free_nats: Weight = 0.5  # Not in the paper: a group's mean KL is not pressed below this (free bits).
+    # Not in the paper: rates by an MLP on e_u and e_i, or by a bias for each user and item, which overfits far less.
+    rating: Literal["mlp", "biases"] = "mlp"
     rating_weight: Weight = 1.0  # Not in the paper: the weight of the rating head's squared error.
     block_rate_share: Weight = 1.0  # Not in the paper: the share of the learning rate for the three stacks of blocks.
     shortcuts: bool = False  # Not in the paper: linear paths from y to the condition signal, and on to the decoder.
@@ -88,7 +92,10 @@ class CvaeConfig(ModelConfig):
         return Cvae(self, dimensions, dtype)
 
     def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
-        return {"user": IdTable("user", self.width, 0.02), "item": IdTable("item", self.width, 0.02)}
+        tables = {"user": IdTable("user", self.width, 0.02), "item": IdTable("item", self.width, 0.02)}
+        if self.rating == "biases":
+            tables |= {"user_bias": IdTable("user", 1, 0), "item_bias": IdTable("item", 1, 0)}
+        return tables
 
     def learning_rate_share(self, path: str) -> float:
         return self.block_rate_share if path.startswith(("prior/", "recognition/", "reconstruction/")) else 1.0
@@ -101,7 +108,8 @@ class CvaeConfig(ModelConfig):
             weights |= dict.fromkeys(("prior_words", "recognition_words", "word_kl"), self.beta * self.gamma)
         elif self.regulariser != "none":
             weights[self.regulariser] = self.beta
-        return (Stage("joint", weights, {"inference_text": 1, "rating": 1}, lower_layers(self.frozen_layers)),)
+        validation_weights = {"inference_text": 1, "rating": self.validation_rating_weight}
+        return (Stage("joint", weights, validation_weights, lower_layers(self.frozen_layers)),)
 
 
 class Cvae(PrefixedGPT2):
@@ -136,6 +144,8 @@ class Cvae(PrefixedGPT2):
         return jnp.concatenate([condition.vectors["user"], condition.vectors["item"]], -1) * self.config.width**0.5
 
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
+        if self.config.rating == "biases":
+            return self.to_rating(_BIAS_GAIN * (condition.vectors["user_bias"] + condition.vectors["item_bias"])[:, 0])
         return self.to_rating(self.rating_head(self.pair(condition)))
 
     def inputs(self, condition: Condition, rating: Float[Array, " B"]) -> Float[Array, "B D"]:
@@ -177,7 +187,7 @@ class Cvae(PrefixedGPT2):
         if not self.dimensions.pretrained:
             return token
         # A pretrained GPT-2 parks idle attention on its first place and takes nothing from what stands there.
-        return jnp.concatenate([self.decoder.words.embed(jnp.full((len(z), 1), self.dimensions.bos)), token], 1)
+        return jnp.concatenate([self.decoder.words.embed(jnp.full((len(z), 1), self.dimensions.eos)), token], 1)
 
     def grouped(self, z: Float[Array, "B Z"]) -> list[Array]:
         widths = self.config.latent_widths

@@ -1,0 +1,32 @@
+"""What training hides of a row's condition."""
+
+import jax
+import numpy as np
+import pytest
+
+from exrec_jax.batching.history import UNKNOWN
+from exrec_jax.batching.tokenizers import PAD
+from tests import tiny
+from tests.models.parts import Parts
+
+
+def rows_of(changes, start, stop):
+    model = Parts(tiny.settings("diffusion"), {"train.id_dropout": 0, "model.keywords": "feature", **changes})
+    batches = [(c.user, c.item, c.history, c.keywords, t.weight) for c, t in model.feed.on_host(0, start, stop)]
+    *columns, weight = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
+    return [column[weight > 0] for column in columns]
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_a_share_of_rows_loses_user_item_and_histories_together_and_keeps_its_keywords(share):
+    user, item, history, keywords = rows_of({"train.condition_dropout": share}, 0, 60)
+    hidden = user == UNKNOWN
+    assert hidden.mean() == pytest.approx(share, abs=share / 6)
+    assert ((item == UNKNOWN) == hidden).all()
+    assert ((history == PAD).all((1, 2)) == hidden).all()
+    assert (keywords != PAD).all()
+
+
+def test_a_resumed_feed_hides_the_same_rows():
+    whole, rest = (rows_of({"train.condition_dropout": 0.3}, start, 14)[0] for start in (0, 8))
+    assert whole[-len(rest) :].tolist() == rest.tolist()
