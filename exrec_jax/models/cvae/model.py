@@ -36,7 +36,7 @@ from exrec_jax.models.interface import (
 from exrec_jax.models.prefixed_gpt2 import PrefixedConfig, PrefixedGPT2, lower_layers
 
 # A bias moves by about the table's learning rate each time that its ID is met, and must reach the size of a star.
-_BIAS_GAIN = 3.0
+_BIAS_GAIN = 10.0
 
 
 @dataclasses.dataclass(frozen=True)
