@@ -31,5 +31,5 @@ def get_config() -> dict[str, Any]:
             "table_learning_rate": 0.001,
             "condition_dropout": 0.1,
         },
-        "decode": {"block_repeats": True, "guidance": 0.5},
+        "decode": {"block_repeats": True, "guidance": 1.0},
     }

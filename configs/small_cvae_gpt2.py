@@ -18,4 +18,5 @@ def get_config() -> dict[str, Any]:
             "warmup_steps": 20,
         },
         "eval": {"batch_size": 64},
+        "decode": {"guidance": 0.5},
     }

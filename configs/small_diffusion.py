@@ -27,8 +27,9 @@ def get_config() -> dict[str, Any]:
             "decay": "linear",
             "plateau_factor": 1.0,
             "plateau_limit": 3,
-            "table_learning_rate": 0.0007,
+            "table_learning_rate": 0.0015,
+            "condition_dropout": 0.1,
         },
-        "persona": {"sentences": 3},
-        "decode": {"block_repeats": True, "guidance": 0.5},
+        "persona": {"sentences": 5, "user_sentences": 1},
+        "decode": {"block_repeats": True, "guidance": 1.0},
     }
