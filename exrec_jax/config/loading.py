@@ -191,6 +191,13 @@ def build(settings: Mapping[str, Any]) -> Config:
         del sections["grounding"]
     if not model(**values["model"]).reads_history:
         sections.pop("persona", None)
+        # A config that turns histories off may still inherit how they are chosen.
+        given = values.get("persona", {})
+        if given and ("model.history" not in flat or given.get("query") == "oracle"):
+            raise InputError(
+                f"persona.* is not a config key of the model {name!r} unless it reads histories. "
+                "Set model.history=true with a model.pretrained GPT-2, or leave those keys out."
+            )
     return Config(**values[""], **{section: kind(**values[section]) for section, kind in sections.items()})
 
 

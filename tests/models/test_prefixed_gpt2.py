@@ -63,6 +63,8 @@ def test_a_model_that_reads_histories_meets_the_contract(tiny_gpt2):
 def test_without_histories_a_config_has_no_persona(off):
     assert load_config("small_cvae_gpt2").persona is not None
     assert load_config("small_cvae_gpt2", off).persona is None
+    with pytest.raises(InputError, match="unless it reads histories"):
+        load_config("small_cvae_gpt2", off | {"persona.query": "oracle"})
     with pytest.raises(InputError, match="not a config key"):
         load_config("small_peter", {"persona.sentences": 2})
 
