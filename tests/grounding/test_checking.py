@@ -92,7 +92,7 @@ def test_any_text_gets_the_same_verdict_alone_as_in_a_batch(cases):
 
 
 def test_the_real_model_passes_a_rewording_and_refuses_its_opposite():
-    require(CHECKER, "grounding.checker")
+    require(CHECKER, "grounding.checker", optional=True)
     sources = ["The sounds are clean and bright.", "It is useless for clean sounds.", "The strap is not comfortable."]
     sentences = ["Reviewers say the sounds are clean.", "the strap is comfortable", "the strap is n't comfortable"]
     assert check(sentences, [sources] * 3, load_entailer()) == [(0,), (), (2,)]

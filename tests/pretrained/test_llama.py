@@ -50,7 +50,7 @@ def asking(question, system="Be brief."):
 
 
 def test_smollm_has_the_logits_and_the_reply_of_hugging_face():
-    require(SMOLLM, "grounding.writer")
+    require(SMOLLM, "grounding.writer", optional=True)
     assert_recorded(hub.model_folder(SMOLLM, "grounding.writer"), REFERENCE["smollm"])
     writer = chat.load_writer(SMOLLM)
     assert writer.encode(REFERENCE["chat"]) == REFERENCE["smollm"]["tokens"]

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from huggingface_hub.errors import HfHubHTTPError
 
 from exrec_jax.batching.batches import Budget
 from exrec_jax.errors import InputError
@@ -20,12 +21,19 @@ from exrec_jax.pretrained import hub, sentence_bert
 REFERENCE = json.loads(pathlib.Path(__file__).with_name("reference.json").read_text())
 
 
-def require(name, key):
-    """CI must load the real model; elsewhere a machine without a network skips."""
+def is_withheld(error):
+    """Whether the Hub answered that it does not serve a model, as a mirror may."""
+    if isinstance(error, HfHubHTTPError):
+        return error.response.status_code in (403, 404)
+    return error is not None and is_withheld(error.__cause__)
+
+
+def require(name, key, optional=False):
+    """CI must load the real model, but for an optional one that the Hub withholds. Elsewhere any failure skips."""
     try:
         hub.model_folder(name, key)
     except InputError as error:
-        if os.environ.get("CI"):
+        if os.environ.get("CI") and not (optional and is_withheld(error)):
             raise
         pytest.skip(str(error))
 
