@@ -6,7 +6,7 @@ from typing import Any
 def get_config() -> dict[str, Any]:
     return {
         "extends": "small_cvae",
-        "model": {"pretrained": "distilgpt2", "frozen_layers": 3, "history": True},
+        "model": {"pretrained": "distilgpt2", "frozen_layers": 3, "history": True, "beta": 1.0},
         "persona": {"encoder": "lexical", "sentences": 3, "user_sentences": 1},
         "data": {"max_tokens": 20},
         "train": {
@@ -14,7 +14,6 @@ def get_config() -> dict[str, Any]:
             "max_epochs": 1,
             "learning_rate": 0.002,
             "pretrained_rate_share": 0.07,
-            "table_learning_rate": 0.002,
             "warmup_steps": 20,
         },
         "eval": {"batch_size": 64},

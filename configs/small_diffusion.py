@@ -1,4 +1,4 @@
-"""Diffusion-EXR, sized and tuned for two CPU cores."""
+"""Diffusion-EXR, sized and tuned for two CPU cores. Unlike the paper's, it may copy words from the histories."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ def get_config() -> dict[str, Any]:
             "rating_weight": 1.0,
             "encoder_layers": 1,
             "clean_share": 0.75,
+            "copy": True,
         },
         "train": {
             "batch_size": 64,

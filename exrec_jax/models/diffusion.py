@@ -11,6 +11,7 @@ from pydantic import Field
 
 from exrec_jax.batching.batches import Condition
 from exrec_jax.layers.attention import Memory
+from exrec_jax.layers.copying import Pointer, Sources
 from exrec_jax.layers.noise import Schedule, add_noise, gammas
 from exrec_jax.layers.packing import Layout
 from exrec_jax.layers.tiles import tiled_product
@@ -27,6 +28,7 @@ class DiffusionConfig(PeterConfig):
     schedule: Schedule = "linear"  # How the signal's share gamma(t) falls from t = 0 to T (Eq. 6).
     # Not in the paper: the share of rows that train at t = 0, where left-to-right decoding runs.
     clean_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    copy: bool = False  # Not in the paper: the decoder may also copy a word from the histories (Gu et al., 2016).
 
     @property
     def reads_history(self) -> bool:
@@ -50,6 +52,8 @@ class Diffusion(Peter):
         self.marks = self.param("marks", nn.initializers.normal(1.0), (3, width))
         if self.config.diffusion:
             self.time = self.param("time", nn.initializers.zeros, (width, width))
+        if self.config.copy:
+            self.pointer = Pointer()
 
     def embed(self, tokens: Int[Array, "..."]) -> Float[Array, "... D"]:
         return _unit_variance(self.words.embed(tokens))
@@ -66,6 +70,12 @@ class Diffusion(Peter):
         mark = jnp.where(place[:, None] < 0, self.marks[2], jnp.where(of_user, self.marks[0], self.marks[1]))
         x = self.embed(layout.pack(tokens)) + sinusoids(length, self.config.width)[place % length] + mark
         return Memory(layout.unpack(self.encoder(x, layout)[0]), layout.mask)
+
+    def sources(self, condition: Condition, memory: Memory | None) -> Sources | None:
+        if memory is None or not self.config.copy:
+            return None
+        tokens = condition.history.reshape(len(condition.history), -1)
+        return self.pointer(tokens, memory.vectors[:, 1:], self.words.output, self.words.bias)
 
     def gammas(self) -> Float[Array, " T"]:
         """Returns gamma(t) for every time step."""
@@ -89,11 +99,15 @@ class Diffusion(Peter):
 
     def denoise(self, memory: Any, x_t: Float[Array, "B L D"], t: Int[Array, " B"]) -> Float[Array, "B L V"]:
         """Returns each word's logits given the noisy vectors of the words before it."""
-        encoded, prefix, mask = memory
+        encoded, sources, prefix, mask = memory
         start = self.embed(jnp.full((len(x_t), 1), self.dimensions.bos))
         x = jnp.concatenate([prefix, self.at_time(start, x_t[:, :-1], t)], 1)
         layout = Layout.of(jnp.pad(mask, ((0, 0), (0, x_t.shape[1])), constant_values=True))
-        return self.words.logits(self.decode(x, layout, encoded)[0][:, prefix.shape[1] :])
+        hidden = self.decode(x, layout, encoded)[0][:, prefix.shape[1] :]
+        if sources is None:
+            return self.words.logits(hidden)
+        nearest = (jnp.concatenate([start, x_t[:, :-1]], 1) @ self.word_vectors().T).argmax(-1)
+        return sources.added_to(self.words.logits(hidden), hidden, nearest)
 
 
 CONFIG = DiffusionConfig

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.layers.attention import Memory
+from exrec_jax.layers.copying import Sources
 from exrec_jax.layers.dropout import dropout_seed
 from exrec_jax.layers.output import TokenEmbedding
 from exrec_jax.layers.packing import Layout
@@ -74,7 +75,7 @@ def peter_mask(length: int) -> Bool[np.ndarray, "L L"]:
 
 
 class Peter(Model):
-    """Diffusion-EXR extends this through `encode`, `embed` and `corrupt`."""
+    """Diffusion-EXR extends this through `encode`, `sources`, `embed` and `corrupt`."""
 
     def setup(self) -> None:
         config = self.config
@@ -91,6 +92,10 @@ class Peter(Model):
         return Architecture(layers, *sizes, cross_attention=cross_attention, dtype=self.dtype)
 
     def encode(self, condition: Condition, seed: Array | None = None) -> Memory | None:
+        return None
+
+    def sources(self, condition: Condition, memory: Memory | None) -> Sources | None:
+        """Returns the words that the decoder may copy, if it copies."""
         return None
 
     def embed(self, tokens: Int[Array, "..."]) -> Float[Array, "... D"]:
@@ -118,6 +123,7 @@ class Peter(Model):
         """Rating from the first place, context from the second, the next word from the rest (Eqs. 7 to 12)."""
         seed, budget = dropout_seed(key, train), condition.budget
         memory, bag = self.encode(condition, seed), self.bag_of_words(target)
+        sources, before = self.sources(condition, memory), self.shift_right(target)
 
         def run(x: Array, rating: Array) -> tuple[Array, Array, Array]:
             prefix, mask = self.prefix(condition, rating if self.config.rating_token else None)
@@ -125,9 +131,11 @@ class Peter(Model):
             layout = Layout.of(jnp.concatenate([mask, target.words >= 0], 1), budget.groups, capacity, seed)
             hidden = self.decode(jnp.concatenate([prefix, x], 1), layout, memory)[0]
             before_words = hidden[:, mask.shape[1] :]
-            return hidden[:, 0], *self.words.text_and_bag_losses(before_words, target.words, hidden[:, 1], bag, budget)
+            copies = None if sources is None else sources.masses(before_words, before, target.words)
+            losses = self.words.text_and_bag_losses(before_words, target.words, hidden[:, 1], bag, budget, copies)
+            return hidden[:, 0], *losses
 
-        clean = self.embed(self.shift_right(target))
+        clean = self.embed(before)
         noisy = self.corrupt(clean, key)
         first, text, context = run(clean if noisy is None else noisy, target.rating)
         predicted = self.to_rating(self.rating_head(first))
@@ -154,12 +162,16 @@ class Peter(Model):
             rating = self.rating_to_explain(condition, self.decode_rating(condition, memory))
         x, mask = self.prefix(condition, rating)
         cache = Cache.after(self.decode(x, Layout.of(mask), memory)[1], mask, self.dimensions.max_tokens + 1)
-        return (memory, x, mask), cache
+        return (memory, self.sources(condition, memory), x, mask), cache
 
     def step(self, memory: Any, carry: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:
+        encoded, sources, *_ = memory
         x = self.embed(token) + sinusoids(carry.mask.shape[1], self.config.width)[carry.index]
-        hidden, carry = self.decoder.step(x, carry, memory[0])
-        return self.words.logits(hidden), carry
+        hidden, carry = self.decoder.step(x, carry, encoded)
+        logits = self.words.logits(hidden)
+        if sources is not None:
+            logits = sources.added_to(logits[:, None], hidden[:, None], token[:, None])[:, 0]
+        return logits, carry
 
 
 CONFIG = PeterConfig

@@ -22,8 +22,10 @@ RELEASED = pathlib.Path(__file__).parents[1] / "release/stored/diffusion"
 KEY = "diffusion_heeds_block_repeats"
 
 
-def test_denoise_equals_teacher_forcing_on_clean_and_on_noisy_words(monkeypatch):
-    model = Parts(tiny.settings("diffusion"), {"model.keywords": "feature"})
+# Copying reads the word before off its vector, so it is exact only while that can be recognised.
+@pytest.mark.parametrize(("copy", "times"), [(False, [5, 30, 60, 100]), (True, [5, 10, 15, 20])])
+def test_denoise_equals_teacher_forcing_on_clean_and_on_noisy_words(monkeypatch, copy, times):
+    model = Parts(tiny.settings("diffusion"), {"model.keywords": "feature", "model.copy": copy})
 
     @jax.jit
     def losses(weights, condition, target, t):
@@ -39,7 +41,7 @@ def test_denoise_equals_teacher_forcing_on_clean_and_on_noisy_words(monkeypatch)
     inputs = (model.random_weights(), *model.batch(range(4)))
     denoised, _, clean = map(float, losses(*inputs, np.array([0, 0, 0, 0])))
     assert denoised == pytest.approx(clean, rel=1e-5)
-    denoised, noisy, _ = map(float, losses(*inputs, np.array([5, 30, 60, 100])))
+    denoised, noisy, _ = map(float, losses(*inputs, np.array(times)))
     assert denoised == pytest.approx(noisy, rel=1e-5)
     assert denoised != pytest.approx(clean, rel=1e-4)
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from exrec_jax.batching.batches import NO_ROW
+from exrec_jax.jobs.contract import one_batch
 from tests import tiny
 from tests.models.parts import Parts
 
@@ -65,3 +66,8 @@ def test_each_diffusion_variant_has_a_finite_loss_and_says_what_it_sees(changes,
     assert model.config.sees == sees
     assert model.conditions.keywords.shape[1] == len(set(sees) - {"reference"})
     assert ("time" in model.network.shapes.params) == changes.get("model.diffusion", True)
+
+
+def test_diffusion_that_copies_keeps_the_contract():
+    model = one_batch.Overfitted(Parts(tiny.settings("diffusion"), {"model.copy": True}))
+    assert {claim: check(model) for claim, check in one_batch.CHECKS.items()} == dict.fromkeys(one_batch.CHECKS)
