@@ -1,4 +1,4 @@
-"""PEPLER on distilgpt2, sized for two CPU cores: one epoch for the prompts, and one for the upper layers too."""
+"""PEPLER on distilgpt2, sized and tuned for two CPU cores: an epoch for the prompts, and one with the upper layers."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ def get_config() -> dict[str, Any]:
             "pretrained": "distilgpt2",
             "frozen_layers": 2,
             "rating": "mlp",
-            "rating_weight": 1.0,
+            "validation_rating_weight": 0.0,
         },
         "data": {"max_tokens": 20},
         "train": {
@@ -21,9 +21,10 @@ def get_config() -> dict[str, Any]:
             "warmup_steps": 10,
             "decay": "linear",
             "plateau_factor": 1.0,
-            "table_learning_rate": 0.005,
+            "table_learning_rate": 0.06,  # An item is met about six times in an epoch.
+            "condition_dropout": 0.1,
             "max_epochs": 1,
         },
         "eval": {"batch_size": 64},
-        "decode": {"block_repeats": True, "guidance": 0.5},
+        "decode": {"block_repeats": True, "guidance": 1.5},
     }

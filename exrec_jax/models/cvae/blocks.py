@@ -7,6 +7,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from exrec_jax import backend
@@ -55,12 +56,14 @@ class SpectralDense(nn.Module):
     """
 
     features: int
+    gains: tuple[float, ...] = (1.0,)  # Scale the first weights of that many equal parts of the output.
 
     @nn.compact
     def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
         shape = (x.shape[-1], self.features)
         # With equal singular values, the norm shrinks no direction. Otherwise few would survive a stack of blocks.
-        kernel = self.param("kernel", orthogonal, shape)
+        gains = np.repeat(np.float32(self.gains), self.features // len(self.gains))
+        kernel = self.param("kernel", lambda key: orthogonal(key, shape) * gains)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         right = self.variable("state", "singular_vector", jnp.full, self.features, self.features**-0.5)
         training = self.is_mutable_collection("state") and not self.is_initializing()
@@ -79,13 +82,14 @@ class TransformationBlock(nn.Module):
     """TB (Eqs. 4 and 5), with the inner width d2 equal to the output's."""
 
     features: int
+    gains: tuple[float, ...] = (1.0,)
 
     @nn.compact
     def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
         inner = x
         for width in (self.features, self.features, x.shape[-1], x.shape[-1]):
             inner = SpectralDense(width)(inner)
-        return SpectralDense(self.features)(nn.LayerNorm()(inner + x))
+        return SpectralDense(self.features, self.gains)(nn.LayerNorm()(inner + x))
 
 
 class LatentEncoder(nn.Module):
@@ -94,6 +98,7 @@ class LatentEncoder(nn.Module):
     width: int
     plain_widths: Sequence[int]
     latent_widths: Sequence[int]
+    latent_gain: float = 1.0
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "B I"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
@@ -101,7 +106,8 @@ class LatentEncoder(nn.Module):
         for width in self.plain_widths:
             hidden = TransformationBlock(width)(hidden)
         for width in self.latent_widths:
-            mean, log_std, hidden = jnp.split(TransformationBlock(3 * width)(hidden), 3, -1)
+            block = TransformationBlock(3 * width, (self.latent_gain, self.latent_gain, 1.0))
+            mean, log_std, hidden = jnp.split(block(hidden), 3, -1)
             # Spectral norm keeps the means within about a unit, so noise of deviation 1 would drown them at the start.
             groups.append(Gaussian(mean, log_std - 2))
         return hidden, groups
