@@ -16,7 +16,7 @@ _NEVER = -1e9
 class Sources(NamedTuple):
     """The words that may be copied. The score for copying one is its key times the decoder's state, plus its offset.
 
-    `before` is the word before each state. It is never copied, or a rare word would be said twice in a row.
+    `before` is the word before each state. No word is copied once it is written, or a rare one would be said twice.
     """
 
     tokens: Int[Array, "B K"]
@@ -25,8 +25,8 @@ class Sources(NamedTuple):
 
     def scores(self, hidden: Float[Array, "B L D"], before: Int[Array, "B L"]) -> Float[Array, "B L K"]:
         scores = jnp.einsum("bld,bkd->blk", hidden.astype(jnp.float32), self.keys) + self.offsets[:, None]
-        tokens = self.tokens[:, None]
-        return jnp.where((tokens == PAD) | (tokens == before[..., None]), _NEVER, scores)
+        written = jnp.cumsum(self.tokens[:, None] == before[..., None], 1) > 0
+        return jnp.where((self.tokens[:, None] == PAD) | written, _NEVER, scores)
 
     def masses(self, hidden: Float[Array, "B L D"], before: Array, words: Int[Array, "B L"]) -> Float[Array, "B L 2"]:
         """Returns the log of the summed exp(score) of all copies, and of those that are the right word."""

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from exrec_jax.batching.batches import Condition, Target
+from exrec_jax.batching.tokenizers import PAD
 from exrec_jax.layers.attention import Memory
 from exrec_jax.layers.copying import Sources
 from exrec_jax.layers.dropout import dropout_seed
@@ -156,22 +157,24 @@ class Peter(Model):
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         return self.decode_rating(condition, self.encode(condition))
 
-    def start(self, condition: Condition) -> tuple[Any, Cache]:
+    def start(self, condition: Condition) -> tuple[Any, Any]:
         memory, rating = self.encode(condition), None
         if self.config.rating_token:
             rating = self.rating_to_explain(condition, self.decode_rating(condition, memory))
         x, mask = self.prefix(condition, rating)
         cache = Cache.after(self.decode(x, Layout.of(mask), memory)[1], mask, self.dimensions.max_tokens + 1)
-        return (memory, self.sources(condition, memory), x, mask), cache
+        sources = self.sources(condition, memory)
+        return (memory, sources, x, mask), (cache, None if sources is None else sources.tokens)
 
-    def step(self, memory: Any, carry: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:
-        encoded, sources, *_ = memory
-        x = self.embed(token) + sinusoids(carry.mask.shape[1], self.config.width)[carry.index]
-        hidden, carry = self.decoder.step(x, carry, encoded)
+    def step(self, memory: Any, carry: Any, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
+        (encoded, sources, *_), (cache, unwritten) = memory, carry
+        x = self.embed(token) + sinusoids(cache.mask.shape[1], self.config.width)[cache.index]
+        hidden, cache = self.decoder.step(x, cache, encoded)
         logits = self.words.logits(hidden)
-        if sources is not None:
-            logits = sources.added_to(logits[:, None], hidden[:, None], token[:, None])[:, 0]
-        return logits, carry
+        if sources is None:
+            return logits, (cache, None)
+        logits = sources._replace(tokens=unwritten).added_to(logits[:, None], hidden[:, None], token[:, None])
+        return logits[:, 0], (cache, jnp.where(unwritten == token[:, None], PAD, unwritten))
 
 
 CONFIG = PeterConfig

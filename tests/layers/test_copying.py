@@ -16,7 +16,7 @@ WORDS = TokenEmbedding(7, 4)
 TOKENS = np.array([[3, PAD, 3, 5], [0, 6, PAD, PAD], [PAD] * 4, [2, 2, 2, 1]])
 TARGETS = np.array([[3, 4, 5], [6, 0, PAD], [6, PAD, PAD], [1, 2, 0]])
 BEFORE = np.array([[4, 3, 4], [4, 6, 0], [4, 6, PAD], [4, 1, 2]])
-OPEN = np.array([[[word not in (PAD, last) for word in TOKENS[row]] for last in BEFORE[row]] for row in range(4)])
+OPEN = np.array([[~np.isin(TOKENS[row], [PAD, *BEFORE[row, : at + 1]]) for at in range(3)] for row in range(4)])
 
 
 def drawn(seed):

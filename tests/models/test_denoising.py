@@ -22,7 +22,7 @@ RELEASED = pathlib.Path(__file__).parents[1] / "release/stored/diffusion"
 KEY = "diffusion_heeds_block_repeats"
 
 
-# Copying reads the word before off its vector, so it is exact only while that can be recognised.
+# Copying reads the written words off their vectors, so it is exact only while they can be recognised.
 @pytest.mark.parametrize(("copy", "times"), [(False, [5, 30, 60, 100]), (True, [5, 10, 15, 20])])
 def test_denoise_equals_teacher_forcing_on_clean_and_on_noisy_words(monkeypatch, copy, times):
     model = Parts(tiny.settings("diffusion"), {"model.keywords": "feature", "model.copy": copy})
