@@ -1,7 +1,7 @@
 """Measures what a CVAE's latents hold of the factors that are planted in the sample, and whether they part them.
 
-exrec reproduce --seeds 0 1 2 --out runs/planted --config small_cvae name=whole \
-    small_cvae name=no-FDis model.disentanglement=none
+exrec reproduce --seeds 0 1 2 --out runs/planted --set model.beta=1 train.table_learning_rate=0.001 \
+    --config small_cvae name=whole small_cvae name=no-FDis model.disentanglement=none
 python benchmarks/planted_factors.py runs/planted/*
 
 Prints a line of JSON for each run, from its validation and test rows:
