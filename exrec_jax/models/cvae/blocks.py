@@ -62,7 +62,7 @@ class SpectralDense(nn.Module):
     def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
         shape = (x.shape[-1], self.features)
         # With equal singular values, the norm shrinks no direction. Otherwise few would survive a stack of blocks.
-        gains = np.repeat(np.float32(self.gains), self.features // len(self.gains))
+        gains = np.repeat(np.array(self.gains, np.float32), self.features // len(self.gains))
         kernel = self.param("kernel", lambda key: orthogonal(key, shape) * gains)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         right = self.variable("state", "singular_vector", jnp.full, self.features, self.features**-0.5)
