@@ -61,8 +61,8 @@ class SpectralDense(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
         shape = (x.shape[-1], self.features)
-        # With equal singular values, the norm shrinks no direction. Otherwise few would survive a stack of blocks.
         gains = np.repeat(np.array(self.gains, np.float32), self.features // len(self.gains))
+        # With equal singular values, the norm shrinks no direction. Otherwise few would survive a stack of blocks.
         kernel = self.param("kernel", lambda key: orthogonal(key, shape) * gains)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         right = self.variable("state", "singular_vector", jnp.full, self.features, self.features**-0.5)
@@ -98,7 +98,7 @@ class LatentEncoder(nn.Module):
     width: int
     plain_widths: Sequence[int]
     latent_widths: Sequence[int]
-    latent_gain: float = 1.0
+    latent_gain: float
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "B I"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
