@@ -30,7 +30,7 @@ from results import Results
 from tabulate import tabulate
 from whole_run import time_run
 
-from exrec_jax.corpus.synthetic import TRIPADVISOR_BRIEF
+from exrec_jax.data.corpus.synthetic import TRIPADVISOR_BRIEF
 from exrec_jax.jobs.benchmark.hardware import describe_host
 
 # The most by which a loss term or the gradient's norm may differ. A GPU multiplies float32 with 11 significant bits.

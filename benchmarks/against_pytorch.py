@@ -17,7 +17,7 @@ from comparison import MODELS, TINY_SHAPE, Comparison, jax_side
 from sides import Side, SideError
 from tabulate import tabulate
 
-from exrec_jax.corpus.synthetic import TRIPADVISOR
+from exrec_jax.data.corpus.synthetic import TRIPADVISOR
 from exrec_jax.jobs.benchmark.hardware import describe_host
 
 

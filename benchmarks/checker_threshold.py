@@ -20,12 +20,12 @@ from collections.abc import Sequence
 import numpy as np
 from tabulate import tabulate
 
-from exrec_jax.grounding.checking import Entail, check, find_backing, without_frame
-from exrec_jax.language.cleaning import tokenise
-from exrec_jax.language.opinions import content_words, stem
-from exrec_jax.language.sentences import split_sentences
-from exrec_jax.language.tagging import tag
-from exrec_jax.pretrained.entailment import CHECKER, load_entailer
+from exrec_jax.components.claims.checking import Entail, check, find_backing, without_frame
+from exrec_jax.nn.pretrained.entailment import CHECKER, load_entailer
+from exrec_jax.text.cleaning import tokenise
+from exrec_jax.text.opinions import content_words, stem
+from exrec_jax.text.sentences import split_sentences
+from exrec_jax.text.tagging import tag
 
 THRESHOLDS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
 FAITHFUL, UNFAITHFUL, MOST_WORDS, SOURCES = 4.66, 3.34, 14, 3

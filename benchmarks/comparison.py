@@ -11,7 +11,7 @@ from typing import Any
 
 from sides import Side, SideError
 
-from exrec_jax.corpus.synthetic import Shape
+from exrec_jax.data.corpus.synthetic import Shape
 
 MODELS = {"peter": "PETER", "diffusion": "Diffusion-EXR", "cvae": "CVAE"}
 TINY_SHAPE = Shape(users=50, items=40, rows=1000, words=200)

@@ -22,18 +22,18 @@ import jax
 import numpy as np
 from jax.experimental import topologies
 
-from exrec_jax import backend, sharding
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus import synthetic
-from exrec_jax.corpus.format import Corpus
-from exrec_jax.evaluation.losses import LossMeter
-from exrec_jax.generation import generator
-from exrec_jax.generation.conditions import ConditionBuilder
-from exrec_jax.jobs.training import training_feed
+from exrec_jax.data.corpus import synthetic
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.network import Network
-from exrec_jax.pretrained import bert_layers
-from exrec_jax.runs.assets import LEXICAL, Assets
+from exrec_jax.nn import backend, sharding
+from exrec_jax.nn.pretrained import bert_layers
+from exrec_jax.training import generator
+from exrec_jax.training.assets import LEXICAL, Assets
+from exrec_jax.training.conditions import ConditionBuilder
+from exrec_jax.training.fitting import training_feed
+from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.step import Stepper
 
 # The H100 SXM, as XLA's GpuTargetConfigProto describes a chip.

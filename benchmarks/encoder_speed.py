@@ -13,10 +13,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from exrec_jax.language.sentences import split_sentences
-from exrec_jax.pretrained.bert import fastest_dtype
-from exrec_jax.pretrained.entailment import load_entailer
-from exrec_jax.pretrained.sentence_bert import load_embedder
+from exrec_jax.nn.pretrained.bert import fastest_dtype
+from exrec_jax.nn.pretrained.entailment import load_entailer
+from exrec_jax.nn.pretrained.sentence_bert import load_embedder
+from exrec_jax.text.sentences import split_sentences
 
 
 def timed(label: str, count: int, work: Callable[..., Any], *arguments: Any) -> Any:

@@ -10,8 +10,8 @@ import argparse
 import ast
 import pathlib
 
-from exrec_jax.language.cleaning import tokenise
-from exrec_jax.language.extraction import extract
+from exrec_jax.text.cleaning import tokenise
+from exrec_jax.text.extraction import extract
 
 SIGNS = {"POS": 1, "NEG": -1, "NEU": 0}
 

@@ -24,12 +24,12 @@ from typing import Any
 import numpy as np
 
 import exrec_jax
+from exrec_jax.data.preparing.additions import read_reviews
 from exrec_jax.evaluation.judges import PRETRAINED_JUDGES as JUDGES
-from exrec_jax.language.extraction import extract
-from exrec_jax.language.sentences import split_sentences
-from exrec_jax.metrics import bootstrap, meaning
-from exrec_jax.metrics.row_stats import mean_of_known
-from exrec_jax.preparing.additions import read_reviews
+from exrec_jax.evaluation.metrics import bootstrap, meaning
+from exrec_jax.evaluation.metrics.row_stats import mean_of_known
+from exrec_jax.text.extraction import extract
+from exrec_jax.text.sentences import split_sentences
 
 Row = dict[str, Any]
 

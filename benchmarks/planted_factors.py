@@ -24,13 +24,13 @@ import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from exrec_jax.corpus.sample import ASPECTS, VOICES
+from exrec_jax.data.corpus.sample import ASPECTS, VOICES
 from exrec_jax.evaluation.latents import open_cvae, read_latents
-from exrec_jax.evaluation.losses import LossMeter
-from exrec_jax.generation.conditions import ConditionBuilder
-from exrec_jax.metrics.latent import group_dependence
+from exrec_jax.evaluation.metrics.latent import group_dependence
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.runs.trained import Trained, corpus_of
+from exrec_jax.training.conditions import ConditionBuilder
+from exrec_jax.training.losses import LossMeter
+from exrec_jax.training.trained import Trained, corpus_of
 
 _BINS = 10
 _FOLDS = 5

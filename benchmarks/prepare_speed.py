@@ -21,7 +21,7 @@ import time
 
 import psutil
 
-from exrec_jax.readers.records import read_records
+from exrec_jax.data.readers.records import read_records
 
 
 def write_reviews(source: str, rows: int, path: pathlib.Path) -> float:

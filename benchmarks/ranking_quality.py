@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from exrec_jax.components.ranking import signals, tuning
+from exrec_jax.components.ranking.ranker import fit
+from exrec_jax.data.preparing.additions import read_reviews
+from exrec_jax.data.preparing.scales import infer_scale
 from exrec_jax.evaluation.ranking import score_ranking
-from exrec_jax.preparing.additions import read_reviews
-from exrec_jax.preparing.scales import infer_scale
-from exrec_jax.ranking import signals, tuning
-from exrec_jax.ranking.ranker import fit
 
 
 def with_splits(reviews: pa.Table, by_time: bool) -> pa.Table:

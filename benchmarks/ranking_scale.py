@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
+from exrec_jax.components.ranking.ranker import Ranker, fit
+from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.evaluation.ranking import score_ranking
 from exrec_jax.jobs.benchmark.hardware import describe_host, peak_host_bytes
-from exrec_jax.ranking.ranker import Ranker, fit
-from exrec_jax.ranking.tuning import tune
 
 SCALE = (1.0, 5.0)
 VOCABULARY, WORDS, CATEGORY_ITEMS = 50_000, 60, 200

@@ -8,7 +8,7 @@ import pathlib
 import sys
 
 import exrec_jax
-from exrec_jax.metrics.sentiment import polarity
+from exrec_jax.text.sentiment import polarity
 
 
 def main(run: pathlib.Path) -> None:

@@ -25,11 +25,11 @@ from multiprocessing.connection import Connection
 import numpy as np
 import sides
 
-from exrec_jax.batching.batches import deal
-from exrec_jax.batching.history import History, strings
-from exrec_jax.batching.persona import LexicalEmbedder, PersonaStore
-from exrec_jax.corpus.format import write_corpus
-from exrec_jax.corpus.synthetic import TRIPADVISOR, YELP, Shape, make_corpus
+from exrec_jax.data.batching.batches import deal
+from exrec_jax.data.batching.history import History, strings
+from exrec_jax.data.batching.persona import LexicalEmbedder, PersonaStore
+from exrec_jax.data.corpus.format import write_corpus
+from exrec_jax.data.corpus.synthetic import TRIPADVISOR, YELP, Shape, make_corpus
 from exrec_jax.jobs.benchmark.hardware import describe_host, peak_host_bytes
 
 MINILM_WIDTH = 384

@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 
-from exrec_jax.corpus.format import SCHEMA, Corpus
+from exrec_jax.data.corpus.format import SCHEMA, Corpus
+from exrec_jax.evaluation.metrics.background import Background
+from exrec_jax.evaluation.metrics.predictions import Predictions
+from exrec_jax.evaluation.metrics.scorer import score_predictions
 from exrec_jax.evaluation.results import write_results
-from exrec_jax.metrics.background import Background
-from exrec_jax.metrics.predictions import Predictions
-from exrec_jax.metrics.scorer import score_predictions
 
 COMMON = "the was and a is very , . not great good bad nice friendly clean awful small it 's"
 WORDS = np.array([*COMMON.split(), *(f"word{number}" for number in range(20_000))], object)

@@ -11,17 +11,18 @@ import numpy as np
 import sides
 from flax import traverse_util
 
-from exrec_jax import backend, machine
-from exrec_jax.batching.batches import Budget, Condition, Target, in_order
 from exrec_jax.config import loading
-from exrec_jax.corpus import synthetic
+from exrec_jax.data.batching.batches import Budget, Condition, Target, in_order
+from exrec_jax.data.corpus import synthetic
 from exrec_jax.jobs.benchmark import flops
 from exrec_jax.jobs.benchmark.hardware import peak_host_bytes
 from exrec_jax.jobs.benchmark.speed import describe_devices
 from exrec_jax.jobs.benchmark.workload import Workload, batches_in_a_round, peak_device_bytes
-from exrec_jax.layers.noise import gammas
 from exrec_jax.models.network import Weights
 from exrec_jax.models.terms import mean_terms
+from exrec_jax.nn import backend
+from exrec_jax.nn.noise import gammas
+from exrec_jax.system import machine
 
 CHECKED_ROWS = 16
 

@@ -75,7 +75,7 @@ class Side:
 
 
 def serve(make: Callable[..., Any]) -> None:
-    from exrec_jax import machine
+    from exrec_jax.system import machine
 
     machine.keep_freed_memory()
     # Whatever a library prints must not be taken for an answer.

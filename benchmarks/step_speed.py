@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from exrec_jax import machine
+from exrec_jax.system import machine
 
 CHOICES = ("packs_tokens", "chunks_loss", "hand_written")
 ROW = "{:24}{:24}{:>9}{:>8}{:>9}{:>8}"
@@ -24,10 +24,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
     machine.keep_freed_memory()
-    from exrec_jax import backend
     from exrec_jax.config.loading import load_config
-    from exrec_jax.corpus import synthetic
+    from exrec_jax.data.corpus import synthetic
     from exrec_jax.jobs.benchmark.workload import Workload
+    from exrec_jax.nn import backend
 
     def timed(work: Workload, choices: backend.Backend) -> tuple[float, float]:
         start = time.process_time()

@@ -16,8 +16,8 @@ import time
 
 import pyarrow.parquet as pq
 
+from exrec_jax.data.preparing.additions import read_reviews
 from exrec_jax.jobs.benchmark.hardware import describe_host
-from exrec_jax.preparing.additions import read_reviews
 
 
 def measure(step: str, folder: pathlib.Path, command: str) -> float:

@@ -9,17 +9,17 @@ __version__ = "0.1.0"
 
 # Names resolve on first use, so that `--help` and scoring never wait for JAX.
 _HOMES = {
-    "Explainer": "explaining.explainer",
-    "Explanation": "explaining.answers",
+    "Explainer": "recommender.explainer",
+    "Explanation": "recommender.answers",
     "IdTable": "models.interface",
-    "InputError": "errors",
+    "InputError": "system.errors",
     "Model": "models.interface",
     "ModelConfig": "models.interface",
     "Stage": "models.interface",
     "Term": "models.interface",
-    "load": "explaining.explainer",
-    "prepare_corpus": "preparing.preparation",
-    "score": "metrics.scorer",
+    "load": "recommender.explainer",
+    "prepare_corpus": "data.preparing.preparation",
+    "score": "evaluation.metrics.scorer",
     "train_model": "jobs.training",
 }
 __all__ = ["Explainer", "Explanation", "InputError", "load", "prepare_corpus", "score", "train_model"]

@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
+from exrec_jax.system import cli
 
 _NUMBERS = "analysis.json"
 _PLOTS = ("condition_signal.png", "mutual_information.png")
@@ -17,10 +17,10 @@ def _is_analysis(data: bytes) -> bool:
 
 
 def _analyze(arguments: argparse.Namespace) -> None:
-    from exrec_jax import storage
     from exrec_jax.evaluation.latents import measure_latents
     from exrec_jax.reporting.latent_plots import draw_condition_signal, draw_mutual_information
     from exrec_jax.runs.folder import RunFolder
+    from exrec_jax.system import storage
 
     runs = {given: RunFolder(given) for given in arguments.runs}
     if len({run.path.name for run in runs.values()}) == len(runs):

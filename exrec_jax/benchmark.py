@@ -11,8 +11,8 @@ import json
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli, machine
-from exrec_jax.errors import InputError
+from exrec_jax.system import cli, machine
+from exrec_jax.system.errors import InputError
 
 
 def _benchmark(arguments: argparse.Namespace) -> None:
@@ -21,11 +21,11 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     machine.keep_freed_memory()
     import jax
 
-    from exrec_jax import sharding
     from exrec_jax.config import loading
-    from exrec_jax.corpus import synthetic
+    from exrec_jax.data.corpus import synthetic
     from exrec_jax.jobs.benchmark import grounded, speed
     from exrec_jax.jobs.sources import load_corpus
+    from exrec_jax.nn import sharding
 
     settings = loading.parse_settings(arguments.settings)
     settings |= {} if arguments.data is None else {"data.path": arguments.data}

@@ -5,8 +5,8 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
-from exrec_jax.errors import TrainingError
+from exrec_jax.system import cli
+from exrec_jax.system.errors import TrainingError
 
 
 def _check(arguments: argparse.Namespace) -> None:

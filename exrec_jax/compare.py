@@ -8,8 +8,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
 from exrec_jax.reporting.table_command import add_table_flags, render_table
+from exrec_jax.system import cli
 
 
 def main(argv: Sequence[str] | None = None) -> int:

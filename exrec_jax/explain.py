@@ -6,8 +6,8 @@ import json
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
-from exrec_jax.errors import InputError
+from exrec_jax.system import cli
+from exrec_jax.system.errors import InputError
 
 
 def _explain(arguments: argparse.Namespace) -> None:
@@ -19,8 +19,8 @@ def _explain(arguments: argparse.Namespace) -> None:
     if arguments.requests is None and arguments.columns is not None:
         raise InputError("--columns names the columns of a file; give one with --requests.")
     from exrec_jax.config.loading import parse_settings
-    from exrec_jax.explaining.explainer import load
-    from exrec_jax.explaining.request_files import read_requests
+    from exrec_jax.recommender.explainer import load
+    from exrec_jax.recommender.request_files import read_requests
     from exrec_jax.reporting.terminal import format_explanation
 
     settings = parse_settings(arguments.settings)

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
+from exrec_jax.system import cli
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,8 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from exrec_jax.corpus.format import open_corpus
-    from exrec_jax.corpus.tfds_export import export_tfds
+    from exrec_jax.data.corpus.format import open_corpus
+    from exrec_jax.data.corpus.tfds_export import export_tfds
 
     corpus = open_corpus(arguments.corpus)
     export_tfds(corpus, arguments.out)

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
+from exrec_jax.system import cli
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare(arguments: argparse.Namespace) -> None:
-    from exrec_jax.preparing.preparation import prepare_corpus
+    from exrec_jax.data.preparing.preparation import prepare_corpus
 
     options = vars(arguments)
     options["columns"] = ",".join(options.get("columns", []))

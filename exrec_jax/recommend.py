@@ -4,9 +4,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
-from exrec_jax.errors import InputError
-from exrec_jax.interrupts import unwinding_on_sigterm
+from exrec_jax.system import cli
+from exrec_jax.system.errors import InputError
+from exrec_jax.system.signals import unwinding_on_sigterm
 
 
 def _recommend(arguments: argparse.Namespace) -> None:

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
+from exrec_jax.system import cli
 
 # Every report ends with these words, and only a report is replaced.
 _SIGNATURE = b'<p class="note">Written by exrec_jax '
@@ -18,9 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from exrec_jax import storage
     from exrec_jax.reporting.page import render_page
     from exrec_jax.reporting.systems import open_systems
+    from exrec_jax.system import storage
 
     out = storage.as_path(arguments.out)
     storage.check_replaceable(out, "an earlier report", lambda page: _SIGNATURE in page)

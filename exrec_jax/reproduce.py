@@ -9,9 +9,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
-from exrec_jax.errors import InputError
 from exrec_jax.reporting.table_command import add_table_flags, render_table
+from exrec_jax.system import cli
+from exrec_jax.system.errors import InputError
 
 _EXAMPLE = (
     "exrec reproduce --config small_nrt small_peter small_peter name=peter_plus model.keywords=feature \\\n"
@@ -37,9 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _reproduce(arguments: argparse.Namespace) -> None:
     from etils import epath
 
+    from exrec_jax.evaluation.metrics.floors import FLOORS
     from exrec_jax.jobs.sweep import parse_entries, plan_jobs
     from exrec_jax.jobs.sweep_runner import run_jobs
-    from exrec_jax.metrics.floors import FLOORS
     from exrec_jax.reporting.comparison import check_row_exists, choose_metrics
     from exrec_jax.reporting.evaluations import open_evaluation
     from exrec_jax.reporting.published import data_set_of, publications_on

@@ -14,12 +14,12 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from exrec_jax import cli
-from exrec_jax.errors import InputError
-from exrec_jax.metrics.names import EXTRAS, PROTOCOLS
+from exrec_jax.evaluation.metrics.names import EXTRAS, PROTOCOLS
+from exrec_jax.system import cli
+from exrec_jax.system.errors import InputError
 
 if TYPE_CHECKING:
-    from exrec_jax.corpus.format import Corpus
+    from exrec_jax.data.corpus.format import Corpus
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,8 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _rows(file: str, corpus: "Corpus | None", max_words: int, rows_of_run: int | None) -> list[dict[str, Any]]:
-    from exrec_jax.metrics.matching import doubts, match_rows, nearest_split
-    from exrec_jax.metrics.prediction_files import read_predictions
+    from exrec_jax.evaluation.metrics.matching import doubts, match_rows, nearest_split
+    from exrec_jax.evaluation.metrics.prediction_files import read_predictions
 
     rows = read_predictions(file)
     if "reference" not in rows[0]:
@@ -59,13 +59,13 @@ def _rows(file: str, corpus: "Corpus | None", max_words: int, rows_of_run: int |
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    from exrec_jax.corpus.format import open_corpus
+    from exrec_jax.data.corpus.format import open_corpus
     from exrec_jax.evaluation.judges import PRETRAINED_JUDGES
+    from exrec_jax.evaluation.metrics.background import DEFAULT_MAX_WORDS, Background
+    from exrec_jax.evaluation.metrics.judged_sample import JudgedSample
+    from exrec_jax.evaluation.metrics.predictions import Predictions
+    from exrec_jax.evaluation.metrics.scorer import score_predictions
     from exrec_jax.evaluation.results import result_beside
-    from exrec_jax.metrics.background import DEFAULT_MAX_WORDS, Background
-    from exrec_jax.metrics.judged_sample import JudgedSample
-    from exrec_jax.metrics.predictions import Predictions
-    from exrec_jax.metrics.scorer import score_predictions
     from exrec_jax.reporting.terminal import format_scores
 
     recorded = result_beside(arguments.file)

@@ -7,7 +7,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
+from exrec_jax.system import cli
 
 
 def _serve(arguments: argparse.Namespace) -> None:

@@ -5,14 +5,14 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli, machine
+from exrec_jax.system import cli, machine
 
 
 def _train(arguments: argparse.Namespace) -> None:
     machine.keep_freed_memory()
-    from exrec_jax import sharding
     from exrec_jax.config.loading import parse_settings
     from exrec_jax.jobs import training as job
+    from exrec_jax.nn import sharding
     from exrec_jax.reporting.terminal import format_examples, format_scores
 
     config, run, base = job.plan(

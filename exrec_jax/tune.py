@@ -10,8 +10,8 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli
-from exrec_jax.errors import InputError
+from exrec_jax.system import cli
+from exrec_jax.system.errors import InputError
 
 _EXAMPLE = (
     "exrec tune --config small_peter --data corpus --metric lift --out runs/search \\\n"
@@ -35,12 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tune(arguments: argparse.Namespace) -> None:
-    from exrec_jax import storage
     from exrec_jax.jobs.tuning import tune
     from exrec_jax.reporting.evaluations import open_evaluation
     from exrec_jax.reporting.markdown import to_markdown
     from exrec_jax.reporting.terminal import format_scores
     from exrec_jax.reporting.trials import trials_table
+    from exrec_jax.system import storage
 
     if arguments.jobs < 1:
         raise InputError(f"--jobs is {arguments.jobs}, but must be 1 or more.")

@@ -6,9 +6,9 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from exrec_jax import cli, machine
-from exrec_jax.errors import InputError
-from exrec_jax.interrupts import unwinding_on_sigterm
+from exrec_jax.system import cli, machine
+from exrec_jax.system.errors import InputError
+from exrec_jax.system.signals import unwinding_on_sigterm
 
 
 def _update(arguments: argparse.Namespace) -> None:
@@ -18,8 +18,8 @@ def _update(arguments: argparse.Namespace) -> None:
     if arguments.columns is not None and not arguments.add:
         raise InputError("--columns names the columns of an export; give one with --add.")
     machine.keep_freed_memory()
+    from exrec_jax.data.updating.revision import OUTCOMES
     from exrec_jax.jobs.update import update_run
-    from exrec_jax.updating.revision import OUTCOMES
 
     with unwinding_on_sigterm():
         record = update_run(arguments.run, arguments.out, columns=arguments.columns, **changes)

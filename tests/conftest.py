@@ -50,7 +50,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def tiny_corpus(tmp_path_factory):
-    from exrec_jax.corpus.format import write_corpus
+    from exrec_jax.data.corpus.format import write_corpus
 
     folder = tmp_path_factory.mktemp("tiny") / "corpus"
     write_corpus(tiny.corpus(), folder)

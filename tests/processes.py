@@ -90,7 +90,7 @@ def cache_hits():
     import numpy as np
     from jax._src import cache_key
 
-    from exrec_jax import sharding
+    from exrec_jax.nn import sharding
 
     def doubled(x):
         return 2 * x.sum()

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from exrec_jax.preparing.preparation import prepare_corpus
+from exrec_jax.data.preparing.preparation import prepare_corpus
 
 USERS = ["0005019281", "NA", "1e5", "José", "null", "u5", "u6", "u7"]
 FEATURES = ["sound", "strap", "price", "finish", "tone", "neck"]

@@ -3,7 +3,7 @@
 import functools
 import json
 
-from exrec_jax.corpus.sample import ten_guests
+from exrec_jax.data.corpus.sample import ten_guests
 
 _TRANSFORMER = {"layers": 1, "width": 16, "heads": 2, "feed_forward": 32}
 _RECURRENT = {"embedding_width": 16, "width": 16, "rating_layers": 1}

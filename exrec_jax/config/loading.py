@@ -17,9 +17,9 @@ import pydantic
 from exrec_jax.config import schema
 from exrec_jax.config.idle import idle_keys, warn_of_idle
 from exrec_jax.config.schema import Config
-from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.models.interface import ModelConfig
 from exrec_jax.models.registry import model_config_class
+from exrec_jax.system.errors import InputError, did_you_mean
 
 _SECTIONS: dict[str, type] = {
     "data": schema.DataConfig,

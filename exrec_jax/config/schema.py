@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from exrec_jax.errors import InputError
 from exrec_jax.models.interface import Count, ModelConfig, Share, Weight
+from exrec_jax.system.errors import InputError
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Whole = Annotated[int, Field(ge=0, lt=2**31)]

@@ -10,9 +10,9 @@ from typing import Any
 
 from etils import epath
 
-from exrec_jax import storage
-from exrec_jax.errors import InputError
 from exrec_jax.evaluation.results import FLOORS_FILE, PREDICTIONS_FILE, SCORES_FILE
+from exrec_jax.system import storage
+from exrec_jax.system.errors import InputError
 
 _SCORES_KEYS = {"scores", "protocol", "sees", "rows", "split", "max_words", "corpus_hash", "reviews_hash", "floors"}
 _ROW_KEYS = {PREDICTIONS_FILE: {"user", "item", "reference", "explanation", "rating"}, FLOORS_FILE: {"biases"}}

@@ -7,14 +7,15 @@ import jax
 import numpy as np
 import pyarrow as pa
 
-from exrec_jax import machine, sharding
-from exrec_jax.batching.batches import Budget, Condition, Target, in_order
-from exrec_jax.errors import InputError
-from exrec_jax.generation.conditions import ConditionBuilder
-from exrec_jax.metrics import latent
+from exrec_jax.data.batching.batches import Budget, Condition, Target, in_order
+from exrec_jax.evaluation.metrics import latent
 from exrec_jax.models.network import Weights
+from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.runs.trained import Trained, corpus_of, open_trained
+from exrec_jax.system import machine
+from exrec_jax.system.errors import InputError
+from exrec_jax.training.conditions import ConditionBuilder
+from exrec_jax.training.trained import Trained, corpus_of, open_trained
 
 MAX_ROWS = 3000
 

@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 
-from exrec_jax.metrics.ranking import ranking_scores
-from exrec_jax.metrics.unavailable import Unavailable
-from exrec_jax.ranking.amounts import Amounts
-from exrec_jax.ranking.holdout import Holdout
-from exrec_jax.ranking.interactions import Interactions
-from exrec_jax.ranking.signals import Signals
-from exrec_jax.ranking.tuning import tune_rows
+from exrec_jax.components.ranking.amounts import Amounts
+from exrec_jax.components.ranking.holdout import Holdout
+from exrec_jax.components.ranking.interactions import Interactions
+from exrec_jax.components.ranking.metrics import ranking_scores
+from exrec_jax.components.ranking.signals import Signals
+from exrec_jax.components.ranking.tuning import tune_rows
+from exrec_jax.system.errors import Unavailable
 
 MOST_USERS = 5000
 

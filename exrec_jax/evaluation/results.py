@@ -11,18 +11,24 @@ from typing import Any
 
 from etils import epath
 
-from exrec_jax.corpus.format import SCHEMA, Corpus
+from exrec_jax.data.corpus.format import SCHEMA, Corpus
 from exrec_jax.evaluation.judges import PRETRAINED_JUDGES
+from exrec_jax.evaluation.metrics.background import Background
+from exrec_jax.evaluation.metrics.floors import (
+    JUDGED_FLOORS,
+    SENTENCE_FLOORS,
+    floor_answers,
+    floor_rows,
+    unigram_perplexity,
+)
+from exrec_jax.evaluation.metrics.judged_sample import JudgedSample
+from exrec_jax.evaluation.metrics.judges import Judges
+from exrec_jax.evaluation.metrics.names import JUDGED, MAIN_METRICS, RANKING
+from exrec_jax.evaluation.metrics.predictions import Predictions
+from exrec_jax.evaluation.metrics.scorer import Scorecard, add_judged_metric, rating_stats, score_predictions
 from exrec_jax.evaluation.ranking import RankingScores
-from exrec_jax.metrics.background import Background
-from exrec_jax.metrics.floors import JUDGED_FLOORS, SENTENCE_FLOORS, floor_answers, floor_rows, unigram_perplexity
-from exrec_jax.metrics.judged_sample import JudgedSample
-from exrec_jax.metrics.judges import Judges
-from exrec_jax.metrics.names import JUDGED, MAIN_METRICS, RANKING
-from exrec_jax.metrics.predictions import Predictions
-from exrec_jax.metrics.scorer import Scorecard, add_judged_metric, rating_stats, score_predictions
-from exrec_jax.metrics.unavailable import Unavailable
-from exrec_jax.storage import write_files
+from exrec_jax.system.errors import Unavailable
+from exrec_jax.system.storage import write_files
 
 PREDICTIONS_FILE = "predictions.jsonl"
 FLOORS_FILE = "floors.jsonl"

@@ -8,20 +8,20 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 
-from exrec_jax import sharding
+from exrec_jax.components.ranking.amounts import Amounts
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus
-from exrec_jax.evaluation.losses import LossMeter
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.evaluation.ranking import score_ranking
 from exrec_jax.evaluation.results import WORDS, write_results
-from exrec_jax.explaining.catalog import fit_catalog
-from exrec_jax.explaining.explainer import make_answerer
-from exrec_jax.explaining.grounds import Grounds
-from exrec_jax.generation.conditions import ConditionBuilder, requests_from
-from exrec_jax.ranking.amounts import Amounts
-from exrec_jax.runs.trained import Trained
-from exrec_jax.text import cut
+from exrec_jax.nn import sharding
+from exrec_jax.recommender.catalog import fit_catalog
+from exrec_jax.recommender.explainer import make_answerer
+from exrec_jax.recommender.grounds import Grounds
+from exrec_jax.text.words import cut
+from exrec_jax.training.conditions import ConditionBuilder, requests_from
+from exrec_jax.training.losses import LossMeter
+from exrec_jax.training.trained import Trained
 
 # The keys that may change without training again.
 SCORING_KEYS = ("decode.", "eval.", "grounding.", "sharding.", "persona.query", "model.sample_prior")

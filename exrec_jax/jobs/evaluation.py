@@ -7,14 +7,15 @@ from typing import Any
 
 from etils import epath
 
-from exrec_jax import machine, sharding
 from exrec_jax.config import loading
-from exrec_jax.errors import InputError
 from exrec_jax.evaluation.folders import new_folder
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, warn_of_leaks
-from exrec_jax.explaining.catalog import stored_amounts, stored_grounds
+from exrec_jax.nn import sharding
+from exrec_jax.recommender.catalog import stored_amounts, stored_grounds
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.runs.trained import corpus_of, open_trained
+from exrec_jax.system import machine
+from exrec_jax.system.errors import InputError
+from exrec_jax.training.trained import corpus_of, open_trained
 
 
 def evaluate_run(

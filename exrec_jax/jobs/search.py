@@ -12,7 +12,7 @@ from typing import Any
 
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.errors import InputError
+from exrec_jax.system.errors import InputError
 
 # Trials that differ only in these share their weights.
 _DECODING = ("decode.", "model.sample_prior")

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus, is_corpus, open_corpus
-from exrec_jax.corpus.sample import make_sample
-from exrec_jax.errors import InputError
-from exrec_jax.readers.frames import Frame
+from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
+from exrec_jax.data.corpus.sample import make_sample
+from exrec_jax.data.readers.frames import Frame
+from exrec_jax.system.errors import InputError
 
 _PUBLISHED = {
     "data/tripadvisor": "TripAdvisor",
@@ -82,9 +82,9 @@ def _check_fit_for_a_generator(corpus: Corpus, path: str) -> None:
 
 
 def _prepared(source: str | Frame, split_index: str | None, sparse: bool) -> Corpus:
-    from exrec_jax.preparing.conventions import Conventions
-    from exrec_jax.preparing.fresh_splits import Settings
-    from exrec_jax.preparing.preparation import make_corpus
+    from exrec_jax.data.preparing.conventions import Conventions
+    from exrec_jax.data.preparing.fresh_splits import Settings
+    from exrec_jax.data.preparing.preparation import make_corpus
 
     try:
         return make_corpus(source, Settings(), Conventions(), split_index=split_index, sparse=sparse)

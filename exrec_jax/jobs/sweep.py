@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from etils import epath
 
 from exrec_jax.config.loading import keys_of, load_config, parse_settings
-from exrec_jax.errors import InputError
+from exrec_jax.system.errors import InputError
 
 _SETTING = re.compile(r"([\w.]+)=(.*)", re.DOTALL)
 _FLAGS_FOR_KEYS = {"seed": "--seeds", "data.split_index": "--splits", "data.path": "--data"}

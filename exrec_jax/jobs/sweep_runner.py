@@ -12,9 +12,9 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import IO
 
-from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.jobs.sweep import Job
-from exrec_jax.text import printable
+from exrec_jax.system.errors import InputError, TrainingError
+from exrec_jax.text.words import printable
 
 _TRAINER = (
     "import sys, exrec_jax.{0}, exrec_jax.training.interruption as interruption;"

@@ -7,29 +7,27 @@ from typing import Any, NamedTuple
 
 import jax
 
-from exrec_jax import machine, sharding
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus
+from exrec_jax.data.corpus.format import Corpus
+from exrec_jax.data.readers.frames import Frame
 from exrec_jax.evaluation.folders import whole_scores
-from exrec_jax.evaluation.losses import LossMeter
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings, warn_of_leaks
-from exrec_jax.explaining.catalog import fit_catalog, stored_amounts, stored_grounds
-from exrec_jax.explaining.grounds import Grounds
-from exrec_jax.generation.conditions import ConditionBuilder
-from exrec_jax.interrupts import reliable_ctrl_c
 from exrec_jax.jobs.sources import load_corpus
-from exrec_jax.models.network import Network
-from exrec_jax.pretrained.sentence_bert import MINILM
-from exrec_jax.readers.frames import Frame
+from exrec_jax.nn import sharding
+from exrec_jax.nn.pretrained.sentence_bert import MINILM
+from exrec_jax.recommender.catalog import fit_catalog, stored_amounts, stored_grounds
+from exrec_jax.recommender.grounds import Grounds
 from exrec_jax.runs import lifecycle, resuming
-from exrec_jax.runs.assets import LEXICAL, Assets
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.runs.trained import Trained, open_trained
-from exrec_jax.storage import PathLike
-from exrec_jax.training.feed import Feed, check_batch_size
-from exrec_jax.training.loop import Trainer
+from exrec_jax.system import machine
+from exrec_jax.system.signals import reliable_ctrl_c
+from exrec_jax.system.storage import PathLike
+from exrec_jax.training.assets import LEXICAL, Assets
+from exrec_jax.training.feed import check_batch_size
+from exrec_jax.training.fitting import train_weights
 from exrec_jax.training.progress import steps_remain
+from exrec_jax.training.trained import open_trained
 
 _log = logging.getLogger(__name__)
 
@@ -130,31 +128,6 @@ def _with_encoder(config: Config, corpus: Corpus) -> Config:
     if config.persona and config.persona.encoder == "auto":
         return loading.changed(config, {"persona.encoder": LEXICAL if corpus.info.get("synthetic") else MINILM})
     return config
-
-
-def train_weights(run: RunFolder, config: Config, corpus: Corpus, assets: Assets) -> tuple[Trained, LossMeter]:
-    """Also returns the meter that validated them, which scoring can use without compiling again."""
-    mesh, model, dimensions = sharding.make_mesh(), config.model, assets.dimensions
-    _log.info(
-        "%d training rows, %d users, %d items, %d tokens; %d %s device(s)",
-        *(len(assets.history), dimensions.users - 1, dimensions.items - 1, dimensions.vocabulary),
-        *(mesh.size, jax.default_backend()),
-    )
-    network, builder = Network(model, dimensions, config.train.dtype), ConditionBuilder(config, assets)
-    feed, meter = training_feed(config, builder, assets, mesh), LossMeter(network, mesh, config.eval.batch_size)
-    rows = corpus.splits["validation"]
-    # A model that always had keywords is validated with them, however it is to be scored.
-    keywords = config.given_keywords if model.keyword_dropout else model.keyword_columns
-    validation = (builder.of_split(rows, keywords), builder.targets(rows))
-    weights, step = Trainer(run, config, network, feed, lambda weights: meter(weights, *validation), mesh).train()
-    return Trained(config, assets, network, weights, mesh, step), meter
-
-
-def training_feed(config: Config, builder: ConditionBuilder, assets: Assets, mesh: Any) -> Feed:
-    rows, model = assets.history.table, config.model
-    conditions = builder.of_split(rows, model.keyword_columns, training=True)
-    plain = builder.of_split(rows, (), training=True) if model.keyword_columns and model.keyword_dropout else None
-    return Feed(config, conditions, plain, builder.training_targets, mesh)
 
 
 def _stored_scores(run: RunFolder, config: Config) -> dict[str, Any] | None:

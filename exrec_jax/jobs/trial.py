@@ -6,15 +6,16 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from exrec_jax import cli, machine, sharding
 from exrec_jax.config import loading
-from exrec_jax.errors import Diverged
 from exrec_jax.evaluation.folders import whole_scores
 from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings
-from exrec_jax.explaining.catalog import stored_amounts, stored_grounds
 from exrec_jax.jobs import training
+from exrec_jax.nn import sharding
+from exrec_jax.recommender.catalog import stored_amounts, stored_grounds
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.runs.trained import corpus_of, open_trained
+from exrec_jax.system import cli, machine
+from exrec_jax.system.errors import Diverged
+from exrec_jax.training.trained import corpus_of, open_trained
 
 _log = logging.getLogger(__name__)
 

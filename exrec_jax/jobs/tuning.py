@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from etils import epath
 
-from exrec_jax.errors import InputError, TrainingError, did_you_mean
 from exrec_jax.evaluation.folders import read_scores
+from exrec_jax.evaluation.metrics.names import EXTRAS, LOWER_IS_BETTER, METRICS, NEITHER_IS_BETTER, RANKING
 from exrec_jax.evaluation.results import SCORES_FILE
 from exrec_jax.jobs import sweep_runner
 from exrec_jax.jobs.search import Trial, plan_trials
 from exrec_jax.jobs.sweep import Job
-from exrec_jax.metrics.names import EXTRAS, LOWER_IS_BETTER, METRICS, NEITHER_IS_BETTER, RANKING
 from exrec_jax.runs.folder import RunFolder
+from exrec_jax.system.errors import InputError, TrainingError, did_you_mean
 
 _CHOICES = [name for name in METRICS if name not in (*RANKING, *NEITHER_IS_BETTER)]
 _log = logging.getLogger(__name__)

@@ -9,22 +9,23 @@ from typing import Any
 
 import jax
 
-from exrec_jax import __version__, machine, storage
+from exrec_jax import __version__
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus, is_corpus, open_corpus
-from exrec_jax.errors import InputError
-from exrec_jax.explaining.catalog import fit_catalog, stored_amounts, stored_grounds
-from exrec_jax.preparing.additions import Addition, read_addition
-from exrec_jax.preparing.conventions import Conventions
-from exrec_jax.preparing.titles import Catalogue
-from exrec_jax.readers.columns import parse_columns
-from exrec_jax.readers.records import read_records
+from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
+from exrec_jax.data.preparing.additions import Addition, read_addition
+from exrec_jax.data.preparing.conventions import Conventions
+from exrec_jax.data.preparing.titles import Catalogue
+from exrec_jax.data.readers.columns import parse_columns
+from exrec_jax.data.readers.records import read_records
+from exrec_jax.data.updating.revision import Revision, revise
+from exrec_jax.recommender.catalog import fit_catalog, stored_amounts, stored_grounds
 from exrec_jax.runs import lifecycle
-from exrec_jax.runs.assets import Assets, read_history
 from exrec_jax.runs.folder import MANIFEST_FILE, RunFolder
+from exrec_jax.system import machine, storage
+from exrec_jax.system.errors import InputError
+from exrec_jax.training.assets import Assets, read_history
 from exrec_jax.training.feed import check_batch_size
-from exrec_jax.updating.revision import Revision, revise
 
 # The ranker is tuned again once the reviews have grown by this factor.
 _GROWTH = 1.5
@@ -78,7 +79,7 @@ def update_run(
         with lifecycle.attempt(draft, config, revision.corpus):
             if assets and trains:
                 # Imported late, since Orbax, Optax and the metrics would add a second to every update.
-                from exrec_jax.jobs.training import train_weights
+                from exrec_jax.training.fitting import train_weights
 
                 train_weights(draft, config, revision.corpus, assets)
             elif assets:

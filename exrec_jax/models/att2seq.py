@@ -7,11 +7,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from exrec_jax.batching.batches import Condition, Target
-from exrec_jax.layers.dropout import Dropout, dropout_seed
-from exrec_jax.layers.output import TokenEmbedding
-from exrec_jax.layers.recurrent import unroll
+from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Count, Dimensions, IdTable, Model, ModelConfig, Share, Stage, Terms, per_word
+from exrec_jax.nn.dropout import Dropout, dropout_seed
+from exrec_jax.nn.output import TokenEmbedding
+from exrec_jax.nn.recurrent import unroll
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
-from exrec_jax.batching.batches import Condition
-from exrec_jax.layers.attention import Memory
-from exrec_jax.layers.copying import Pointer, Sources
-from exrec_jax.layers.noise import Schedule, add_noise, gammas
-from exrec_jax.layers.packing import Layout
-from exrec_jax.layers.tiles import tiled_product
-from exrec_jax.layers.transformer import Transformer, sinusoids
+from exrec_jax.data.batching.batches import Condition
 from exrec_jax.models.interface import Count, Dimensions, Model
 from exrec_jax.models.peter import Peter, PeterConfig
+from exrec_jax.nn.attention import Memory
+from exrec_jax.nn.copying import Pointer, Sources
+from exrec_jax.nn.noise import Schedule, add_noise, gammas
+from exrec_jax.nn.packing import Layout
+from exrec_jax.nn.tiles import tiled_product
+from exrec_jax.nn.transformer import Transformer, sinusoids
 
 
 @dataclasses.dataclass(frozen=True)

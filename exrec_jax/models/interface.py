@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
-from exrec_jax.batching.batches import Condition, Target
-from exrec_jax.batching.tokenizers import PAD
-from exrec_jax.errors import InputError
-from exrec_jax.pretrained.gpt2 import PretrainedShape
+from exrec_jax.data.batching.batches import Condition, Target
+from exrec_jax.data.batching.tokenizers import PAD
+from exrec_jax.nn.pretrained.gpt2 import PretrainedShape
+from exrec_jax.system.errors import InputError
 
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]

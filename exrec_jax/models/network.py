@@ -10,10 +10,10 @@ import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import Array
 
-from exrec_jax import backend, sharding
-from exrec_jax.batching.batches import Condition, Target
-from exrec_jax.layers.output import symmetric_uniform
+from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Dimensions, IdTable, Model, ModelConfig
+from exrec_jax.nn import backend, sharding
+from exrec_jax.nn.output import symmetric_uniform
 
 # Tables have a multiple of this many rows, so that they split evenly over devices and keep one shape on any number.
 _ROW_MULTIPLE = 128

@@ -7,11 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from exrec_jax.batching.batches import Condition, Target
-from exrec_jax.layers.dropout import Dropout, dropout_seed
-from exrec_jax.layers.output import TokenEmbedding
-from exrec_jax.layers.rating import RatingHead
-from exrec_jax.layers.recurrent import unroll
+from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import (
     Count,
     Dimensions,
@@ -24,6 +20,10 @@ from exrec_jax.models.interface import (
     Weight,
     per_word,
 )
+from exrec_jax.nn.dropout import Dropout, dropout_seed
+from exrec_jax.nn.output import TokenEmbedding
+from exrec_jax.nn.rating import RatingHead
+from exrec_jax.nn.recurrent import unroll
 
 
 @dataclasses.dataclass(frozen=True)

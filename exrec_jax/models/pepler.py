@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
-from exrec_jax.batching.batches import Condition, Target
-from exrec_jax.layers.dropout import dropout_seed
-from exrec_jax.layers.rating import RatingHead
-from exrec_jax.layers.transformer import Cache
+from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Dimensions, IdTable, Model, Share, Stage, Terms, Weight
 from exrec_jax.models.prefixed_gpt2 import PrefixedConfig, PrefixedGPT2, lower_layers
+from exrec_jax.nn.dropout import dropout_seed
+from exrec_jax.nn.rating import RatingHead
+from exrec_jax.nn.transformer import Cache
 
 
 @dataclasses.dataclass(frozen=True)

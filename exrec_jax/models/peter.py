@@ -7,15 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from exrec_jax.batching.batches import Condition, Target
-from exrec_jax.batching.tokenizers import PAD
-from exrec_jax.layers.attention import Memory
-from exrec_jax.layers.copying import Sources
-from exrec_jax.layers.dropout import dropout_seed
-from exrec_jax.layers.output import TokenEmbedding
-from exrec_jax.layers.packing import Layout
-from exrec_jax.layers.rating import RatingEmbedding, RatingHead
-from exrec_jax.layers.transformer import Architecture, Cache, Transformer, causal_mask, sinusoids
+from exrec_jax.data.batching.batches import Condition, Target
+from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.models.interface import (
     Count,
     Dimensions,
@@ -29,6 +22,13 @@ from exrec_jax.models.interface import (
     per_word,
     require_even_heads,
 )
+from exrec_jax.nn.attention import Memory
+from exrec_jax.nn.copying import Sources
+from exrec_jax.nn.dropout import dropout_seed
+from exrec_jax.nn.output import TokenEmbedding
+from exrec_jax.nn.packing import Layout
+from exrec_jax.nn.rating import RatingEmbedding, RatingHead
+from exrec_jax.nn.transformer import Architecture, Cache, Transformer, causal_mask, sinusoids
 
 
 @dataclasses.dataclass(frozen=True)

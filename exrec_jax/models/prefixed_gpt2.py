@@ -6,11 +6,11 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from exrec_jax.batching.batches import Condition, Target
-from exrec_jax.batching.tokenizers import PAD
-from exrec_jax.layers.gpt2 import Prefix
-from exrec_jax.layers.transformer import Cache
+from exrec_jax.data.batching.batches import Condition, Target
+from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.models.interface import Model, ModelConfig, Term, Weight, per_word
+from exrec_jax.nn.gpt2 import Prefix
+from exrec_jax.nn.transformer import Cache
 
 
 @dataclasses.dataclass(frozen=True)

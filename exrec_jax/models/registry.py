@@ -8,9 +8,9 @@ import importlib
 import pkgutil
 
 from exrec_jax import models
-from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.models.interface import ModelConfig
 from exrec_jax.models.supplied import is_file_name, listed, supplied
+from exrec_jax.system.errors import InputError, did_you_mean
 
 
 @functools.cache

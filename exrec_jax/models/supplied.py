@@ -10,8 +10,8 @@ import traceback
 import types
 from typing import NamedTuple
 
-from exrec_jax.errors import InputError
 from exrec_jax.models.interface import ModelConfig
+from exrec_jax.system.errors import InputError
 
 VARIABLE = "EXREC_MODELS"
 _MANUAL = "See docs/adding-a-model.md."

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from exrec_jax.errors import InputError, did_you_mean
+from exrec_jax.evaluation.metrics.bootstrap import Difference, difference, resample
+from exrec_jax.evaluation.metrics.floors import RANKING_FLOORS
+from exrec_jax.evaluation.metrics.names import JUDGED, MAIN_METRICS, METRICS, RANKING, in_order
+from exrec_jax.evaluation.metrics.predictions import Predictions
+from exrec_jax.evaluation.metrics.row_stats import RowStats, mean_of_known
+from exrec_jax.evaluation.metrics.scorer import row_stats
 from exrec_jax.evaluation.results import WORDS
-from exrec_jax.metrics.bootstrap import Difference, difference, resample
-from exrec_jax.metrics.floors import RANKING_FLOORS
-from exrec_jax.metrics.names import JUDGED, MAIN_METRICS, METRICS, RANKING, in_order
-from exrec_jax.metrics.predictions import Predictions
-from exrec_jax.metrics.row_stats import RowStats, mean_of_known
-from exrec_jax.metrics.scorer import row_stats
 from exrec_jax.reporting.evaluations import UNKNOWN, Evaluation
 from exrec_jax.reporting.systems import System, check_comparable, floor_systems
+from exrec_jax.system.errors import InputError, did_you_mean
 
 
 @dataclasses.dataclass

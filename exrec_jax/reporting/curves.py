@@ -12,7 +12,7 @@ from etils import epath
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from exrec_jax.text import printable
+from exrec_jax.text.words import printable
 
 # Keyed by term, then by split and stage; each curve maps a step to a value.
 Curves = dict[str, dict[tuple[str, str], dict[float, float]]]

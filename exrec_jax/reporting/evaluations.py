@@ -7,10 +7,10 @@ from typing import Any
 
 from etils import epath
 
-from exrec_jax.errors import InputError
 from exrec_jax.evaluation.folders import read_rows, read_scores
 from exrec_jax.evaluation.results import FLOORS_FILE, PREDICTIONS_FILE, SCORES_FILE
 from exrec_jax.runs.folder import read_json
+from exrec_jax.system.errors import InputError
 
 # What another program saw of the rows that it explains.
 UNKNOWN = ("unknown",)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from exrec_jax.evaluation.latents import LatentSpace
-from exrec_jax.text import printable
+from exrec_jax.text.words import printable
 
 _STYLE = {"font.size": 9, "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 _BLUE = "#1f5fbf"

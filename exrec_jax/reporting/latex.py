@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pylatexenc import latexencode
 
 from exrec_jax.reporting.tables import NO_VALUE, Cell, ResultsTable, Score, arrow
-from exrec_jax.text import printable
+from exrec_jax.text.words import printable
 
 # pylatexenc also knows commands that need a package, such as those for Cyrillic. These need none.
 _IN_STANDARD_FONTS = re.compile("(?![ÐÞðþĄąĐđĘęĮįŉŊŋŲų])[ -~¡-žΑ-Ωα-ω–—‘’“”†‡•…€™]")

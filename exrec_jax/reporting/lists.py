@@ -11,9 +11,9 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from exrec_jax import storage
-from exrec_jax.errors import InputError
 from exrec_jax.reporting.spreadsheet import safe_cell
+from exrec_jax.system import storage
+from exrec_jax.system.errors import InputError
 
 Rows = Iterator[dict[str, Any]]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from exrec_jax.reporting.tables import ResultsTable
-from exrec_jax.text import printable
+from exrec_jax.text.words import printable
 
 # An underscore inside a word starts no emphasis, so names like small_peter stay as they are.
 _MARKUP = re.compile(r"[\\|*`\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")

@@ -8,15 +8,15 @@ from typing import Any
 
 from etils import epath
 
-from exrec_jax.corpus.format import Corpus, is_corpus, open_corpus
-from exrec_jax.errors import InputError
+from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.evaluation.folders import read_rows
+from exrec_jax.evaluation.metrics.background import DEFAULT_MAX_WORDS
+from exrec_jax.evaluation.metrics.matching import match_rows, missing_pairs
+from exrec_jax.evaluation.metrics.names import EXTRAS
+from exrec_jax.evaluation.metrics.prediction_files import read_answers
 from exrec_jax.evaluation.results import FLOORS_FILE, PREDICTIONS_FILE, result_beside, write_results
-from exrec_jax.metrics.background import DEFAULT_MAX_WORDS
-from exrec_jax.metrics.matching import match_rows, missing_pairs
-from exrec_jax.metrics.names import EXTRAS
-from exrec_jax.metrics.prediction_files import read_answers
 from exrec_jax.reporting.evaluations import UNKNOWN, Evaluation, absolute
+from exrec_jax.system.errors import InputError
 
 _ENDINGS = re.compile(r"(?<=.)\.\w+(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
 _SEEDS_AND_SPLITS = re.compile(r"(?<=.)(?:[-_. ](?:seed|split)[-_=]?\d+)+$", re.IGNORECASE)

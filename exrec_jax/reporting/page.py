@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from exrec_jax import __version__
-from exrec_jax.metrics.floors import FLOORS
+from exrec_jax.evaluation.metrics.floors import FLOORS
 from exrec_jax.reporting.comparison import compare_systems
 from exrec_jax.reporting.curves import draw_curves, read_curves
 from exrec_jax.reporting.glossary import FLOOR_MEANINGS, METRIC_MEANINGS, TERM_MEANINGS

@@ -8,7 +8,7 @@ from typing import Any
 from exrec_jax.reporting.comparison import Comparison, SystemScores
 from exrec_jax.reporting.published import DATA_SETS, Publication
 from exrec_jax.reporting.tables import NO_VALUE, sees_label
-from exrec_jax.text import printable
+from exrec_jax.text.words import printable
 
 _LABELS = ("run", "sees", "source", "protocol", "history", "runs", "rows")
 _PARTS = ("", "_std", "_diff", "_low", "_high", "_p")

@@ -8,11 +8,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from exrec_jax.errors import InputError
-from exrec_jax.metrics.floors import FLOORS, OPTIONAL_FLOORS, floor_rows
-from exrec_jax.metrics.names import JUDGED
+from exrec_jax.evaluation.metrics.floors import FLOORS, OPTIONAL_FLOORS, floor_rows
+from exrec_jax.evaluation.metrics.names import JUDGED
 from exrec_jax.reporting.evaluations import Evaluation, absolute, open_evaluation
 from exrec_jax.reporting.outputs import score_files
+from exrec_jax.system.errors import InputError
 
 # These say which repetition a run is, where its files lay or what it logged, not what was trained. Hashes vouch for
 # the data.

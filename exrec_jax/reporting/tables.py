@@ -5,9 +5,9 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 
+from exrec_jax.evaluation.metrics.bootstrap import RESAMPLES
+from exrec_jax.evaluation.metrics.names import LOWER_IS_BETTER, METRICS, NEITHER_IS_BETTER, format_value
 from exrec_jax.evaluation.results import WORDS
-from exrec_jax.metrics.bootstrap import RESAMPLES
-from exrec_jax.metrics.names import LOWER_IS_BETTER, METRICS, NEITHER_IS_BETTER, format_value
 from exrec_jax.reporting.comparison import Comparison, SystemScores
 from exrec_jax.reporting.evaluations import UNKNOWN
 from exrec_jax.reporting.published import DATA_SETS, Publication

@@ -8,11 +8,11 @@ from typing import Any
 
 from etils import epath
 
+from exrec_jax.evaluation.metrics.floors import FLOORS
+from exrec_jax.evaluation.metrics.names import MAIN_METRICS, RANKING, format_value, in_order
 from exrec_jax.evaluation.results import WORDS
-from exrec_jax.explaining.answers import Explanation
-from exrec_jax.metrics.floors import FLOORS
-from exrec_jax.metrics.names import MAIN_METRICS, RANKING, format_value, in_order
-from exrec_jax.text import printable
+from exrec_jax.recommender.answers import Explanation
+from exrec_jax.text.words import printable
 
 
 def format_explanation(explanation: Explanation) -> str:

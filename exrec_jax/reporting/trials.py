@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from exrec_jax.metrics.names import format_value
+from exrec_jax.evaluation.metrics.names import format_value
 from exrec_jax.reporting.tables import NO_VALUE, ResultsTable
 
 # These show a winner that says one thing to everyone, or nothing.

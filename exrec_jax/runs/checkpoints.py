@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import orbax.checkpoint as ocp
 from etils import epath
 
-from exrec_jax import sharding
-from exrec_jax.errors import TrainingError, causes
+from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import write_failure
-from exrec_jax.storage import is_remote, unused
+from exrec_jax.system.errors import TrainingError, causes
+from exrec_jax.system.storage import is_remote, unused
 
 # What Orbax raises where a file is missing, or does not hold what it expects.
 _OF_CONTENT = (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, AssertionError)

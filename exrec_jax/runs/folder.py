@@ -10,12 +10,12 @@ from typing import Any, Literal
 import pydantic
 from etils import epath
 
-from exrec_jax import storage
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus
-from exrec_jax.errors import InputError, TrainingError
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.supplied import digest_of
+from exrec_jax.system import storage
+from exrec_jax.system.errors import InputError, TrainingError
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"

@@ -9,14 +9,16 @@ from typing import Any, Protocol
 import jax
 from etils import epath
 
-from exrec_jax import __version__, sharding, storage
+from exrec_jax import __version__
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus, is_corpus, write_corpus
-from exrec_jax.errors import InputError, TrainingError
+from exrec_jax.data.corpus.format import Corpus, is_corpus, write_corpus
 from exrec_jax.models.supplied import digest_of
+from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import CATALOG_FILE, COMPILED_FOLDER, FORMAT_VERSION, ID_LENGTH, MANIFEST_FILE, RunFolder
 from exrec_jax.runs.lock import LOCK_FILE, exclusive
+from exrec_jax.system import storage
+from exrec_jax.system.errors import InputError, TrainingError
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 import filelock
 from etils import epath
 
-from exrec_jax.errors import InputError
-from exrec_jax.storage import is_remote
+from exrec_jax.system.errors import InputError
+from exrec_jax.system.storage import is_remote
 
 LOCK_FILE = "train.lock"
 _HEARTBEAT_SECONDS = 20.0

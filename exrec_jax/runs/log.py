@@ -9,9 +9,9 @@ from typing import Any
 
 from etils import epath
 
-from exrec_jax import sharding
+from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import write_failure
-from exrec_jax.storage import is_remote, write_whole
+from exrec_jax.system.storage import is_remote, write_whole
 
 _NOT_CURVES = ("step", "stage", "epoch", "split")
 

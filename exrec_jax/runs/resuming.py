@@ -4,13 +4,13 @@ import dataclasses
 import logging
 import math
 
-from exrec_jax import backend
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus
-from exrec_jax.errors import InputError
+from exrec_jax.data.corpus.format import Corpus
+from exrec_jax.nn import backend
 from exrec_jax.runs.checkpoints import stored_steps
 from exrec_jax.runs.folder import EARLIER_CHAIN, FORMAT_1_GROUNDING, RunFolder
+from exrec_jax.system.errors import InputError
 
 _LIMITS = ("max_epochs", "max_steps", "plateau_limit")
 _MAY_CHANGE = (

@@ -6,15 +6,15 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
 from exrec_jax import __version__
-from exrec_jax.batching.requests import make_request
-from exrec_jax.errors import InputError
-from exrec_jax.explaining.answers import Explanation
+from exrec_jax.data.batching.requests import make_request
+from exrec_jax.recommender.answers import Explanation
 from exrec_jax.serving.live_run import LiveRun
 from exrec_jax.serving.messages import Body, ExplainBody, Info, Recommendations, RecommendBody, Refusal
 from exrec_jax.serving.monitoring import Monitor
 from exrec_jax.serving.page import page_routes
 from exrec_jax.serving.reading import read_body
 from exrec_jax.serving.scheduling import MAX_IN_PROGRESS, Scheduler
+from exrec_jax.system.errors import InputError
 
 
 def _taking(body: type[Body]) -> dict[str, Any]:

@@ -11,13 +11,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from exrec_jax import storage
-from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.serving.messages import Info
+from exrec_jax.system import storage
+from exrec_jax.system.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
-    from exrec_jax.explaining.browsing import Browser
-    from exrec_jax.explaining.explainer import Explainer
+    from exrec_jax.recommender.browsing import Browser
+    from exrec_jax.recommender.explainer import Explainer
 
 _log = logging.getLogger(__name__)
 
@@ -31,8 +31,8 @@ class Served(NamedTuple):
 
 
 def open_run(run: str, settings: Mapping[str, Any] | None) -> Served:
-    from exrec_jax.explaining.browsing import Browser
-    from exrec_jax.explaining.explainer import load
+    from exrec_jax.recommender.browsing import Browser
+    from exrec_jax.recommender.explainer import load
     from exrec_jax.runs.folder import RunFolder
 
     # A link is followed once, so that moving it meanwhile cannot mix the files of two runs.

@@ -5,9 +5,15 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from exrec_jax import __version__
-from exrec_jax.batching.requests import MAX_KEYWORD_LENGTH, MAX_KEYWORDS, MAX_LISTED_IDS, ListRequest, make_list_request
-from exrec_jax.errors import InputError
-from exrec_jax.explaining.answers import Recommendation
+from exrec_jax.data.batching.requests import (
+    MAX_KEYWORD_LENGTH,
+    MAX_KEYWORDS,
+    MAX_LISTED_IDS,
+    ListRequest,
+    make_list_request,
+)
+from exrec_jax.recommender.answers import Recommendation
+from exrec_jax.system.errors import InputError
 
 MAX_RECOMMENDATIONS = 100
 _VISITOR = "\0"  # No user has this ID.

@@ -10,7 +10,7 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from exrec_jax.explaining.answers import Explanation
+from exrec_jax.recommender.answers import Explanation
 from exrec_jax.serving.live_run import LiveRun
 from exrec_jax.serving.scheduling import Scheduler
 

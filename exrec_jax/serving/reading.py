@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
-from exrec_jax.errors import InputError, did_you_mean
 from exrec_jax.serving.messages import Body
+from exrec_jax.system.errors import InputError, did_you_mean
 
 MAX_UPLOAD_SECONDS = 30.0
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import fastapi
 
-from exrec_jax.batching.requests import Request
-from exrec_jax.explaining.answers import Explanation, Recommendation
+from exrec_jax.data.batching.requests import Request
+from exrec_jax.recommender.answers import Explanation, Recommendation
 from exrec_jax.serving.batching import Batcher
 from exrec_jax.serving.messages import Recommendations, RecommendBody
 
 if TYPE_CHECKING:
-    from exrec_jax.explaining.explainer import Explainer
+    from exrec_jax.recommender.explainer import Explainer
 
 MAX_IN_PROGRESS = 256
 # A list is explained this many items at a turn. Networks are compiled for 8; quotes gain nothing from a batch.

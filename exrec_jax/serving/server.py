@@ -13,9 +13,9 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
-from exrec_jax.errors import InputError
 from exrec_jax.serving.app import make_app
 from exrec_jax.serving.live_run import LiveRun, hangups, open_run
+from exrec_jax.system.errors import InputError
 
 # NumPy and Arrow give up the interpreter's lock many times in one answer. Beside a thread that ranks or reloads, each
 # time would cost the default 5 ms.

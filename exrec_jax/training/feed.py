@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from exrec_jax import sharding
-from exrec_jax.batching.batches import Budget, Condition, Conditions, Target, Targets, deal
-from exrec_jax.batching.history import UNKNOWN
 from exrec_jax.config.schema import Config
-from exrec_jax.errors import InputError
-from exrec_jax.layers.packing import choose_budget
+from exrec_jax.data.batching.batches import Budget, Condition, Conditions, Target, Targets, deal
+from exrec_jax.data.batching.history import UNKNOWN
+from exrec_jax.nn import sharding
+from exrec_jax.nn.packing import choose_budget
+from exrec_jax.system.errors import InputError
 
 
 class Feed:

@@ -14,18 +14,18 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from exrec_jax import sharding
 from exrec_jax.config.schema import Config
-from exrec_jax.errors import Diverged
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.models.terms import mean_terms, weighted
+from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.log import TrainingLog
-from exrec_jax.runs.trained import restore_best
+from exrec_jax.system.errors import Diverged
 from exrec_jax.training.feed import Feed
 from exrec_jax.training.interruption import Preempted, stop_requests
 from exrec_jax.training.progress import Checkpointer, Progress, step_limit
 from exrec_jax.training.step import Stepper, TrainState
+from exrec_jax.training.trained import restore_best
 
 _log = logging.getLogger(__name__)
 _PROFILED_STEPS = range(3, 8)

@@ -7,13 +7,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from exrec_jax import sharding
 from exrec_jax.config.schema import Config, TrainConfig
-from exrec_jax.errors import InputError, TrainingError
 from exrec_jax.models.network import Weights
+from exrec_jax.nn import sharding
 from exrec_jax.runs.checkpoints import CheckpointWriter, DamagedError, read_notes, restore, stored_steps
 from exrec_jax.runs.folder import RunFolder, damaged
 from exrec_jax.runs.lifecycle import record_config
+from exrec_jax.system.errors import InputError, TrainingError
 from exrec_jax.training.plateau import Plateau
 from exrec_jax.training.step import TrainState
 

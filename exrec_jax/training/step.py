@@ -10,13 +10,13 @@ import numpy as np
 import optax
 from flax import traverse_util
 
-from exrec_jax import backend, sharding
-from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.config.schema import Config
+from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Stage, Terms
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.models.terms import weighted
-from exrec_jax.pretrained import gpt2 as pretrained_gpt2
+from exrec_jax.nn import backend, sharding
+from exrec_jax.nn.pretrained import gpt2 as pretrained_gpt2
 from exrec_jax.training.optimizer import (
     learning_rate_schedule,
     make_optimizer,

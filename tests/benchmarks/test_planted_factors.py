@@ -6,7 +6,7 @@ import runpy
 import numpy as np
 import pytest
 
-from exrec_jax.corpus.sample import make_sample
+from exrec_jax.data.corpus.sample import make_sample
 
 SCRIPT = runpy.run_path(str(pathlib.Path(__file__).parents[2] / "benchmarks/planted_factors.py"))
 

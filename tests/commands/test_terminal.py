@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tqdm import tqdm
 
-from exrec_jax import cli
-from exrec_jax.errors import InputError
-from exrec_jax.text import escape_controls
+from exrec_jax.system import cli
+from exrec_jax.system.cli import escape_controls
+from exrec_jax.system.errors import InputError
 
 HOSTILE = "é\x1b]0;title\x07\x1b[2J\x1b[A\x9b31m\rover\x08\x7f\u202eend"
 SHOWN = r"é\u001b]0;title\u0007\u001b[2J\u001b[A\u009b31m\u000dover\u0008\u007f\u202eend"

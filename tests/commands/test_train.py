@@ -5,7 +5,7 @@ import pytest
 
 from exrec_jax.__main__ import main
 from exrec_jax.config.loading import shipped
-from exrec_jax.corpus.format import Corpus, write_corpus
+from exrec_jax.data.corpus.format import Corpus, write_corpus
 from tests import run_files, tiny
 
 

@@ -10,8 +10,8 @@ import pytest
 
 import exrec_jax
 from exrec_jax.__main__ import main
-from exrec_jax.grounding import reading
-from exrec_jax.ranking.ranker import read_amounts
+from exrec_jax.components.claims import reading
+from exrec_jax.components.ranking.ranker import read_amounts
 from exrec_jax.runs import lifecycle
 from tests import processes, tiny
 from tests.commands import shop
@@ -75,7 +75,7 @@ def test_an_update_answers_as_a_run_trained_on_all_the_reviews(update, shop_run,
     update(shop_run, "--add", shop.write("more.csv", NEW), "--forget", shop.PRIVATE)
     export = shop.write("all.csv", [row for row in shop.rows() if row[0] != shop.PRIVATE] + NEW)
     kept = read_amounts(shop_run / "assets" / "ranking")
-    monkeypatch.setattr("exrec_jax.explaining.catalog.tune", lambda *_: kept)  # An update does not search again.
+    monkeypatch.setattr("exrec_jax.recommender.catalog.tune", lambda *_: kept)  # An update does not search again.
     exrec_jax.train_model("small_grounded", data=export, workdir="anew", settings={"grounding.encoder": "lexical"})
     updated, anew = exrec_jax.load("new"), exrec_jax.load("anew")
     for user in ("000", "004", "0099"):

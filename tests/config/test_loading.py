@@ -3,7 +3,7 @@ import json
 import pytest
 
 from exrec_jax.config.loading import build, load_config, parse_settings, shipped, to_json
-from exrec_jax.errors import InputError
+from exrec_jax.system.errors import InputError
 from tests import tiny
 
 

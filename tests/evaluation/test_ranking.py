@@ -4,14 +4,14 @@ import json
 import numpy as np
 import pytest
 
+from exrec_jax.components.ranking.amounts import Amounts
+from exrec_jax.components.ranking.ranker import fit
+from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.evaluation import ranking
 from exrec_jax.evaluation.ranking import score_ranking
-from exrec_jax.metrics.unavailable import Unavailable
-from exrec_jax.ranking.amounts import Amounts
-from exrec_jax.ranking.ranker import fit
-from exrec_jax.ranking.tuning import tune
 from exrec_jax.reporting.terminal import format_scores
-from tests.ranking.shops import SPARSE, STARS, shop, table
+from exrec_jax.system.errors import Unavailable
+from tests.components.ranking.shops import SPARSE, STARS, shop, table
 from tests.reporting.made_runs import make_run
 
 ROWS = shop(**SPARSE)

@@ -6,7 +6,7 @@ from etils import epath
 
 from exrec_jax.evaluation.results import reviews_hash, write_results
 from exrec_jax.reporting.terminal import format_scores
-from tests.metrics.corpora import corpus_of, hotel_corpus
+from tests.evaluation.metrics.corpora import corpus_of, hotel_corpus
 from tests.reporting.made_runs import prediction_rows
 
 

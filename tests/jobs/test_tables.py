@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import exrec_jax
-from exrec_jax.corpus.format import open_corpus
+from exrec_jax.data.corpus.format import open_corpus
 from tests import tiny
 
 CLEAN = pathlib.Path(__file__).parents[1] / "faults" / "clean.csv"

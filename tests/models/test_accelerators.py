@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from jax.sharding import AbstractMesh, AxisType
 
-from exrec_jax import backend, sharding
-from exrec_jax.batching.batches import Budget
-from exrec_jax.evaluation.losses import LossMeter
-from exrec_jax.generation import generator
+from exrec_jax.data.batching.batches import Budget
 from exrec_jax.jobs.benchmark.flops import product_flops
-from exrec_jax.layers.packing import choose_budget
+from exrec_jax.nn import backend, sharding
+from exrec_jax.nn.packing import choose_budget
+from exrec_jax.training import generator
+from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.step import Stepper
 from tests import tiny
 from tests.models.parts import Parts

@@ -11,7 +11,7 @@ import pytest
 import exrec_jax
 from exrec_jax.__main__ import main
 from exrec_jax.config.loading import load_config
-from exrec_jax.corpus.format import Corpus, write_corpus
+from exrec_jax.data.corpus.format import Corpus, write_corpus
 from exrec_jax.jobs.contract import one_batch
 from exrec_jax.models.registry import networks
 from exrec_jax.training.progress import Checkpointer

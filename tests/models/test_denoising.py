@@ -12,8 +12,8 @@ import pytest
 
 import exrec_jax
 from exrec_jax.jobs.training import plan
-from exrec_jax.layers.noise import add_noise
 from exrec_jax.models.diffusion import Diffusion
+from exrec_jax.nn.noise import add_noise
 from tests import tiny
 from tests.models.parts import Parts
 

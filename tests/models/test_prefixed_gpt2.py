@@ -7,10 +7,10 @@ import pytest
 import tokenizers
 
 import exrec_jax
-from exrec_jax.batching.tokenizers import PAD, BytePairTokenizer
 from exrec_jax.config.loading import load_config
-from exrec_jax.errors import InputError
+from exrec_jax.data.batching.tokenizers import PAD, BytePairTokenizer
 from exrec_jax.jobs.contract import one_batch
+from exrec_jax.system.errors import InputError
 from tests import run_files, tiny
 from tests.models.parts import Parts
 

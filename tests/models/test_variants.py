@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from exrec_jax.batching.batches import NO_ROW
+from exrec_jax.data.batching.batches import NO_ROW
 from exrec_jax.jobs.contract import one_batch
 from tests import tiny
 from tests.models.parts import Parts

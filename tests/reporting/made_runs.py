@@ -5,10 +5,10 @@ import random
 
 from etils import epath
 
-from exrec_jax.corpus.format import write_corpus
+from exrec_jax.data.corpus.format import write_corpus
 from exrec_jax.evaluation.results import write_results
-from exrec_jax.text import cut
-from tests.metrics.corpora import hotel_corpus
+from exrec_jax.text.words import cut
+from tests.evaluation.metrics.corpora import hotel_corpus
 
 
 def prediction_rows(corpus, *, skill=0.5, seed=0, max_words=15):

@@ -9,9 +9,9 @@ import subprocess
 import pytest
 
 from exrec_jax.compare import main
-from exrec_jax.metrics.floors import FLOORS, OPTIONAL_FLOORS
-from exrec_jax.metrics.scorer import score
-from tests.metrics.corpora import hotel_corpus
+from exrec_jax.evaluation.metrics.floors import FLOORS, OPTIONAL_FLOORS
+from exrec_jax.evaluation.metrics.scorer import score
+from tests.evaluation.metrics.corpora import hotel_corpus
 from tests.reporting.made_runs import make_run
 
 USUAL_FLOORS = [name for floor, name in FLOORS.items() if floor not in OPTIONAL_FLOORS]

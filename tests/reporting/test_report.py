@@ -4,12 +4,12 @@ import json
 import pytest
 from etils import epath
 
-from exrec_jax.metrics.names import METRICS
+from exrec_jax.evaluation.metrics.names import METRICS
 from exrec_jax.report import main
 from exrec_jax.reporting.curves import read_curves
 from exrec_jax.reporting.glossary import METRIC_MEANINGS
 from tests.browser import browser, page  # noqa: F401
-from tests.metrics.corpora import hotel_corpus
+from tests.evaluation.metrics.corpora import hotel_corpus
 from tests.reporting.made_runs import make_run, prediction_rows
 
 MARKUP = '</script><!--<script><img src=x onerror="alert(1)"><b>bold</b> &amp; {{ 7*7 }}'

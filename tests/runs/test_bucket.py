@@ -9,8 +9,8 @@ import textwrap
 
 import pytest
 
-from exrec_jax.errors import InputError
 from exrec_jax.runs.folder import RunFolder
+from exrec_jax.system.errors import InputError
 from tests import tiny
 from tests.processes import two_hosts
 from tests.runs.bucket import BUCKET, serving_bucket
@@ -55,7 +55,7 @@ def test_a_run_in_a_bucket_trains_resumes_evaluates_and_explains_like_one_on_dis
     code = f"""
         import sys
         from exrec_jax import train
-        from exrec_jax.corpus.format import write_corpus
+        from exrec_jax.data.corpus.format import write_corpus
         from tests import tiny
 
         write_corpus(tiny.corpus(), "{ROOT}/corpus")
@@ -93,7 +93,7 @@ def test_a_run_in_a_bucket_trains_resumes_evaluates_and_explains_like_one_on_dis
 
 HOLD_LEASE = f"""
     import sys
-    from exrec_jax.errors import InputError
+    from exrec_jax.system.errors import InputError
     from exrec_jax.runs import lock
     from exrec_jax.runs.folder import RunFolder
 

@@ -7,12 +7,12 @@ import types
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from exrec_jax.errors import InputError
-from exrec_jax.explaining.answers import Explanation, Recommendation
+from exrec_jax.recommender.answers import Explanation, Recommendation
 from exrec_jax.serving import server
 from exrec_jax.serving.app import make_app
 from exrec_jax.serving.live_run import LiveRun, Served
 from exrec_jax.serving.messages import Info
+from exrec_jax.system.errors import InputError
 
 
 class FakeExplainer:

@@ -1,9 +1,9 @@
 import asyncio
 
-from exrec_jax.batching.requests import Request
-from exrec_jax.errors import InputError
-from exrec_jax.generation.generator import BATCH_SIZES
+from exrec_jax.data.batching.requests import Request
 from exrec_jax.serving.batching import MAX_BATCH, Batcher
+from exrec_jax.system.errors import InputError
+from exrec_jax.training.generator import BATCH_SIZES
 from tests.serving.fakes import FakeExplainer
 
 

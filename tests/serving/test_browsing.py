@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from exrec_jax.explaining.browsing import MAX_MATCHES, Browser, Names
-from exrec_jax.grounding.choice import Reason
-from exrec_jax.grounding.stance import COMPLAINT
+from exrec_jax.components.claims.choice import Reason
+from exrec_jax.components.claims.stance import COMPLAINT
+from exrec_jax.recommender.browsing import MAX_MATCHES, Browser, Names
 
 TITLES = {"b1": "D’Addario Crème Strings", "b2": "Strings, steel", "b3": "Capo", "b4": "capo", "B4": "Straße"}
 

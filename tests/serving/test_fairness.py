@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from exrec_jax.batching.requests import Request
+from exrec_jax.data.batching.requests import Request
 from exrec_jax.serving import scheduling
 from exrec_jax.serving.messages import RecommendBody
 from exrec_jax.serving.scheduling import NETWORK_TURN, QUOTING_TURN, Scheduler

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from exrec_jax.explaining.answers import Explanation
+from exrec_jax.recommender.answers import Explanation
 from exrec_jax.serving import reading
 from tests.serving.fakes import FakeExplainer, client_of, fake_app
 

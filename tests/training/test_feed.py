@@ -4,8 +4,8 @@ import jax
 import numpy as np
 import pytest
 
-from exrec_jax.batching.history import UNKNOWN
-from exrec_jax.batching.tokenizers import PAD
+from exrec_jax.data.batching.history import UNKNOWN
+from exrec_jax.data.batching.tokenizers import PAD
 from tests import tiny
 from tests.models.parts import Parts
 

@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
-from exrec_jax import machine, sharding
 from exrec_jax.config.loading import load_config
-from exrec_jax.errors import InputError
-from exrec_jax.explaining import grounds
-from exrec_jax.explaining.catalog import fit_catalog
-from exrec_jax.runs import assets, lifecycle
+from exrec_jax.nn import sharding
+from exrec_jax.recommender import grounds
+from exrec_jax.recommender.catalog import fit_catalog
+from exrec_jax.runs import lifecycle
 from exrec_jax.runs.folder import RunFolder
+from exrec_jax.system import machine
+from exrec_jax.system.errors import InputError
+from exrec_jax.training import assets
 from tests import processes, tiny
 
 pytestmark = pytest.mark.xdist_group("hosts")

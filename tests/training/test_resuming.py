@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from exrec_jax.__main__ import main
-from exrec_jax.corpus.format import Corpus, write_corpus
+from exrec_jax.data.corpus.format import Corpus, write_corpus
 from exrec_jax.training.progress import Checkpointer
 from tests import run_files, tiny
 

@@ -6,8 +6,8 @@ import jax
 import pytest
 
 from benchmarks import hlo
-from exrec_jax import backend
 from exrec_jax.models.registry import networks
+from exrec_jax.nn import backend
 from tests import processes, tiny
 from tests.models.parts import Parts
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import exrec_jax
-from exrec_jax import sharding
+from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.runs.trained import open_trained
 from exrec_jax.training.progress import Checkpointer
+from exrec_jax.training.trained import open_trained
 from tests import run_files, tiny
 
 pytestmark = pytest.mark.xdist_group("nete")

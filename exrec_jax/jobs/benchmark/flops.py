@@ -8,10 +8,10 @@ import jax
 import jax.extend
 import numpy as np
 
-from exrec_jax import backend, sharding
-from exrec_jax.batching.batches import Budget, Condition, Target
-from exrec_jax.batching.tokenizers import PAD
-from exrec_jax.layers.products import matmul
+from exrec_jax.data.batching.batches import Budget, Condition, Target
+from exrec_jax.data.batching.tokenizers import PAD
+from exrec_jax.nn import backend, sharding
+from exrec_jax.nn.products import matmul
 
 
 def product_flops(program: Any) -> int:

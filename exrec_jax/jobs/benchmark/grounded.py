@@ -13,12 +13,12 @@ import numpy as np
 from tabulate import tabulate
 
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus
-from exrec_jax.explaining.catalog import fit_catalog
-from exrec_jax.explaining.explainer import Explainer
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.jobs.benchmark import hardware
 from exrec_jax.jobs.benchmark.speed import describe_devices
 from exrec_jax.jobs.benchmark.workload import peak_device_bytes
+from exrec_jax.recommender.catalog import fit_catalog
+from exrec_jax.recommender.explainer import Explainer
 
 _LIST_LENGTH = 5
 _log = logging.getLogger(__name__)

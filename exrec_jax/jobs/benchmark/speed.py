@@ -9,7 +9,7 @@ import jax
 from tabulate import tabulate
 
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.jobs.benchmark import flops, hardware
 from exrec_jax.jobs.benchmark.workload import Workload, batches_in_a_round, peak_device_bytes
 

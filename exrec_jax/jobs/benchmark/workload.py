@@ -8,21 +8,21 @@ from typing import Any
 import jax
 from jax.experimental import multihost_utils
 
-from exrec_jax import sharding
-from exrec_jax.batching.batches import Condition, Target
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus
-from exrec_jax.generation.conditions import ConditionBuilder
-from exrec_jax.generation.generator import Generator
+from exrec_jax.data.batching.batches import Condition, Target
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.jobs.benchmark import flops
-from exrec_jax.jobs.training import training_feed
 from exrec_jax.models.network import Network
-from exrec_jax.pretrained.sentence_bert import MINILM
-from exrec_jax.runs.assets import LEXICAL, Assets
-from exrec_jax.runs.trained import Trained
+from exrec_jax.nn import sharding
+from exrec_jax.nn.pretrained.sentence_bert import MINILM
+from exrec_jax.training.assets import LEXICAL, Assets
+from exrec_jax.training.conditions import ConditionBuilder
 from exrec_jax.training.feed import check_batch_size
+from exrec_jax.training.fitting import training_feed
+from exrec_jax.training.generator import Generator
 from exrec_jax.training.step import Stepper
+from exrec_jax.training.trained import Trained
 
 
 def batches_in_a_round() -> int:

@@ -5,17 +5,17 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from exrec_jax import machine
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import write_corpus
-from exrec_jax.corpus.sample import ten_guests
-from exrec_jax.errors import InputError
+from exrec_jax.data.corpus.format import write_corpus
+from exrec_jax.data.corpus.sample import ten_guests
 from exrec_jax.jobs.contract import one_batch, whole_run
 from exrec_jax.jobs.contract.parts import Parts
 from exrec_jax.jobs.training import train
-from exrec_jax.runs.assets import LEXICAL
 from exrec_jax.runs.folder import RunFolder
+from exrec_jax.system import machine
+from exrec_jax.system.errors import InputError
+from exrec_jax.training.assets import LEXICAL
 
 _SETTINGS = {
     "train.batch_size": 16,

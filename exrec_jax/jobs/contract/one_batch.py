@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from exrec_jax import sharding
-from exrec_jax.batching.batches import NO_ROW, Budget, Condition, Target, budget_for
-from exrec_jax.batching.tokenizers import PAD
-from exrec_jax.errors import InputError
+from exrec_jax.data.batching.batches import NO_ROW, Budget, Condition, Target, budget_for
+from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.jobs.contract.parts import Parts
 from exrec_jax.models.interface import Term, Terms
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.models.terms import mean_terms
+from exrec_jax.nn import sharding
+from exrec_jax.system.errors import InputError
 
 _STEPS = 200
 _ROWS = np.arange(8)

@@ -5,15 +5,15 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exrec_jax import sharding
-from exrec_jax.batching.batches import Budget, Condition, Target
 from exrec_jax.config.schema import Config
-from exrec_jax.corpus.format import Corpus
-from exrec_jax.generation.conditions import ConditionBuilder
-from exrec_jax.jobs.training import training_feed
+from exrec_jax.data.batching.batches import Budget, Condition, Target
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.network import Network
-from exrec_jax.runs.assets import Assets
+from exrec_jax.nn import sharding
+from exrec_jax.training.assets import Assets
+from exrec_jax.training.conditions import ConditionBuilder
 from exrec_jax.training.feed import Feed
+from exrec_jax.training.fitting import training_feed
 from exrec_jax.training.step import Stepper
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from exrec_jax.explaining.explainer import load
+from exrec_jax.recommender.explainer import load
 from exrec_jax.runs.checkpoints import stored_steps
 from exrec_jax.runs.folder import RunFolder
 

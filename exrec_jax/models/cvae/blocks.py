@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from exrec_jax import backend
-from exrec_jax.layers.tiles import padded, square_for, tiled_dense, unpadded
+from exrec_jax.nn import backend
+from exrec_jax.nn.tiles import padded, square_for, tiled_dense, unpadded
 
 
 class Gaussian(NamedTuple):

@@ -9,15 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
-from exrec_jax.batching.batches import Condition, Target
-from exrec_jax.layers.dropout import Dropout, dropout_seed
-from exrec_jax.layers.gpt2 import GPT2, gpt2_architecture
-from exrec_jax.layers.output import bag_of_words_loss
-from exrec_jax.layers.packing import Layout
-from exrec_jax.layers.products import Dense
-from exrec_jax.layers.rating import RatingEmbedding, RatingHead
-from exrec_jax.layers.tiles import tiled_dense
-from exrec_jax.layers.transformer import Architecture, Cache, Transformer, sinusoids
+from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.cvae import losses
 from exrec_jax.models.cvae.blocks import Gaussian, LatentEncoder, Reconstruction
 from exrec_jax.models.interface import (
@@ -34,6 +26,14 @@ from exrec_jax.models.interface import (
     require_even_heads,
 )
 from exrec_jax.models.prefixed_gpt2 import PrefixedConfig, PrefixedGPT2, lower_layers
+from exrec_jax.nn.dropout import Dropout, dropout_seed
+from exrec_jax.nn.gpt2 import GPT2, gpt2_architecture
+from exrec_jax.nn.output import bag_of_words_loss
+from exrec_jax.nn.packing import Layout
+from exrec_jax.nn.products import Dense
+from exrec_jax.nn.rating import RatingEmbedding, RatingHead
+from exrec_jax.nn.tiles import tiled_dense
+from exrec_jax.nn.transformer import Architecture, Cache, Transformer, sinusoids
 
 # A bias moves by about the table's learning rate each time that its ID is met, and must reach the size of a star.
 _BIAS_GAIN = 10.0

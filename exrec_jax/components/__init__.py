@@ -1,0 +1,1 @@
+"""The parts of a run. Each can fit, update, save and load."""

@@ -1,0 +1,1 @@
+"""Reviews to a corpus, and a corpus to batches. No JAX."""

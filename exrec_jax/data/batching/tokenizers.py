@@ -1,0 +1,117 @@
+"""Text to token numbers and back: whole words from the training split, or a pretrained model's byte pairs."""
+
+import collections
+import json
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+from etils import epath
+
+from exrec_jax.text.words import cut
+
+# No vocabulary has this number, so `tokens >= 0` is the mask under every tokenizer.
+PAD = -1
+
+
+class Tokenizer(Protocol):
+    size: int
+    bos: int
+    eos: int
+    never_generated: tuple[int, ...]
+    tokens_per_keyword: int
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def decode(self, tokens: Sequence[int]) -> str: ...
+
+    def knows(self, word: str) -> bool: ...
+
+    def save(self, folder: epath.Path) -> None: ...
+
+
+class WordTokenizer:
+    """One token for each word. The special tokens have no spelling, so a review that says "<eos>" ends nothing."""
+
+    bos, eos, unknown = 0, 1, 2
+    never_generated: tuple[int, ...] = (bos, unknown)
+    tokens_per_keyword = 1
+    _SPECIALS = 3
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = list(words)
+        self.size = len(words) + self._SPECIALS
+        self._numbers = {word: number for number, word in enumerate(words, self._SPECIALS)}
+
+    @classmethod
+    def fit(cls, texts: Iterable[str], size: int) -> "WordTokenizer":
+        counts = collections.Counter(word for text in texts for word in text.split())
+        # Some published corpora spell their rare words this way.
+        counts.pop("<unk>", None)
+        return cls(sorted(counts, key=lambda word: (-counts[word], word))[:size])
+
+    def encode(self, text: str) -> list[int]:
+        return [self._numbers.get(word, self.unknown) for word in text.split()]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return " ".join(self.words[token - self._SPECIALS] for token in tokens if token >= self._SPECIALS)
+
+    def knows(self, word: str) -> bool:
+        return word in self._numbers
+
+    def save(self, folder: epath.Path) -> None:
+        (folder / "vocabulary.json").write_text(json.dumps(self.words), encoding="utf-8")
+
+
+class BytePairTokenizer:
+    """GPT-2's tokenizer, from the contents of a tokenizer.json.
+
+    A text starts after a newline: GPT-2 has learned to disregard all that precedes its end token. The start token of
+    a run is the one in its `Dimensions`, which in some stored runs is the end token.
+    """
+
+    never_generated: tuple[int, ...] = ()
+    tokens_per_keyword = 3
+
+    def __init__(self, definition: str, end_token: int) -> None:
+        import tokenizers
+
+        self._definition = definition
+        self._tokenizer = tokenizers.Tokenizer.from_str(definition)
+        self._tokenizer.encode_special_tokens = True
+        self.size = self._tokenizer.get_vocab_size()
+        self.bos, self.eos = self._tokenizer.encode("\n", add_special_tokens=False).ids[-1], end_token
+
+    def encode(self, text: str) -> list[int]:
+        # With a leading space the first word gets the tokens that it has inside a sentence.
+        return self._tokenizer.encode(" " + text, add_special_tokens=False).ids if text else []
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return " ".join(self._tokenizer.decode([token for token in tokens if token >= 0 and token != self.eos]).split())
+
+    def knows(self, word: str) -> bool:
+        return True
+
+    def save(self, folder: epath.Path) -> None:
+        (folder / "tokenizer.json").write_text(self._definition, encoding="utf-8")
+        (folder / "end_token.json").write_text(json.dumps(self.eos), encoding="utf-8")
+
+
+def load_tokenizer(folder: epath.Path) -> Tokenizer:
+    def read(name: str) -> str:
+        return (folder / name).read_text(encoding="utf-8")
+
+    if (folder / "tokenizer.json").exists():
+        return BytePairTokenizer(read("tokenizer.json"), json.loads(read("end_token.json")))
+    return WordTokenizer(json.loads(read("vocabulary.json")))
+
+
+def encode_sentences(
+    tokenizer: Tokenizer, texts: Iterable[str], count: int, max_words: int, max_tokens: int
+) -> np.ndarray:
+    """Returns [count, max_tokens + 1] tokens: each text cut to both limits, the end token, then padding."""
+    tokens = np.full((count, max_tokens + 1), PAD, np.int32)
+    for row, text in enumerate(texts):
+        encoded = [*tokenizer.encode(cut(text, max_words))[:max_tokens], tokenizer.eos]
+        tokens[row, : len(encoded)] = encoded
+    return tokens

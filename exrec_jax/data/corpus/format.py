@@ -1,0 +1,233 @@
+"""A corpus: three splits of clauses, the whole reviews, the items' titles and a record of how they were made.
+
+Format 1 is the splits and the record alone. Format 2 adds reviews.parquet and items.parquet.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from etils import epath
+
+from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile, conform, hash_rows
+from exrec_jax.system.errors import InputError
+from exrec_jax.system.storage import DRAFT, PathLike, as_path, staged_folder
+
+FORMAT_VERSION = 2
+SPLITS = ("train", "validation", "test")
+# A row with no feature or opinion holds the empty string, never a null.
+SCHEMA = pa.schema(
+    [
+        ("user", pa.string()),
+        ("item", pa.string()),
+        ("rating", pa.float64()),
+        ("text", pa.string()),
+        ("feature", pa.string()),
+        ("opinion", pa.string()),
+    ]
+)
+_TITLES = pa.schema([("item", pa.string()), ("title", pa.string())])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Corpus:
+    """`splits` maps each of `SPLITS` to a table with at least the columns of `SCHEMA`; `info` is corpus.json.
+
+    `titles` maps items to their names. `whole` holds the rows of `reviews`, where they are more than the splits'.
+    """
+
+    splits: dict[str, pa.Table]
+    info: dict[str, Any]
+    titles: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    whole: ReviewFile | None = dataclasses.field(default=None, repr=False)
+
+    @functools.cached_property
+    def reviews(self) -> pa.Table:
+        """Every usable row, as a table of `REVIEW_SCHEMA`. Fit only on those whose `split` is "train"."""
+        return pa.concat_tables([REVIEW_SCHEMA.empty_table(), *self.review_parts()])
+
+    def review_parts(self) -> Iterator[pa.Table]:
+        """Yields `reviews` a part at a time, for work that need not hold all the text."""
+        if self.whole is not None:
+            yield from self.whole.tables()
+            return
+        for split in SPLITS:
+            table = self.splits[split]
+            if "time" not in table.column_names:
+                table = table.append_column("time", pa.nulls(table.num_rows, pa.float64()))
+            table = table.select(REVIEW_SCHEMA.names[:-1]).append_column("split", pa.repeat(split, table.num_rows))
+            yield conform(table, REVIEW_SCHEMA)
+
+    @functools.cached_property
+    def whole_digest(self) -> str:
+        """A hash of `reviews` and `titles`, which `digest` does not cover."""
+        titles = json.dumps(self.titles, sort_keys=True).encode()
+        return hashlib.sha256(hash_rows(self.review_parts()) + titles).hexdigest()
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of the three splits, whatever wrote the files and wherever they lie."""
+        digest = hashlib.sha256()
+        for split in SPLITS:
+            table = self.splits[split].select(SCHEMA.names)
+            for start in range(0, table.num_rows, 50_000):
+                digest.update(json.dumps([split, table.slice(start, 50_000).to_pydict()]).encode())
+        return digest.hexdigest()
+
+
+def is_corpus(path: PathLike) -> bool:
+    return (
+        not str(path).startswith(("hf:", "tfds:"))
+        and as_path(path).is_dir()
+        and (as_path(path) / "corpus.json").exists()
+    )
+
+
+def open_corpus(path: PathLike) -> Corpus:
+    folder = as_path(path)
+    if not is_corpus(folder):
+        cause = "it has no corpus.json" if folder.exists() else "it does not exist"
+        raise InputError(f"{folder} is not a corpus: {cause}. Make one with `exrec prepare`.")
+    info = _read_info(folder)
+    splits = {split: _read_table(folder, f"{split}.parquet", SCHEMA) for split in SPLITS}
+    if "rating_scale" not in info:
+        ratings = pc.min_max(splits["train"]["rating"]).as_py()
+        info["rating_scale"] = [ratings["min"], ratings["max"]]
+    for split, table in splits.items():
+        if (stated := info.get("counts", {}).get(split, table.num_rows)) != table.num_rows:
+            raise _damaged(folder, f"{split}.parquet has {table.num_rows:,} rows and corpus.json says {stated}")
+    if info["format_version"] < 2:
+        return Corpus(splits, info)
+    titles = _read_table(folder, "items.parquet", _TITLES).to_pydict()
+    return Corpus(splits, info, dict(zip(titles["item"], titles["title"], strict=True)), _open_reviews(folder, info))
+
+
+def describe(corpus: Corpus) -> dict[str, Any]:
+    """The contents of corpus.json."""
+    counts = {split: corpus.splits[split].num_rows for split in SPLITS}
+    distinct = {
+        f"{name}s": pc.count_distinct(pa.concat_tables(t.select([name]) for t in corpus.splits.values())[name]).as_py()
+        for name in ("user", "item")
+    }
+    info = {**corpus.info, "format_version": 1, "counts": counts, **distinct}
+    if corpus.whole is None and not corpus.titles:
+        return {key: value for key, value in info.items() if key not in ("reviews", "titles")}
+    reviews = sum(counts.values()) if corpus.whole is None else len(corpus.whole)
+    return {**info, "format_version": FORMAT_VERSION, "reviews": reviews, "titles": len(corpus.titles)}
+
+
+def check_destination(path: PathLike) -> None:
+    """Refuses a path at which writing a corpus would destroy anything but an older corpus."""
+    folder = as_path(path)
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a corpus is a folder. Give --out a new folder.")
+    names = {entry.name for entry in folder.iterdir() if not entry.name.startswith((".DS_Store", DRAFT))}
+    if not names:
+        return
+    if not (rows := _rows_written(folder)):
+        raise InputError(f"{folder} is not empty and is not a corpus, so it is left alone. Give --out a new folder.")
+    for name in sorted(names - {"corpus.json"}):
+        if name not in rows or not _may_be_ours(folder / name, rows[name]):
+            raise InputError(f"Replacing the corpus {folder} would lose {name}. Move that, or give --out a new folder.")
+
+
+def _rows_written(folder: epath.Path) -> dict[str, Any]:
+    """The rows of each file that corpus.json vouches for: of none, unless it has all that `describe` gives."""
+    try:
+        info = json.loads((folder / "corpus.json").read_bytes())
+    except (ValueError, RecursionError, FileNotFoundError, IsADirectoryError):
+        return {}
+    match info:
+        case {"format_version": 1 | 2, "counts": dict(counts), "users": int(), "items": int()}:
+            rows = {split: counts.get(split) for split in SPLITS}
+            rows |= {"reviews": info.get("reviews"), "items": info.get("titles")}
+            return {f"{name}.parquet": count for name, count in rows.items() if count is not None}
+    return {}
+
+
+def _may_be_ours(path: epath.Path, rows: int) -> bool:
+    """Whether this is Parquet of as many rows as were written, or the start of a copy that was cut short."""
+    if path.is_dir():
+        return False
+    with path.open("rb") as file:
+        start = file.read(4)
+        try:
+            return bool(pq.read_metadata(file).num_rows == rows)
+        except (pa.ArrowException, OSError):
+            return b"PAR1".startswith(start)  # type: ignore[arg-type]
+
+
+def write_corpus(corpus: Corpus, path: PathLike) -> None:
+    """Writes the whole corpus or, if anything fails, leaves `path` as it was."""
+    check_destination(path)
+    info, tables = describe(corpus), {split: corpus.splits[split] for split in SPLITS}
+    with staged_folder(path, marker="corpus.json") as folder:
+        if info["format_version"] >= 2:
+            tables["items"] = pa.table([list(corpus.titles), list(corpus.titles.values())], schema=_TITLES)
+            with (folder / "reviews.parquet").open("wb") as file:
+                (ReviewFile.of(corpus.review_parts()) if corpus.whole is None else corpus.whole).copy_to(file)
+        for name, table in tables.items():
+            with (folder / f"{name}.parquet").open("wb") as file:
+                pq.write_table(table, file, write_page_checksum=True)
+        (folder / "corpus.json").write_text(json.dumps(info, indent=2) + "\n", encoding="utf-8")
+
+
+def _damaged(folder: epath.Path, cause: str) -> InputError:
+    return InputError(
+        f"The corpus {folder} is damaged: {cause}. Copy it again, or remake it in a new folder with `exrec prepare`."
+    )
+
+
+def _read_info(folder: epath.Path) -> dict[str, Any]:
+    try:
+        info = json.loads((folder / "corpus.json").read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise _damaged(folder, f"corpus.json is not valid JSON ({error})") from error
+    if not isinstance(info, dict) or not isinstance(info.get("format_version"), int):
+        raise _damaged(folder, "corpus.json has no format_version")
+    if info["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"The corpus {folder} has format version {info['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade exrec_jax, or remake the corpus in a new folder with `exrec prepare`."
+        )
+    match info.get("counts", {}), info.get("rating_scale", [0, 0]):
+        case dict(), [int() | float(), int() | float()]:
+            return info
+    raise _damaged(folder, "corpus.json has malformed counts or rating_scale")
+
+
+def _existing(folder: epath.Path, name: str) -> epath.Path:
+    if not (folder / name).exists():
+        raise _damaged(folder, f"{name} is missing")
+    return folder / name
+
+
+def _read_table(folder: epath.Path, name: str, schema: pa.Schema) -> pa.Table:
+    data = pa.BufferReader(_existing(folder, name).read_bytes())
+    try:
+        table = pq.ParquetFile(data, page_checksum_verification=True).read()
+    except (pa.ArrowException, OSError) as error:
+        raise _damaged(folder, f"{name} cannot be read ({error})") from error
+    for column in ("user", "item"):
+        if column in table.column_names and table[column].null_count:
+            raise _damaged(folder, f"{name} has a row with no {column}")
+    try:
+        return conform(table, schema)
+    except ValueError as error:
+        raise _damaged(folder, f"{name} {error}") from error
+
+
+def _open_reviews(folder: epath.Path, info: dict[str, Any]) -> ReviewFile:
+    file = _existing(folder, "reviews.parquet").open("rb")
+    reviews = ReviewFile(file, lambda fault: _damaged(folder, f"reviews.parquet {fault}"))
+    if (stated := info.get("reviews", len(reviews))) != len(reviews):
+        raise _damaged(folder, f"reviews.parquet has {len(reviews):,} rows and corpus.json says {stated}")
+    return reviews

@@ -1,0 +1,84 @@
+"""Assigns rows to training (0), validation (1) and test (2), 8:1:1, keeping copies of a review on one side.
+
+Rows that share a fingerprint other than 0 are copies.
+"""
+
+import logging
+from collections import Counter
+
+import numpy as np
+
+from exrec_jax.data.readers.times import DAY, spell
+from exrec_jax.system.errors import InputError
+
+log = logging.getLogger(__name__)
+
+TRAIN, VALIDATION, TEST, DROPPED = 0, 1, 2, -1
+
+
+def split_at_random(user: np.ndarray, item: np.ndarray, fingerprint: np.ndarray, seed: int) -> np.ndarray:
+    """Holds out rows in random order, except any whose user or item would have none left in training.
+
+    Where the rows are too sparse to spare a fifth, validation and test share what can be spared.
+    """
+    group = _groups(fingerprint)
+    members = np.argsort(group, kind="stable")
+    starts = np.concatenate([[0], np.cumsum(np.bincount(group))])
+    users_left, items_left = np.bincount(user).tolist(), np.bincount(item).tolist()
+    split = np.full(len(user), TRAIN, np.int8)
+    share = max(1, round(len(user) / 10))
+    held = {VALIDATION: 0, TEST: 0}
+    for index in np.random.default_rng(seed).permutation(len(starts) - 1):
+        side = TEST if held[TEST] <= held[VALIDATION] else VALIDATION
+        if held[side] >= share:
+            break
+        rows = members[starts[index] : starts[index + 1]]
+        if held[side] and held[side] + len(rows) > share:
+            continue
+        needs = [(users_left, Counter(user[rows].tolist())), (items_left, Counter(item[rows].tolist()))]
+        if all(left[key] > count for left, counts in needs for key, count in counts.items()):
+            for left, counts in needs:
+                for key, count in counts.items():
+                    left[key] -= count
+            split[rows] = side
+            held[side] += len(rows)
+    return split
+
+
+def check_dates_differ(time: np.ndarray) -> None:
+    """Refuses dates that would leave a split by time to the order of the file."""
+    if len(time) < 2:
+        return
+    day = time // DAY
+    # The day of the last training row, if it is that of most rows.
+    on_it = day == np.quantile(day, 0.8, method="lower")
+    if on_it.mean() <= 0.5:
+        return
+    fault = f"{on_it.sum():,} of the {len(time):,} reviews have the same date, {spell(time[on_it][0])[:10]}"
+    cause = "It may be the date of an export or an import, and not of the reviews."
+    if len(np.unique(time[on_it])) <= on_it.sum() / 2:
+        raise InputError(
+            f"{fault}, so they cannot be split by time. {cause} Name another column with --columns time=NAME, "
+            "or use --split random."
+        )
+    log.warning("Warning: %s, and are split by the time of day. %s", fault, cause)
+
+
+def split_by_time(time: np.ndarray, fingerprint: np.ndarray) -> np.ndarray:
+    """Holds out the latest fifth. A copy that falls in a later split than its original is `DROPPED`."""
+    order = np.argsort(time, kind="stable")
+    share = max(1, round(len(time) / 10))
+    split = np.full(len(time), TRAIN, np.int8)
+    split[order[-2 * share :]] = VALIDATION
+    split[order[-share:]] = TEST
+    group = _groups(fingerprint)
+    earliest = np.full(len(time), TEST, np.int8)
+    np.minimum.at(earliest, group, split)
+    return np.where(split == earliest[group], split, DROPPED)
+
+
+def _groups(fingerprint: np.ndarray) -> np.ndarray:
+    """Numbers the sets of copies in order of first appearance; any other row is a set by itself."""
+    _, first, inverse = np.unique(fingerprint, return_index=True, return_inverse=True)
+    leader = np.where(fingerprint == 0, np.arange(len(fingerprint)), first[inverse])
+    return np.unique(leader, return_inverse=True)[1]

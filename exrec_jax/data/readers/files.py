@@ -1,0 +1,153 @@
+"""The files inside a path, whatever folders, archives and compression wrap them. Content decides, not the name."""
+
+import contextlib
+import dataclasses
+import io
+import os
+import posixpath
+import shutil
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Generator, Iterator
+from typing import IO, Any
+
+from xopen import xopen
+
+from exrec_jax.data.readers.limits import MAX_WRAPPERS, RefusedError
+from exrec_jax.system.errors import InputError, did_you_mean
+from exrec_jax.system.storage import PathLike, as_path
+
+_HEAD_BYTES = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class File:
+    """An open file, valid until the next is taken. `inside` says that it was found in a folder or an archive."""
+
+    name: str
+    stream: IO[bytes]
+    head: bytes
+    inside: bool = False
+
+
+def damaged(name: str, cause: object) -> RefusedError:
+    return RefusedError(f"{name} is truncated or damaged ({cause}). Download or export it again.")
+
+
+def open_files(path: PathLike) -> Generator[File]:
+    """Yields every file in `path`, decompressed. Archives are streamed and never unpacked to disk."""
+    location = as_path(path)
+    if not location.exists():
+        nearby = (entry.name for entry in location.parent.iterdir()) if location.parent.is_dir() else ()
+        raise InputError(f"{path} does not exist. Check the path.{did_you_mean(location.name, nearby)}")
+    if location.is_dir():
+        for entry in sorted(location.iterdir()):
+            if not _is_clutter(entry.name):
+                with contextlib.closing(open_files(entry)) as files:
+                    yield from (dataclasses.replace(file, inside=True) for file in files)
+    else:
+        with location.open("rb") as stream:
+            yield from _unwrap(os.fspath(path), stream, depth=0, inside=False)
+
+
+@contextlib.contextmanager
+def seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Gives random access, which zip and Parquet need, through a temporary copy if there is no other way."""
+    if stream.seekable():
+        yield stream
+    else:
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+            yield copy
+
+
+class _Guarded(io.RawIOBase):
+    """Reports a failure to read under the file's name, which it hides from xopen so that content decides."""
+
+    def __init__(self, name: str, stream: IO[bytes]) -> None:
+        self._name, self._stream = name, stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._stream.read(len(buffer))
+        except InputError:
+            raise
+        except Exception as error:  # Decompressors have no common base for their errors.
+            raise damaged(self._name, error) from error
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _is_clutter(name: str) -> bool:
+    parts = [part for part in name.split("/") if part not in (".", "..")]
+    return any(part.startswith((".", "__MACOSX", "~$")) for part in parts)
+
+
+def _unwrap(name: str, source: Any, depth: int, inside: bool) -> Iterator[File]:
+    if depth > MAX_WRAPPERS:
+        raise RefusedError(f"{name} is packed more than the limit of {MAX_WRAPPERS} times over. Unpack it first.")
+    stream = io.BufferedReader(_Guarded(name, source), 1 << 16)
+    head = stream.peek()[:_HEAD_BYTES]
+    if (decompressed := xopen(stream, "rb", threads=0)) is not stream:
+        yield from _unwrap(name, decompressed, depth + 1, inside)
+        return
+    if depth == 0 and source.seekable():
+        source.seek(0)
+        stream = source
+    try:
+        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            yield from _unzip(File(name, stream, head, inside), depth)
+        elif head[257:263] in (b"ustar\0", b"ustar "):
+            yield from _untar(name, stream, depth)
+        else:
+            yield File(name, stream, head, inside)
+    except (EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
+        raise damaged(name, error) from error
+
+
+def _unzip(file: File, depth: int) -> Iterator[File]:
+    with seekable(file.stream) as stream, zipfile.ZipFile(stream) as archive:
+        names = archive.namelist()
+        if "[Content_Types].xml" in names:
+            yield dataclasses.replace(file, stream=stream)
+            return
+        if "mimetype" in names and "content.xml" in names:
+            raise InputError(f"{file.name} is an OpenDocument file. Save it as xlsx or CSV.")
+        for name in sorted(names):
+            if name.endswith("/") or _is_clutter(name):
+                continue
+            try:
+                member = archive.open(name)
+            except RuntimeError as error:
+                raise RefusedError(f"{file.name} cannot be opened ({error}). Unpack it first.") from error
+            with member:
+                yield from _unwrap(f"{file.name}/{name}", member, depth + 1, inside=True)
+
+
+class _WholeHeader(tarfile.TarInfo):
+    """tarfile takes a missing header for the end of the archive, and would lose the files after a cut."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise EOFError("it ends before the archive's closing block") from error
+
+
+def _untar(name: str, stream: IO[bytes], depth: int) -> Iterator[File]:
+    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=_WholeHeader) as archive:
+        for member in archive:
+            if member.isfile() and not _is_clutter(member.name):
+                content = archive.extractfile(member)
+                yield from _unwrap(f"{name}/{posixpath.normpath(member.name)}", content, depth + 1, inside=True)
+    # A compressor's checksum comes after the archive's end.
+    while stream.read(1 << 16):
+        pass

@@ -1,0 +1,57 @@
+"""Records and lines from any file that a user brings."""
+
+import contextlib
+import itertools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from exrec_jax.data.readers.charsets import decode, split_lines
+from exrec_jax.data.readers.delimited import read_delimited
+from exrec_jax.data.readers.files import File, open_files
+from exrec_jax.data.readers.json_rows import looks_like_json, read_json
+from exrec_jax.data.readers.key_values import find_keys, read_key_values
+from exrec_jax.data.readers.rows import Broken, RowSource
+from exrec_jax.data.readers.sheets import read_parquet, read_workbook
+from exrec_jax.system.errors import InputError
+from exrec_jax.system.storage import PathLike
+
+
+def read_records(path: PathLike, expect: Collection[str] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields (line number, row) from a table in any of the formats, compressed or not.
+
+    Keys are trimmed and in lower case. Values are as the file holds them: `as_label` reads an ID and `parse_rating`
+    a rating. `expect` lists likely column names, which help to tell the header from titles above it.
+    """
+    with contextlib.closing(open_files(path)) as files:
+        for file in files:
+            for table in read_tables(file, expect):
+                for line, record in table.rows:
+                    if isinstance(record, Broken):
+                        raise InputError(f"{table.name}, line {line}: {record.reason}. Mend or remove the line.")
+                    yield line, record
+
+
+def read_lines(path: PathLike) -> Iterator[str]:
+    """Yields the decoded, decompressed lines of a text file, without their endings."""
+    with contextlib.closing(open_files(path)) as files:
+        for file in files:
+            yield from split_lines(file.name, decode(file))
+
+
+def read_tables(file: File, expect: Collection[str] = (), encoding: str | None = None) -> Iterator[RowSource]:
+    """Yields the file's table, or one for each sheet of a workbook."""
+    if file.head.startswith(b"PK\x03\x04"):
+        yield from read_workbook(file, expect)
+    elif file.head.startswith(b"PAR1\x15"):
+        yield RowSource(file.name, read_parquet(file), file.inside)
+    elif file.head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{file.name} is an old (.xls) or password-protected workbook. Save it as xlsx or CSV.")
+    else:
+        blocks = decode(file, encoding)
+        head = next(blocks)
+        if looks_like_json(head):
+            rows = read_json(file.name, head, blocks, expect)
+        else:
+            lines, keys = split_lines(file.name, itertools.chain([head], blocks)), find_keys(head)
+            rows = read_key_values(file.name, lines, keys) if keys else read_delimited(file.name, lines, expect)
+        yield RowSource(file.name, rows, file.inside)

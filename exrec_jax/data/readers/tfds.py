@@ -1,0 +1,76 @@
+"""`tfds:` sources: TensorFlow Datasets that are stored as ArrayRecord files, read without TensorFlow."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from exrec_jax.data.corpus.tfds_export import INFO_FILE, import_tfds
+from exrec_jax.data.readers.files import damaged
+from exrec_jax.data.readers.limits import check_size
+from exrec_jax.data.readers.rows import Row, RowSource, with_column_keys
+from exrec_jax.system.errors import InputError
+from exrec_jax.system.storage import as_path
+
+_BATCH_ROWS = 1000
+
+
+def read_tfds(spec: str) -> Iterator[RowSource]:
+    """Yields each split of a folder, or of a set already built in TFDS_DATA_DIR, with its name if there are several."""
+    name = f"tfds:{spec}"
+    builder = _builder(spec)
+    formats = [builder.info.file_format, *builder.info.alternative_file_formats]
+    if "array_record" not in [getattr(found, "value", None) for found in formats]:
+        raise InputError(
+            f"{name} is not stored as ArrayRecord, the only form that can be read without TensorFlow. "
+            "Build it again with `tfds build NAME --file_format=array_record`."
+        )
+    splits = builder.info.splits
+    for split in splits:
+        yield RowSource(f"{name} ({split})", _rows(name, builder, split), split=split if len(splits) > 1 else None)
+
+
+def _builder(spec: str) -> Any:
+    if spec.startswith("amazon_us_reviews") and not as_path(spec).exists():
+        cure = "It is reported to be no longer downloadable; if you have its TSV files, give those."
+    else:
+        cure = "Give its folder, or build it with `tfds build NAME --file_format=array_record`."
+    tfds, folder = import_tfds(), as_path(spec)
+    try:
+        if not folder.is_dir():
+            return tfds.core.read_only_builder.builder_from_files(spec, data_dir=os.environ.get("TFDS_DATA_DIR"))
+        # A version's own folder, or the name, config or data folder above it.
+        found = next(filter(None, (sorted(folder.glob("*/" * depth + INFO_FILE)) for depth in range(4))), [])
+        if len(found) == 1:
+            return tfds.builder_from_directory(found[0].parent)
+    except Exception as error:  # TFDS has no common base for its errors.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"tfds:{spec} is not a readable, built data set ({cause}). {cure}") from error
+    if not found:
+        raise InputError(f"tfds:{spec} holds no {INFO_FILE}. {cure}")
+    raise InputError(f"tfds:{spec} holds several data sets. Give one of: {', '.join(str(f.parent) for f in found)}.")
+
+
+def _rows(name: str, builder: Any, split: str) -> Iterator[Row]:
+    try:
+        source = builder.as_data_source(split=split)
+        for start in range(0, len(source), _BATCH_ROWS):
+            examples = source.__getitems__(range(start, min(start + _BATCH_ROWS, len(source))))
+            for number, example in enumerate(examples, start + 1):
+                record = {key: _plain(value) for key, value in with_column_keys(example).items()}
+                check_size(name, number, record.values())
+                yield number, record
+    except InputError:
+        raise
+    except Exception as error:
+        raise damaged(name, error) from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, float) and float(np.float32(value)) == value:
+        # tf.Example holds 32-bit floats, and 3.7 must not come back as 3.700000047.
+        return float(str(np.float32(value)))
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else value

@@ -1,0 +1,203 @@
+"""Dates as seconds since 1970. Whether 01/02/2024 is in January is settled by the other dates, or not at all."""
+
+import array
+import datetime
+import functools
+import logging
+import math
+import re
+import shlex
+import time
+from typing import Any
+
+import numpy as np
+from dateutil import parser
+
+from exrec_jax.data.readers.values import as_text
+from exrec_jax.system.errors import InputError
+
+log = logging.getLogger(__name__)
+
+DAY = 86_400
+_YEAR_1980 = 315_532_800
+_EXCEL_DAYS_BEFORE_1970 = 25_569
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.\- ])(\d\d?)(?:\2|, )(\d{4}|\d\d)\b")
+# dateutil reads GMT+0200 as POSIX does, two hours behind. JavaScript, and everyone else, means two hours ahead.
+_NOISE = re.compile(r"^(?:Reviewed|Posted|Published)\b(?:.* on |:)?|(?:GMT|UTC)(?=\s?[-+]\d)|\([^()]*\)?$")
+_HOURS_AHEAD = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_HOURS_AHEAD |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10}
+# Spellings that are taken for others, to be offered for --date-format.
+_PATTERNS = [f"%y{mark}%m{mark}%d{clock}" for mark in ("/", "-", ".") for clock in ("", " %H:%M", " %H:%M:%S")]
+_PATTERNS += ["%y%m%d", "%Y%m", "%d%m%Y", "%m%d%Y", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
+_SAMPLES = 200
+_ANY_PATTERN = "Give their spelling with --date-format, a strptime pattern such as %d/%m/%Y"
+
+
+def parse_time(value: Any, pattern: str | None = None) -> tuple[float, float]:
+    """Returns the time if months come first and the time if days do. Either is NaN where it is impossible."""
+    if pattern and not isinstance(value, datetime.date):
+        return (_by_pattern(as_text(value), pattern),) * 2
+    if type(value) is int and 1e8 < value < 1e11:
+        return value, value
+    return _parse(as_text(value)[:100])
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _parse(text: str) -> tuple[float, float]:
+    text = _NOISE.sub(" ", text).strip()
+    if match := _DAY_AND_MONTH.match(text):
+        first, second, rest = match[1], match[3], text[match.end() :]
+        return (
+            _read(f"{first}/{second}/{match[4]}{rest}") if int(first) <= 12 else math.nan,
+            _read(f"{second}/{first}/{match[4]}{rest}") if int(second) <= 12 else math.nan,
+        )
+    if re.fullmatch(r"\d+(\.\d+)?", text) and not re.fullmatch(r"(19|20)\d\d([01]\d[0-3]\d)?", text):
+        seconds = float(text)
+        if 10_000 < seconds < 100_000:
+            seconds = (seconds - _EXCEL_DAYS_BEFORE_1970) * DAY
+        while seconds > 1e11:  # Milliseconds, or finer: as seconds this would be after the year 5000.
+            seconds /= 1000
+        return seconds, seconds
+    return (_read(text),) * 2
+
+
+def _read(text: str) -> float:
+    try:
+        try:
+            moment = datetime.datetime.fromisoformat(text)
+        except ValueError:
+            moment = parser.parse(text, default=datetime.datetime(1, 1, 1), tzinfos=_zone)
+        return math.nan if moment.year == 1 else _seconds(moment)
+    except (ValueError, ArithmeticError):
+        return math.nan
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    return 3600 * _HOURS_AHEAD.get(name or "", 0) if offset is None else offset
+
+
+def _by_pattern(text: str, pattern: str) -> float:
+    try:
+        return _seconds(datetime.datetime.strptime(text, pattern))
+    except ValueError:
+        return math.nan
+
+
+def _seconds(moment: datetime.datetime) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+
+
+def spell(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s").astype("datetime64[m]")).replace("T", " ")
+
+
+def check_pattern(pattern: str) -> None:
+    moment = datetime.datetime(2003, 4, 5, tzinfo=datetime.UTC)
+    try:
+        usable = datetime.datetime.strptime(moment.strftime(pattern), pattern).year == moment.year
+    except (ValueError, re.error):
+        usable = False
+    if not usable:
+        raise InputError(f"--date-format takes a strptime pattern with a year, such as %d/%m/%Y, and not {pattern!r}.")
+
+
+class Dates:
+    """Holds both readings of each date until all have been seen.
+
+    `day_first` settles the order where no date does. After `seconds` it holds the order that was found.
+    """
+
+    def __init__(self, pattern: str | None = None, day_first: bool | None = None) -> None:
+        self._pattern, self.day_first = pattern, day_first
+        self._readings = array.array("d")
+        self._examples: dict[str, str] = {}
+        self._samples: list[str] = []
+        self._unreadable = 0
+        # A shop's own clock may be a day ahead of UTC.
+        self._latest = time.time() + 2 * DAY
+
+    def add(self, value: Any, file: str, line: int) -> bool:
+        """Returns False, and holds NaN, if `value` is no date."""
+        month_first, day_first = readings = (math.nan,) * 2 if value is None else parse_time(value, self._pattern)
+        self._readings.extend(readings)
+        if month_first == day_first and _YEAR_1980 <= month_first <= self._latest and len(self._samples) == _SAMPLES:
+            return True
+        if not (text := as_text(value)[:100]):
+            return False
+        if len(self._samples) < _SAMPLES:
+            self._samples.append(text)
+        possible = [reading for reading in readings if not math.isnan(reading)]
+        kinds = {
+            "unreadable": not possible,
+            "day": possible == [day_first],
+            "month": possible == [month_first],
+            "either": len(set(possible)) == 2,
+            "future": any(reading > self._latest for reading in possible),
+            "early": any(reading < _YEAR_1980 for reading in possible),
+        }
+        for kind in filter(kinds.get, kinds):
+            self._examples.setdefault(kind, f"{text!r} ({file}, line {line})")
+        self._unreadable += not possible
+        return bool(possible)
+
+    def seconds(self, *, needed: bool) -> np.ndarray:
+        """Returns each row's time, or NaN, and logs their span.
+
+        Dates that cannot be right are an error if they are `needed`, and otherwise are left out with a warning.
+        """
+        if self._unreadable:
+            example = self._examples["unreadable"]
+            log.warning(
+                "Dates such as %s cannot be read, %s in all. %s.", example, f"{self._unreadable:,}", self._cure()
+            )
+        readings = np.asarray(self._readings).reshape(-1, 2)
+        if doubt := self._settle_order():
+            self._refuse(doubt, needed)
+            return np.full(len(readings), np.nan)
+        seconds = readings[:, int(bool(self.day_first))].copy()
+        if np.isnan(seconds).all():
+            return seconds
+        log.info("The dates run from %s to %s UTC.", spell(np.nanmin(seconds)), spell(np.nanmax(seconds)))
+        if (future := seconds > self._latest).any():
+            self._refuse(f"{future.sum():,} dates are in the future, such as {self._examples['future']}.", needed)
+            # A few are slips of the hand. More mean that the others were misread too.
+            seconds[future | (future.mean() > 0.02)] = np.nan
+        elif early := int((seconds < _YEAR_1980).sum()):
+            example = self._examples["early"]
+            log.warning("Warning: %s dates are before 1980, such as %s. %s.", f"{early:,}", example, self._cure())
+        elif not self._pattern and (pattern := self._other_pattern()) and pattern.startswith("%y"):
+            log.warning(
+                "Warning: the dates could also have the year first. If so, add --date-format %s.", shlex.quote(pattern)
+            )
+        return seconds
+
+    def _settle_order(self) -> str | None:
+        """Sets `day_first`, or returns why the dates leave it open."""
+        examples = self._examples
+        if "day" in examples and "month" in examples:
+            return f"The date {examples['day']} has the day first, but {examples['month']} has the month first."
+        if "day" in examples or "month" in examples:
+            self.day_first = "day" in examples
+        elif "either" in examples and self.day_first is None:
+            return f"The date {examples['either']} could have the day or the month first, and no other date settles it."
+        return None
+
+    def _refuse(self, fault: str, needed: bool) -> None:
+        if needed:
+            raise InputError(f"{fault} {self._cure()}, or use --split random.")
+        log.warning("Warning: %s Dates in doubt are left out. %s.", fault, self._cure())
+
+    def _cure(self) -> str:
+        if pattern := self._other_pattern():
+            return f"They would all be read with --date-format {shlex.quote(pattern)}"
+        return f"{_ANY_PATTERN}, or write them as YYYY-MM-DD"
+
+    def _other_pattern(self) -> str | None:
+        """A pattern that spells the first dates exactly, and makes them all likely."""
+
+        def fits(text: str, pattern: str) -> bool:
+            seconds = _by_pattern(text, pattern)
+            return _YEAR_1980 <= seconds <= self._latest and time.strftime(pattern, time.gmtime(seconds)) == text
+
+        others = (pattern for pattern in _PATTERNS if pattern != self._pattern)
+        return next((pattern for pattern in others if all(fits(text, pattern) for text in self._samples)), None)

@@ -1,0 +1,111 @@
+"""A corpus and a change in, a new corpus out."""
+
+import dataclasses
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exrec_jax.data.corpus.format import Corpus, describe
+from exrec_jax.data.corpus.reviews import ReviewFile
+from exrec_jax.data.preparing.additions import Addition
+from exrec_jax.data.preparing.titles import Catalogue
+from exrec_jax.data.updating.clauses import still_said, with_clauses_of
+from exrec_jax.data.updating.ids import as_ids, describe_unknown, unknown_ids
+from exrec_jax.data.updating.merging import merge, with_sides, without_withdrawn
+from exrec_jax.data.updating.rows import Row, rows_of, table_of
+from exrec_jax.data.updating.suppression import Suppression
+from exrec_jax.system.errors import InputError
+
+# What can become of a review, in the order in which it is reported.
+OUTCOMES = {
+    "added": "added",
+    "edited": "replaced by an edit",
+    "repeated": "passed over, being held already or older than what is held",
+    "suppressed": "passed over, being of a forgotten user or a removed item",
+    "withdrawn": "dropped, being no longer published",
+    "dropped": "dropped with their user or item",
+    "copies": "left without text, being copies of a forgotten user's",
+}
+_log = logging.getLogger(__name__)
+
+
+class Revision(NamedTuple):
+    """`counts` is by `OUTCOMES`. `lost` has the rows that each split had and has no longer."""
+
+    corpus: Corpus
+    counts: Counter[str]
+    lost: dict[str, pa.Table]
+
+
+def revise(
+    corpus: Corpus,
+    additions: Sequence[Addition] = (),
+    forget: Sequence[str] = (),
+    remove: Sequence[str] = (),
+    catalogue: Catalogue | None = None,
+    *,
+    only_ids: bool = False,
+) -> Revision:
+    """The additions are taken in order. What is forgotten or removed stays out of them, and of all later ones.
+
+    `only_ids` says that nothing else was asked, so that it is an error if none of the IDs is known.
+    """
+    tables = [corpus.reviews, *(addition.reviews for addition in additions)]
+    everything, ends = pa.concat_tables(tables), itertools.accumulate(map(len, tables), initial=0)
+    old, *exports = (list(rows_of(everything, *span)) for span in itertools.pairwise(ends))
+    suppression = _suppression(corpus, everything, as_ids(forget), as_ids(remove), only_ids)
+    suppression.add_texts(itertools.chain(old, *exports))
+
+    rows = suppression.apply(old)
+    counts = Counter(dropped=len(old) - len(rows), copies=sum(row != old[row.position] for row in rows))
+    by_time = corpus.info.get("settings", {}).get("split") == "time"
+    for export, addition in zip(exports, additions, strict=True):
+        added = suppression.apply(export)
+        published = without_withdrawn(rows, added, addition.withheld)
+        kept, new, edited = merge(published, added)
+        counts.update(added=len(new), edited=len(edited), repeated=len(added) - len(new) - len(edited))
+        counts.update(suppressed=len(export) - len(added), withdrawn=len(rows) - len(published))
+        rows = kept + with_sides(sorted(new + edited), old, by_time)
+    if all(row.rating is None for row in rows):
+        raise InputError("No review with a rating would be left, so there is no run to make. Drop fewer, or add some.")
+
+    titles = corpus.titles | {item: title for addition in additions for item, title in addition.titles.items()}
+    titles |= catalogue.titles({row.item for row in rows}) if catalogue else {}
+    titles = {item: title for item, title in titles.items() if not suppression.holds("item", item)}
+    info = corpus.info | suppression.as_info() | {"anonymous": sum(not row.user for row in rows)}
+    reviews = table_of(rows, everything)
+    splits, lost = _splits(corpus, reviews, old, rows)
+    revised = Corpus(splits, info, titles, ReviewFile.of([reviews]))
+    return Revision(dataclasses.replace(revised, info=describe(revised)), counts, lost)
+
+
+def _suppression(
+    corpus: Corpus, reviews: pa.Table, forget: list[str], remove: list[str], only_ids: bool
+) -> Suppression:
+    """An unknown ID is suppressed too, since its reviews may yet arrive."""
+    suppression, unknown = Suppression(corpus.info), {}
+    for side, asked, others in (("user", forget, ()), ("item", remove, corpus.titles)):
+        unknown[side] = unknown_ids(side, asked, [*pc.unique(reviews[side]).to_pylist(), *others], suppression)
+        suppression.add(side, asked)
+    if told := " ".join(describe_unknown(side, ids) for side, ids in unknown.items() if ids):
+        if only_ids and sum(map(len, unknown.values())) == len(forget) + len(remove):
+            raise InputError(f"{told} That leaves nothing to update. Give the IDs as the reviews have them.")
+        _log.warning("Warning: %s Any that arrives later is kept out.", told)
+    return suppression
+
+
+def _splits(
+    corpus: Corpus, reviews: pa.Table, old: list[Row], rows: list[Row]
+) -> tuple[dict[str, pa.Table], dict[str, pa.Table]]:
+    """Returns the new splits, and what the old ones lose. `reviews` is the table of `rows`, the old ones first."""
+    changed = {row.pair for row in set(old).difference(rows)}
+    kept = {split: still_said(table, reviews, changed) for split, table in corpus.splits.items()}
+    splits = {split: table.filter(kept[split]) for split, table in corpus.splits.items()}
+    added = reviews[sum(row.position < len(old) for row in rows) :]
+    splits["train"] = with_clauses_of(added, Corpus(splits, corpus.info))
+    return splits, {split: table.filter(~kept[split]) for split, table in corpus.splits.items()}

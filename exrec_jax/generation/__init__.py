@@ -1,1 +1,0 @@
-"""Text and ratings from any trained network."""

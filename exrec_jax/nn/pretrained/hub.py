@@ -1,0 +1,225 @@
+"""Finds a pretrained model's files, by Hugging Face name or in a folder, and reads them without PyTorch."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import pathlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import ml_dtypes  # noqa: F401  It teaches NumPy the name "bfloat16", which safetensors asks for.
+import numpy as np
+
+from exrec_jax.system.errors import InputError
+
+_INDEX = "model.safetensors.index.json"
+_FILES = [
+    *("config.json", "model.safetensors", "model-*-of-*.safetensors", _INDEX),
+    *("tokenizer.json", "tokenizer_config.json", "vocab.*", "merges.txt", "special_tokens_map.json"),
+    *("chat_template.jinja", "generation_config.json"),
+]
+_TOKENIZERS = (["tokenizer.json"], ["vocab.txt"], ["vocab.json", "merges.txt"])
+_FULL_NAMES = {"gpt2": "openai-community/gpt2", "distilgpt2": "distilbert/distilgpt2"}
+_CONVERT = "Where PyTorch is installed, load the model with transformers and call save_pretrained(FOLDER)"
+
+
+@contextlib.contextmanager
+def named_by(key: str | None) -> Iterator[None]:
+    """Begins the message of any InputError with the config key that asked for the model, if one did."""
+    try:
+        yield
+    except InputError as error:
+        if key is None:
+            raise
+        raise InputError(f"{key}: {str(error).removeprefix(f'{key}: ')}") from error
+
+
+@functools.cache
+def model_folder(name: str, key: str | None) -> pathlib.Path:
+    """Returns a local folder with the model, from the cache if it is there. `key` is the config key that named it."""
+    with named_by(key):
+        path = pathlib.Path(name).expanduser()
+        folder = path if name and path.is_dir() else _download(_FULL_NAMES.get(name, name), key)
+        if missing := _missing(folder):
+            raise InputError(f"{name} has no {missing}. {_cure(missing)}")
+        return folder
+
+
+def _cure(missing: str) -> str:
+    if missing == "model.safetensors":
+        return f"Weights in a .bin file are a pickle, which only PyTorch reads. {_CONVERT}; then name that folder."
+    if missing == "tokenizer.json":
+        return "Save it beside the weights with the tokenizer's save_pretrained()."
+    return "Copy the whole model again, or save it with transformers' save_pretrained()."
+
+
+def _missing(folder: pathlib.Path) -> str | None:
+    for path in (folder / "config.json", *weight_files(folder)):
+        if not path.is_file():
+            return path.name
+    return None if any(all((folder / f).is_file() for f in files) for files in _TOKENIZERS) else "tokenizer.json"
+
+
+def _download(repository: str, key: str | None) -> pathlib.Path:
+    import huggingface_hub
+
+    fetch = functools.partial(huggingface_hub.snapshot_download, repository, allow_patterns=_FILES)
+    try:
+        with contextlib.suppress(huggingface_hub.errors.LocalEntryNotFoundError):
+            if not _missing(cached := pathlib.Path(fetch(local_files_only=True))):
+                return cached
+        folder = pathlib.Path(fetch())
+        if _missing(folder):
+            # Where the Hub does not answer, the client may hand back a partial cache as if it were the model.
+            huggingface_hub.model_info(repository)
+        return folder
+    except huggingface_hub.errors.HFValidationError as error:
+        raise InputError(f"{repository!r} is neither a folder nor a Hugging Face name such as OWNER/MODEL.") from error
+    except Exception as error:  # The hub's client and its HTTP library raise many unrelated types.
+        config = huggingface_hub.try_to_load_from_cache(repository, "config.json")
+        missing = _missing(pathlib.Path(config).parent) if isinstance(config, str) else None
+        if isinstance(config, str) and not missing:
+            return pathlib.Path(config).parent  # Another program fetched it, without some files that we can spare.
+        raise InputError(_why_not_downloaded(repository, key, missing, error)) from error
+
+
+def _why_not_downloaded(repository: str, key: str | None, missing: str | None, error: BaseException) -> str:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, errors.GatedRepoError):
+        return (
+            f"{repository} is gated. Accept its terms at https://huggingface.co/{repository}, "
+            "then run `hf auth login` or set HF_TOKEN."
+        )
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return (
+            f"{repository} is not a folder, and the Hub has no public model of that name. "
+            "Check the spelling; for a private model, run `hf auth login` or set HF_TOKEN."
+        )
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        cause = "HF_HUB_OFFLINE forbids downloads. Unset it"
+    elif isinstance(error, errors.HfHubHTTPError):
+        cause = f"the Hub answered with status {error.response.status_code}. Check any token or proxy, and try again"
+    else:
+        cause = f"the download failed ({type(error).__name__}: {error}). Check the network and the free space"
+    state = (
+        f"is only partly in the Hugging Face cache (no {missing})" if missing else "is not in the Hugging Face cache"
+    )
+    if key is None:
+        return (
+            f"{repository} {state}, and {cause}; or run `hf download {repository}` on a machine that is online and "
+            "copy its Hugging Face cache (~/.cache/huggingface/hub) here."
+        )
+    lexical = f", or use --set {key}=lexical, which needs no download" if key.endswith(".encoder") else ""
+    return (
+        f"{repository} {state}, and {cause}; or run `hf download {repository} --local-dir FOLDER` on a machine that "
+        f"is online, copy the folder here and pass --set {key}=FOLDER{lexical}."
+    )
+
+
+def read_json(path: pathlib.Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot read {path} ({error}). Delete it and fetch it again.") from error
+
+
+def _transformers() -> Any:
+    # Without this it prints that PyTorch is missing, which is as it should be.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    import transformers
+
+    return transformers
+
+
+def read_config(folder: pathlib.Path, model_type: str) -> Any:
+    """Returns config.json with transformers' defaults filled in."""
+    try:
+        config = _transformers().AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except (ValueError, OSError) as error:
+        raise InputError(f"Cannot read {folder / 'config.json'}: {error}") from error
+    if config.model_type != model_type:
+        raise InputError(f"{folder} holds a {config.model_type!r} model; name one of type {model_type!r}.")
+    return config
+
+
+def read_tokenizer(folder: pathlib.Path) -> Any:
+    """Returns the model's `tokenizers.Tokenizer`. Only a bare vocabulary needs the slow import of transformers."""
+    import tokenizers
+
+    path = folder / "tokenizer.json"
+    if not path.is_file():
+        return _transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+    try:
+        return tokenizers.Tokenizer.from_file(str(path))
+    except Exception as error:  # tokenizers raises no narrower type.
+        raise InputError(f"{path} is damaged ({error}). Delete it and fetch it again.") from error
+
+
+def read_chat_tokenizer(folder: pathlib.Path) -> Any:
+    """Returns transformers' own tokenizer, which knows the chat template."""
+    try:
+        return _transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # tokenizers raises no narrower type.
+        raise InputError(f"The tokenizer in {folder} is damaged ({error}). Delete it and fetch it again.") from error
+
+
+def digest(folder: pathlib.Path) -> str:
+    """Names a model by its weights."""
+    whole = hashlib.sha256()
+    for path in weight_files(folder):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: whole)
+    return whole.hexdigest()[:16]
+
+
+def weight_files(folder: pathlib.Path) -> list[pathlib.Path]:
+    if (folder / "model.safetensors").is_file() or not (folder / _INDEX).is_file():
+        return [folder / "model.safetensors"]
+    return [folder / name for name in sorted(set(read_json(folder / _INDEX).get("weight_map", {}).values()))]
+
+
+class Weights(Mapping[str, np.ndarray]):
+    """A checkpoint's arrays by name. Each is read when it is asked for, so a model is never in memory twice."""
+
+    def __init__(self, folder: pathlib.Path, prefix: str) -> None:
+        self._folder = folder
+        self._places: dict[str, tuple[pathlib.Path, str]] = {}
+        for path in weight_files(folder):
+            with _open(path) as file:
+                self._places |= {name.removeprefix(prefix): (path, name) for name in file.keys()}  # noqa: SIM118
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._places:
+            raise InputError(f"{self._folder} has no weights for {name}, so it is another kind of model than needed.")
+        path, stored_name = self._places[name]
+        with _open(path) as file:
+            return file.get_tensor(stored_name).astype(np.float32, copy=False)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
+def _open(path: pathlib.Path) -> Any:
+    import safetensors
+
+    try:
+        return safetensors.safe_open(path, "numpy")
+    except safetensors.SafetensorError as error:
+        # In the Hugging Face cache, `path` is a link, and the client would only link it again.
+        raise InputError(f"{path} is damaged ({error}). Delete {path.resolve()} and fetch it again.") from error
+
+
+def read_weights(folder: pathlib.Path, prefix: str) -> Weights:
+    """Returns float32 arrays by name, less `prefix`, which some checkpoints have and some lack."""
+    return Weights(folder, prefix)

@@ -1,0 +1,1 @@
+"""Folders, caches, signals, errors and the terminal."""

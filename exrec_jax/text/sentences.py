@@ -1,0 +1,18 @@
+"""A review's sentences, in the reviewer's own letters."""
+
+import re
+
+import sentencex
+
+from exrec_jax.text.cleaning import without_markup
+
+# A long line that breaks between two small letters was wrapped. Any other break ends a sentence, as in a list.
+_WRAP = re.compile(r"(?<=[^\n]{50}[a-z,]) ?\r?\n(?=[a-z])")
+_BULLET = re.compile(r"^(?:[-+*•–—>]+\s*|\d{1,2}[.)]\s+)")
+
+
+def split_sentences(text: str) -> list[str]:
+    """Markup and a list's bullets are no part of a sentence."""
+    lines = _WRAP.sub(" ", without_markup(text)).splitlines()
+    found = (part.strip() for line in lines for part in sentencex.segment("en", _BULLET.sub("", line.strip())))
+    return [sentence for sentence in found if any(map(str.isalnum, sentence))]

@@ -1,0 +1,128 @@
+"""Runs a model and a sampler over conditions, in compiled batches of a few fixed sizes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from exrec_jax.config.schema import DecodeConfig
+from exrec_jax.data.batching.batches import Budget, Condition, Conditions, in_order
+from exrec_jax.data.batching.history import UNKNOWN
+from exrec_jax.data.batching.tokenizers import PAD
+from exrec_jax.models.network import Network, Weights
+from exrec_jax.nn import backend, sharding
+from exrec_jax.nn.decoding import search
+from exrec_jax.nn.decoding.guidance import guided
+from exrec_jax.nn.decoding.reverse_chain import reverse_chain
+from exrec_jax.nn.packing import choose_budget
+from exrec_jax.text.words import cut
+from exrec_jax.training.trained import Trained
+
+# A request is padded to the next of these sizes, so that a server compiles each once, when it warms up.
+BATCH_SIZES = (1, 8, 32)
+
+
+def _for_anyone(condition: Condition) -> Condition:
+    """Keeps only the keywords."""
+    unknown, history = jnp.full_like(condition.user, UNKNOWN), jnp.full_like(condition.history[..., :1], PAD)
+    unrated, budget = jnp.zeros_like(condition.has_rating), Budget(condition.budget.groups)
+    return condition._replace(user=unknown, item=unknown, has_rating=unrated, history=history, budget=budget)
+
+
+def generate(
+    network: Network,
+    decode: DecodeConfig,
+    never: tuple[int, ...],
+    weights: Weights,
+    condition: Condition,
+) -> tuple[search.Candidates, jax.Array | None]:
+    """Returns candidates for each row and, if the model predicts them, ratings."""
+    call, condition = network.bind(weights, condition)
+    dimensions, rows = network.dimensions, len(condition.user)
+    rules = search.Rules(dimensions.bos, dimensions.eos, dimensions.max_tokens, never, decode.blocks_repeats)
+    memory, carry = call("start", condition)
+    step: search.Step = functools.partial(call, "step")
+    keys = jax.vmap(jax.random.key)(condition.seed)
+    if decode.guidance and decode.sampler != "diffusion":
+        anyone = network.bind(weights, _for_anyone(condition))[1]
+        memory, carry = zip((memory, carry), call("start", anyone), strict=True)
+        step = guided(step, decode.guidance)
+    if decode.sampler == "greedy":
+        candidates = search.greedy(step, memory, carry, rows, rules)
+    elif decode.sampler == "beam":
+        candidates = search.beam(step, memory, carry, rows, rules, decode.beam_size)
+    elif decode.sampler == "sample":
+        candidates = search.sample(step, memory, carry, keys, rules, decode.samples, decode.temperature, decode.top_k)
+    else:
+        candidates = reverse_chain(
+            functools.partial(call, "denoise", memory),
+            call("word_vectors"),
+            call("gammas"),
+            keys,
+            rules,
+            steps=decode.diffusion_steps,
+            eta={"ddpm": 1.0, "ddim": 0.0}.get(decode.diffusion_update),
+            nearest=decode.diffusion_estimate == "nearest",
+            temperature=decode.diffusion_temperature,
+        )
+    if candidates.scores.shape[1] == 1:
+        # Scores only rank a row's candidates. Without them, the compiler drops a softmax for each word.
+        candidates = candidates._replace(scores=jnp.zeros_like(candidates.scores))
+    return candidates, call("predict_rating", condition) if network.config.predicts_rating else None
+
+
+def predict_rating(network: Network, weights: Weights, condition: Condition) -> jax.Array:
+    call, condition = network.bind(weights, condition)
+    return call("predict_rating", condition)
+
+
+@functools.lru_cache(maxsize=16)
+def compiled(function: Callable[..., Any], mesh: Any, *fixed: Any) -> Any:
+    """Shared between generators of one architecture, since tracing takes seconds."""
+
+    def program(weights: Weights, *batch: Any) -> Any:
+        return function(*fixed, weights.gathered(mesh), *batch)
+
+    program.__name__ = function.__name__
+    return backend.jit(program, out_shardings=sharding.replicated(mesh))
+
+
+class Generator:
+    """With `bulk`, batches have the config's evaluation size and skip padding, which suits a whole split."""
+
+    def __init__(self, trained: Trained, bulk: bool) -> None:
+        self._trained, self._bulk = trained, bulk
+        never = trained.assets.tokenizer.never_generated
+        self._generate = compiled(generate, trained.mesh, trained.network, trained.config.decode, never)
+        self._predict_rating = compiled(predict_rating, trained.mesh, trained.network)
+
+    def _map(self, function: Callable[..., Any], conditions: Conditions) -> Any:
+        mesh, count = self._trained.mesh, len(conditions)
+        if self._bulk:
+            batches = in_order(count, -(-self._trained.config.eval.batch_size // mesh.size) * mesh.size)
+            budget = choose_budget(batches, mesh.size, conditions, None)
+        else:
+            batches, budget = in_order(count, next((n for n in BATCH_SIZES if n >= count), BATCH_SIZES[-1])), Budget()
+        outputs = []
+        for rows in tqdm(batches, desc="writing", delay=2, leave=False, disable=None if self._bulk else True):
+            own = sharding.own_rows(rows, mesh)
+            batch = sharding.put_batch(conditions.take(own, budget), mesh)
+            outputs.append(jax.device_get(function(self._trained.weights, batch)))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
+
+    def generate(self, conditions: Conditions) -> tuple[list[str], np.ndarray | None]:
+        """Returns the candidate that the model finds likeliest for each row, and the predicted ratings."""
+        (tokens, scores), ratings = self._map(self._generate, conditions)
+        tokenizer, limit = self._trained.assets.tokenizer, self._trained.config.data.max_words
+        best = tokens[np.arange(len(tokens)), scores.argmax(1)].tolist()
+        return [cut(tokenizer.decode(row), limit) for row in best], None if ratings is None else self._in_range(ratings)
+
+    def predict_rating(self, conditions: Conditions) -> np.ndarray:
+        return self._in_range(self._map(self._predict_rating, conditions))
+
+    def _in_range(self, ratings: np.ndarray) -> np.ndarray:
+        return ratings.astype(np.float64).clip(*self._trained.assets.history.rating_range)

@@ -1,0 +1,31 @@
+"""Small tables of reviews whose right recommendations are known."""
+
+import numpy as np
+import pyarrow as pa
+
+from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA
+
+STARS = (1.0, 5.0)
+DAY = 86_400.0
+# Too few users link the items of a kind, so that only the words can.
+SPARSE = {"users": 400, "items": 400, "each": 2, "kinds": 40}
+
+
+def table(rows):
+    """Each row is a user, an item, and then as many of rating, text, time and split as matter."""
+    usual = (None, None, 5.0, "", np.nan, "train")
+    full = [dict(zip(REVIEW_SCHEMA.names, (*row, *usual[len(row) :]), strict=True)) for row in rows]
+    return pa.Table.from_pylist(full, REVIEW_SCHEMA)
+
+
+def shop(*, users=150, items=60, each=6, kinds=6, telling=True, seed=0):
+    """Rows in which each user keeps to one kind of item. `telling` texts name the kind; others are noise."""
+    random = np.random.default_rng(seed)
+    rows = []
+    for user in range(users):
+        for item in random.choice(np.arange(user % kinds, items, kinds), each, replace=False):
+            words = [f"kind{item % kinds}"] if telling else [f"noise{word}" for word in random.integers(30, size=2)]
+            rating = random.choice([2.0, 4.0, 5.0], p=[0.2, 0.3, 0.5])
+            split = random.choice(["train", "validation", "test"], p=[0.8, 0.1, 0.1])
+            rows.append((f"u{user}", f"i{item:03}", rating, " ".join(words), random.integers(1000) * DAY, split))
+    return rows

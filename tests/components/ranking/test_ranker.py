@@ -1,0 +1,163 @@
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+from etils import epath
+from hypothesis import given
+from hypothesis import strategies as st
+
+from exrec_jax.components.ranking import signals
+from exrec_jax.components.ranking.amounts import Amounts
+from exrec_jax.components.ranking.ranker import Ranker, Reviewed, fit
+from exrec_jax.components.ranking.tuning import tune
+from tests.components.ranking.shops import DAY, STARS, shop, table
+
+EVERYTHING = Amounts(30, text=3, sessions=0.35, recency=0.3, disliked=0.5, popularity=0.1, trend=0.5, prior=0.01)
+PLAIN = Amounts()
+
+
+def fitted(rows, amounts=PLAIN, scale=STARS):
+    return fit(table(rows), scale, amounts)
+
+
+def names(ranked):
+    return [each.item for each in ranked]
+
+
+@pytest.fixture(params=["dense", "factored"])
+def ranker(request, monkeypatch):
+    if request.param == "factored":
+        monkeypatch.setattr(signals, "DENSE_ITEMS", 0)
+    return fitted(shop(), EVERYTHING)
+
+
+def test_a_user_is_offered_the_rest_of_their_own_kind(ranker):
+    for user in range(12):
+        reviewed = {item for name, item, *_ in shop() if name == f"u{user}"}
+        rest = {f"i{item:03}" for item in range(user % 6, 60, 6)} - reviewed
+        assert set(names(ranker.recommend(f"u{user}", 4))) == rest
+
+
+def test_the_reasons_are_the_liked_items_whose_removal_lowers_the_score_most(ranker):
+    liked = ["i000", "i006", "i012", "i018", "i001"]
+    for ranked in ranker.recommend("visitor", 5, liked=liked):
+        without = {
+            item: ranker.recommend("visitor", 1, liked=set(liked) - {item}, candidates=[ranked.item])[0].score
+            for item in liked
+        }
+        assert ranked.because == tuple(sorted(liked, key=without.get)[:3])
+        assert not ranked.popular
+
+
+def test_an_item_that_lowers_the_score_is_no_reason():
+    # Given "a", whoever has "b" lacks "c".
+    rows = [(f"{other}{n}", item) for other in "bc" for n in range(9) for item in ("a", other)]
+    assert fitted(rows, Amounts(3)).recommend("", 1, liked=["a", "b"])[0].because == ("a",)
+
+
+@pytest.mark.parametrize("scale, liked, not_liked", [((1, 5), 4, 3.5), ((0, 1), 1, 0), ((1, 10), 8, 7)])
+def test_only_an_item_rated_in_the_top_quarter_of_the_scale_is_a_reason(scale, liked, not_liked):
+    rows = [("me", "a", liked), ("me", "b", not_liked), ("me", "c", np.nan), *(("you", item, liked) for item in "abcd")]
+    assert fitted(rows, scale=scale).recommend("me", 1)[0].because == ("a",)
+
+
+def test_a_new_user_gets_what_is_both_popular_and_liked_marked_as_such():
+    rows = [("", "disputed", rating) for rating in [5] * 12 + [1] * 18]
+    rows += [("", "loved")] * 10 + [("me", "rare")]
+    ranked = fitted(rows).recommend("stranger", 5)
+    assert [(each.item, each.because, each.popular) for each in ranked] == [
+        (item, (), True) for item in ("loved", "disputed", "rare")
+    ]
+
+
+def test_anonymous_reviewers_are_not_one_user():
+    ranker = fitted([("", "a"), ("", "b"), ("me", "a")])
+    assert ranker.users == ["me"] and ranker.history("") == []
+    assert ranker.recommend("me", 1)[0].popular
+
+
+def test_a_list_that_the_history_cannot_fill_ends_with_popular_items():
+    ranker = fitted([("me", "a"), ("you", "a"), ("you", "b"), ("x", "c"), ("x", "d"), ("y", "d")])
+    assert [(each.item, each.popular) for each in ranker.recommend("me", 9)] == [("b", False), ("d", True), ("c", True)]
+
+
+def test_the_request_narrows_the_list_and_keeps_its_order(ranker):
+    order = names(ranker.recommend("u0", 60))
+    assert names(ranker.recommend("u0", 9, candidates=[order[7], "nothing", order[2]])) == [order[2], order[7]]
+    assert names(ranker.recommend("u0", 2, exclude=[order[0], "nothing"])) == order[1:3]
+    assert names(ranker.recommend("u0", 2, allowed=np.isin(ranker.items, order[5:]))) == order[5:7]
+    assert ranker.recommend("u0", 2, candidates=[]) == []
+    assert ranker.unknown(["nothing", order[0], "nothing"]) == ["nothing"]
+    assert set(np.array(ranker.items)[ranker.eligible("u0")]) == set(order)
+
+
+def test_reviewed_items_are_offered_on_request_and_are_never_their_own_reason(ranker):
+    ranked = ranker.recommend("u0", 60, include_reviewed=True)
+    assert sorted(names(ranked)) == ranker.items
+    assert not any(each.item in each.because for each in ranked)
+
+
+def test_of_repeated_reviews_the_latest_with_a_rating_counts():
+    rows = [("me", "a", 2, "", 5.0), ("me", "a", 5, "", 1.0), ("me", "a", np.nan, "", 9.0), ("me", "b", np.nan)]
+    assert fitted(rows).history("me") == [Reviewed("a", 2.0, 5.0, False), Reviewed("b", None, None, False)]
+
+
+def test_words_link_items_that_share_no_user():
+    rows = [("me", "a", 5, "nylon strings"), ("x", "b", 5, "a cable"), ("y", "c", 5, "steel strings")]
+    assert fitted(rows, Amounts(text=10)).recommend("me", 1)[0][::2] == ("c", ("a",))
+
+
+def test_sessions_favour_what_was_reviewed_at_the_same_time():
+    rows = [("me", "a"), ("you", "a", 5, "", 0.0), ("you", "c", 5, "", DAY), ("you", "b", 5, "", 90 * DAY)]
+    assert names(fitted(rows, Amounts(sessions=0.5)).recommend("me", 2)) == ["c", "b"]
+
+
+def test_recency_favours_what_goes_with_the_latest_item():
+    rows = [("me", "old", 5, "", 0.0), ("me", "new", 5, "", 400 * DAY), ("x", "old"), ("x", "a"), ("y", "new")]
+    assert names(fitted([*rows, ("y", "b")], Amounts(recency=1)).recommend("me", 2)) == ["b", "a"]
+
+
+def test_trend_favours_what_is_reviewed_lately():
+    rows = [("", "was" if day < 12 else "is", 5, "", day * DAY) for day in range(20)]
+    assert [names(fitted(rows, Amounts(trend=trend)).recommend("", 1)) for trend in (0, 1)] == [["was"], ["is"]]
+
+
+def test_a_saved_ranker_answers_the_same_and_holds_no_word_of_a_review(ranker, tmp_path):
+    ranker.save(epath.Path(tmp_path))
+    loaded = Ranker.load(epath.Path(tmp_path))
+    assert loaded.amounts == EVERYTHING
+    for user in ("u3", "stranger"):
+        assert loaded.recommend(user, 10) == ranker.recommend(user, 10)
+        assert loaded.history(user) == ranker.history(user)
+    assert not any(b"kind" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+ROWS = st.lists(
+    st.tuples(
+        st.sampled_from(["", "u", "v", "w"]),
+        st.sampled_from("abcde"),
+        st.sampled_from([1.0, 5.0, np.nan]),
+        st.sampled_from(["", " ", "!", "good tone", "good cable", "好"]),
+        st.sampled_from([np.nan, -1e9, 0.0, 2e9]),
+        st.sampled_from(["train", "validation", "test"]),
+    ),
+    max_size=12,
+)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dense_items", [0, 10])
+@given(rows=ROWS, scale=st.sampled_from([STARS, (5.0, 5.0)]), k=st.integers(0, 7))
+def test_any_few_rows_give_full_ordered_lists_of_unreviewed_items(dense_items, rows, scale, k, tmp_path_factory):
+    folder = epath.Path(tmp_path_factory.getbasetemp() / "ranker")
+    stored = json.dumps(dataclasses.asdict(tune(table(rows), scale)))
+    for amounts in (Amounts(**json.loads(stored)), dataclasses.replace(EVERYTHING, disliked=0, recency=10)):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(signals, "DENSE_ITEMS", dense_items)
+            fitted(rows, amounts, scale).save(folder)
+        ranked = Ranker.load(folder).recommend("u", k)
+        unreviewed = {row[1] for row in rows} - {row[1] for row in rows if row[0] == "u"}
+        assert len(set(names(ranked)) & unreviewed) == len(ranked) == min(k, len(unreviewed))
+        scores = [each.score for each in ranked]
+        assert np.isfinite(scores).all() and scores == sorted(scores, reverse=True)

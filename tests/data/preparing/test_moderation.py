@@ -1,0 +1,47 @@
+import pytest
+
+from exrec_jax.system.errors import InputError
+
+
+def test_rejected_reviews_are_nowhere_in_the_corpus_unless_asked_for(fault, caplog):
+    corpus = fault("moderated.csv")
+    assert sum(corpus.info["counts"].values()) == corpus.reviews.num_rows == 80
+    assert list(corpus.info["dropped"].values()) == [10]
+    assert not any("scam" in text for text in corpus.reviews["text"].to_pylist())
+    assert "--columns status=" in caplog.text
+    assert fault("moderated.csv", columns="status=").reviews.num_rows == 90
+
+
+@pytest.mark.parametrize(
+    ("shown", "withheld"),
+    [
+        ({"status": "approved"}, {"status": "SPAM"}),
+        ({"Moderation Status": "Live"}, {"Moderation Status": "Awaiting approval"}),
+        ({"state": "published"}, {"state": "unpublished"}),
+        ({"status": ""}, {"status": "Not Approved"}),
+        ({"comment_approved": "1"}, {"comment_approved": "0"}),
+        ({"comment_approved": "1"}, {"comment_approved": "trash"}),
+        ({"Published": "TRUE"}, {"Published": "FALSE"}),
+        ({"published": True, "is_spam": False}, {"published": True, "is_spam": True}),
+        ({"hidden": "no", "curated": "ok"}, {"hidden": "no", "curated": "not-yet"}),
+    ],
+)
+def test_each_way_to_mark_a_review_as_withheld(prepare, clean, shown, withheld):
+    corpus = prepare([row | (shown if n % 2 else withheld) for n, row in enumerate(clean)], min_reviews=1)
+    assert corpus.reviews["text"].to_pylist() == [row["text"] for row in clean[1::2]]
+
+
+@pytest.mark.parametrize("cells", [{"state": "Ohio"}, {"state": "0"}, {"published": "2023-01-02"}, {"verified": False}])
+def test_a_column_that_means_something_else_drops_nothing(prepare, clean, cells, caplog):
+    assert prepare([row | cells for row in clean]).reviews.num_rows == 90
+    assert "Warning" not in caplog.text
+
+
+def test_an_unknown_status_is_kept_with_a_warning(prepare, clean, caplog):
+    assert prepare([row | {"Stand": "zurückgestellt"} for row in clean], columns="status=Stand").reviews.num_rows == 90
+    assert "unknown status are kept: stand='zurückgestellt'" in caplog.text
+
+
+def test_a_file_with_nothing_published_names_the_option(prepare, clean):
+    with pytest.raises(InputError, match=r"(?s)90  dropped: rejected.*--columns status="):
+        prepare([row | {"status": "pending"} for row in clean])

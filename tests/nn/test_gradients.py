@@ -1,0 +1,52 @@
+"""Gradients written by hand against those that JAX derives."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from exrec_jax.nn.norm import LayerNorm
+from exrec_jax.nn.output import summed_cross_entropy
+from exrec_jax.nn.products import against_rows, project
+
+
+def assert_alike(ours, plain, *shapes):
+    random = np.random.default_rng(0)
+    arguments = [random.normal(1, 1, shape).astype(np.float32) for shape in shapes]
+
+    def grads(function):
+        return jax.jit(jax.value_and_grad(lambda given: jnp.sin(function(*given)).sum()))(arguments)
+
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), grads(ours), grads(plain))
+
+
+@pytest.mark.parametrize("outputs", [[3], [9], [3, 9]])
+def test_a_projection_has_the_gradient_of_a_product(outputs):
+    assert_alike(
+        lambda x, *kernels: jnp.hstack(project(x, list(kernels))),
+        lambda x, *kernels: x @ jnp.hstack(kernels),
+        (7, 5),
+        *((5, size) for size in outputs),
+    )
+
+
+@pytest.mark.parametrize("rows", [1, 8, 9])
+def test_few_rows_and_many_meet_a_table_alike(rows):
+    assert_alike(against_rows, jnp.inner, (rows, 5), (6, 5))
+
+
+def test_the_norm_has_the_gradient_of_flax_s():
+    def applied(module):
+        return lambda x, scale, bias: module.apply({"params": {"scale": scale, "bias": bias}}, x)
+
+    assert_alike(applied(LayerNorm(1e-5, "float32")), applied(nn.LayerNorm(1e-5)), (7, 5), (5,), (5,))
+
+
+def test_the_cross_entropy_has_the_gradient_of_a_plain_one():
+    words = np.array([3, -1, 0, 3])
+
+    def plain(hidden, weights, bias):
+        return -(jax.nn.log_softmax(hidden @ weights.T + bias)[np.arange(4), words] * (words >= 0)).sum()
+
+    assert_alike(lambda *given: summed_cross_entropy(*given, words), plain, (4, 5), (6, 5), (6,))
