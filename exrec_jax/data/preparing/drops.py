@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter, defaultdict
 
-from exrec_jax.system.errors import InputError
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 
 BROKEN = "broken line"
 NO_ID = "missing user or item"
@@ -58,10 +58,14 @@ class DropCounts:
         faults = sum(self.dropped[reason] for reason in _FAULTS)
         grave = faults - self.usual
         if grave > max(5, 0.2 * self.read) or (grave if gaps_allowed else faults) > 0.9 * self.read:
-            raise InputError(
+            raise NeedsPrepareOption(
                 f"Too many rows are unusable.\n{self.describe()}\nLook at those lines. If a wrong column was read, "
                 "name the right one with --columns. --rating-scale sets the scale, --date-format the spelling of "
-                "dates, and --resplit ignores a split column."
+                "dates, and --resplit ignores a split column.",
+                "--columns",
+                "--rating-scale",
+                "--date-format",
+                "--resplit",
             )
 
     def describe(self, kept_whole: int | None = None) -> str:

@@ -20,6 +20,7 @@ from exrec_jax.data.preparing.splits import (
     split_at_random,
     split_by_time,
 )
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.system.errors import InputError
 from exrec_jax.text.extraction import first_sentence
 
@@ -80,15 +81,21 @@ def check_core(core: Selection, settings: Settings) -> None:
     """Refuses a core that no model could be trained on. Call it once the core is finished."""
     report = core.reviews.drops.describe()
     if core.finds_few_clauses:
-        raise InputError(
+        raise NeedsPrepareOption(
             f"The extractor found a feature and an opinion in next to no reviews.\n{report}\n"
             'It is English-only, and needs words such as "the strap is sturdy". For other languages or very short '
-            f"reviews, --keep-sentences keeps whole sentences. {_NEEDS_NO_CORE}"
+            f"reviews, --keep-sentences keeps whole sentences. {_NEEDS_NO_CORE}",
+            "--keep-sentences",
+            "--min-reviews",
         )
     if not core.fills_every_split:
-        raise InputError(
+        raise NeedsPrepareOption(
             f"Too few rows are left to fill training, validation and test.\n{report}\n"
-            f"{_advice(core.reviews, settings)} {_NEEDS_NO_CORE}"
+            f"{_advice(core.reviews, settings)} {_NEEDS_NO_CORE}",
+            "--min-reviews",
+            "--min-feature-count",
+            "--keep-sentences",
+            "--split",
         )
     if core.dropped[reasons.SPARSE] + core.dropped[reasons.RARE_FEATURE] > 3 * len(core.chosen):
         log.warning("Most reviews were dropped as sparse. A lower --min-reviews or --min-feature-count keeps more.")

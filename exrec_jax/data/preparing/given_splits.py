@@ -9,8 +9,8 @@ from exrec_jax.data.preparing.collector import UNSPLIT
 from exrec_jax.data.preparing.reviews import Reviews
 from exrec_jax.data.preparing.selection import codes
 from exrec_jax.data.preparing.splits import TEST, TRAIN, VALIDATION, split_at_random
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.nete import Indexes
-from exrec_jax.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,9 @@ def keep_splits(reviews: Reviews, indexes: Indexes | None, seed: int) -> list[np
     """Returns each split's clauses as the source assigns them."""
     if (reviews.split == UNSPLIT).any():
         file = reviews.file_names[reviews.file[np.argmin(reviews.split)]]
-        raise InputError(f"{file} is not split, and other sources are. Add --resplit to split them all afresh.")
+        raise NeedsPrepareOption(
+            f"{file} is not split, and other sources are. Add --resplit to split them all afresh.", "--resplit"
+        )
     rows = [np.flatnonzero(reviews.usable & (reviews.split == side)) for side in (TRAIN, VALIDATION, TEST)]
     if indexes is not None:
         listed, present = [indexes.positions[name] for name in SPLITS], reviews.position[reviews.usable]
@@ -30,9 +32,10 @@ def keep_splits(reviews: Reviews, indexes: Indexes | None, seed: int) -> list[np
         rows[TRAIN], rows[VALIDATION] = train[held != TEST], train[held == TEST]
         log.warning("The source has no validation split, so %d of its training rows form one.", len(rows[VALIDATION]))
     if empty := [name for name, found in zip(SPLITS, rows, strict=True) if not len(found)]:
-        raise InputError(
+        raise NeedsPrepareOption(
             f"The source is already split, but has no usable {' or '.join(empty)} rows.\n{reviews.drops.describe()}\n"
-            "Add --resplit to split it afresh."
+            "Add --resplit to split it afresh.",
+            "--resplit",
         )
     log.info("The source is already split, so its rows and text are kept unfiltered; --resplit would split afresh.")
     clauses = [np.searchsorted(reviews.owner, found) for found in rows]

@@ -20,6 +20,7 @@ from exrec_jax.data.preparing.splits import TRAIN
 from exrec_jax.data.preparing.titles import Catalogue
 from exrec_jax.data.preparing.whole import sides_of, whole_tables, without_repeats
 from exrec_jax.data.readers.columns import parse_columns
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.nete import find_indexes
 from exrec_jax.data.readers.sources import Source, Sources, as_sources, source_name
 from exrec_jax.system.errors import InputError
@@ -104,7 +105,7 @@ def make_corpus(
         reviews, clauses, made = _split_afresh(reviews, settings, sparse)
         kept = without_repeats(reviews)
     elif reading.timed:
-        raise InputError("The source is already split. Add --resplit to split it by time instead.")
+        raise NeedsPrepareOption("The source is already split. Add --resplit to split it by time instead.", "--resplit")
     else:
         clauses, made = keep_splits(reviews, indexes, settings.seed), {"split": "given"}
         scale, kept = settle_given_scale(reviews, reviews.owner[clauses[TRAIN]]), np.ones(len(reviews.user), bool)

@@ -15,9 +15,9 @@ from exrec_jax.data.preparing.drops import DropCounts
 from exrec_jax.data.preparing.splits import TEST
 from exrec_jax.data.preparing.spool import TextSpool
 from exrec_jax.data.preparing.workers import extract_all
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.nete import Indexes
 from exrec_jax.data.readers.sources import Sources
-from exrec_jax.system.errors import InputError
 
 CLAUSES = pa.schema({"text": pa.large_string(), "feature": pa.string(), "opinion": pa.string(), "polarity": pa.int8()})
 
@@ -124,9 +124,10 @@ def collect_reviews(
 def refuse_if_empty(reviews: Reviews) -> None:
     if not (reviews.usable | np.isfinite(reviews.rating)).any():
         cure = "--columns status= keeps unpublished reviews" if reviews.drops.dropped[reasons.WITHHELD] else None
-        raise InputError(
+        raise NeedsPrepareOption(
             f"No review with a rating is left.\n{reviews.drops.describe()}\n"
-            f"{cure or 'If a wrong column was read, name the right one with --columns'}."
+            f"{cure or 'If a wrong column was read, name the right one with --columns'}.",
+            "--columns",
         )
 
 

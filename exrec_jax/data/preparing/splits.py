@@ -8,8 +8,8 @@ from collections import Counter
 
 import numpy as np
 
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.times import DAY, spell
-from exrec_jax.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +57,11 @@ def check_dates_differ(time: np.ndarray) -> None:
     fault = f"{on_it.sum():,} of the {len(time):,} reviews have the same date, {spell(time[on_it][0])[:10]}"
     cause = "It may be the date of an export or an import, and not of the reviews."
     if len(np.unique(time[on_it])) <= on_it.sum() / 2:
-        raise InputError(
+        raise NeedsPrepareOption(
             f"{fault}, so they cannot be split by time. {cause} Name another column with --columns time=NAME, "
-            "or use --split random."
+            "or use --split random.",
+            "--columns",
+            "--split",
         )
     log.warning("Warning: %s, and are split by the time of day. %s", fault, cause)
 

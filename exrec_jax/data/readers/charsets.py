@@ -6,9 +6,8 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 
+from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, NeedsPrepareOption, NotATable, too_long
 from exrec_jax.data.readers.files import File
-from exrec_jax.data.readers.limits import MAX_RECORD_CHARACTERS, RefusedError, too_long
-from exrec_jax.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +36,9 @@ def decode(file: File, encoding: str | None = None) -> Iterator[str]:
     try:
         decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
     except LookupError:
-        raise RefusedError(f"{encoding!r} is not an encoding. Try utf-8, utf-16, cp1252 or cp1251.") from None
+        raise NeedsPrepareOption(
+            f"{encoding!r} is not an encoding. Try utf-8, utf-16, cp1252 or cp1251.", "--encoding"
+        ) from None
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     only_ascii, final = True, False
     while not final:
@@ -47,9 +48,10 @@ def decode(file: File, encoding: str | None = None) -> Iterator[str]:
             text = decoder.decode(block, final)
         except UnicodeError as error:
             if encoding:
-                raise RefusedError(
+                raise NeedsPrepareOption(
                     f"{file.name} is not valid {encoding} ({error}). Save it as UTF-8, or name its encoding "
-                    "with `exrec prepare --encoding`."
+                    "with `exrec prepare --encoding`.",
+                    "--encoding",
                 ) from error
             block = held + block + file.stream.read(4 * _BLOCK_BYTES)
             encoding = _legacy_encoding(block) if only_ascii else "utf-8"
@@ -70,7 +72,7 @@ def _wide_encoding(file: File) -> str | None:
 
     encoding = chardet.detect(file.head, include_encodings=_UNICODE, no_match_encoding="utf-8")["encoding"]
     if encoding is None:
-        raise InputError(f"{file.name} is not text or a known kind of table. Save it as CSV, JSON, Parquet or xlsx.")
+        raise NotATable(f"{file.name} is not text or a known kind of table. Save it as CSV, JSON, Parquet or xlsx.")
     return None if encoding == "utf-8" else encoding
 
 

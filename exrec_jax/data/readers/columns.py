@@ -4,17 +4,13 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 
 from exrec_jax.data.readers.column_names import USUAL, candidates, usual_names
-from exrec_jax.data.readers.limits import RefusedError
+from exrec_jax.data.readers.errors import MissingColumn, NeedsPrepareOption
 from exrec_jax.data.readers.rows import bare, column_key, is_numbered
 from exrec_jax.system.errors import InputError, did_you_mean
 
 REQUIRED = ("user", "item", "rating", "text")
 # Reviews can be read without these, so the first of two candidates is taken, and printed.
 _FIRST_WILL_DO = ("title", "email")
-
-
-class MissingColumnError(InputError):
-    """The table lacks a column that reviews need, so it may be some other table."""
 
 
 def parse_columns(columns: str | Mapping[str, str | int] | None, roles: Collection[str] = USUAL) -> dict[str, str]:
@@ -52,7 +48,7 @@ def find_chosen(table: str, names: Collection[str], chosen: Mapping[str, str]) -
             matches = [name] if name in names else [other for other in names if bare(other) == bare(name)]
             ends = [other for other in names if other.endswith(f".{name}")]
             if not matches and len(ends) != 1:
-                raise MissingColumnError(
+                raise MissingColumn(
                     f"{table} has no column {name!r}, which --columns names for the {role}."
                     f"{did_you_mean(name, names)} {_listing(names)}"
                 )
@@ -77,26 +73,29 @@ def assign_roles(table: str, filled: Mapping[str, int], chosen: Mapping[str, str
         raise no_column(table, filled, missing)
     for role, best in options.items():
         if len(best) > 1:
-            raise RefusedError(
+            raise NeedsPrepareOption(
                 f"{table}: the {role} could be {' or '.join(map(repr, best))}. "
-                f"Choose one, as in --columns {shlex.quote(f'{role}={best[0]}')}."
+                f"Choose one, as in --columns {shlex.quote(f'{role}={best[0]}')}.",
+                "--columns",
             )
         roles[role] = best[0]
     if timed and "time" not in roles:
-        raise RefusedError(
-            f"--split time needs dates, and {table} has none. {_listing(filled)} Use --columns time=NAME."
+        raise NeedsPrepareOption(
+            f"--split time needs dates, and {table} has none. {_listing(filled)} Use --columns time=NAME.",
+            "--columns",
+            "--split",
         )
     return roles
 
 
-def no_column(table: str, names: Collection[str], missing: Sequence[str]) -> MissingColumnError:
+def no_column(table: str, names: Collection[str], missing: Sequence[str]) -> MissingColumn:
     if is_numbered(names):
         example = ",".join(f"{role}={number}" for number, role in enumerate(missing, 1))
-        return MissingColumnError(
+        return MissingColumn(
             f"{table} seems to have no header. {_listing(names)} Add a header, or give the numbers of the "
             f"{', '.join(missing)} columns, as in --columns {example}."
         )
-    return MissingColumnError(
+    return MissingColumn(
         f"{table} has no column with a usual name for the {' or '.join(missing)}. {_listing(names)} "
         f"Name yours with --columns {','.join(f'{role}=NAME' for role in missing)}."
     )

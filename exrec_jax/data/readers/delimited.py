@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from exrec_jax.data.readers.limits import MAX_RECORD_CHARACTERS, too_long
+from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, too_long
 from exrec_jax.data.readers.rows import HEADER_SEARCH_ROWS, Broken, Header, Row, column_key, find_header, records_under
 
 _DELIMITERS = ("\t", ",", ";", "|")

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from xopen import xopen
 
-from exrec_jax.data.readers.limits import MAX_WRAPPERS, RefusedError
+from exrec_jax.data.readers.errors import MAX_WRAPPERS, damaged
 from exrec_jax.system.errors import InputError, did_you_mean
 from exrec_jax.system.storage import PathLike, as_path
 
@@ -29,10 +29,6 @@ class File:
     stream: IO[bytes]
     head: bytes
     inside: bool = False
-
-
-def damaged(name: str, cause: object) -> RefusedError:
-    return RefusedError(f"{name} is truncated or damaged ({cause}). Download or export it again.")
 
 
 def open_files(path: PathLike) -> Generator[File]:
@@ -90,7 +86,7 @@ def _is_clutter(name: str) -> bool:
 
 def _unwrap(name: str, source: Any, depth: int, inside: bool) -> Iterator[File]:
     if depth > MAX_WRAPPERS:
-        raise RefusedError(f"{name} is packed more than the limit of {MAX_WRAPPERS} times over. Unpack it first.")
+        raise InputError(f"{name} is packed more than the limit of {MAX_WRAPPERS} times over. Unpack it first.")
     stream = io.BufferedReader(_Guarded(name, source), 1 << 16)
     head = stream.peek()[:_HEAD_BYTES]
     if (decompressed := xopen(stream, "rb", threads=0)) is not stream:
@@ -124,7 +120,7 @@ def _unzip(file: File, depth: int) -> Iterator[File]:
             try:
                 member = archive.open(name)
             except RuntimeError as error:
-                raise RefusedError(f"{file.name} cannot be opened ({error}). Unpack it first.") from error
+                raise InputError(f"{file.name} cannot be opened ({error}). Unpack it first.") from error
             with member:
                 yield from _unwrap(f"{file.name}/{name}", member, depth + 1, inside=True)
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
 
-from exrec_jax.data.readers.limits import MAX_RECORD_CHARACTERS, check_size
+from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, check_size
 from exrec_jax.data.readers.rows import Row, column_key, with_column_keys
 from exrec_jax.system.errors import InputError
 

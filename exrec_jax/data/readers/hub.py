@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from exrec_jax.data.corpus.format import SPLITS
-from exrec_jax.data.readers.limits import check_size
+from exrec_jax.data.readers.errors import check_size
 from exrec_jax.data.readers.rows import Row, RowSource, with_column_keys
 from exrec_jax.system.errors import InputError
 

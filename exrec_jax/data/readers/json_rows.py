@@ -13,9 +13,10 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from exrec_jax.data.readers.charsets import split_lines
-from exrec_jax.data.readers.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, RefusedError, too_deep, too_long
+from exrec_jax.data.readers.errors import MAX_NESTING, MAX_RECORD_CHARACTERS, too_deep, too_long
 from exrec_jax.data.readers.rows import Broken, Row, bare, with_column_keys
 from exrec_jax.data.readers.values import parse_split
+from exrec_jax.system.errors import InputError
 
 
 class _AsTyped(float):
@@ -101,7 +102,7 @@ def _parse_literal(name: str, number: int, line: str) -> dict[str, Any] | None:
         value = ast.literal_eval(tree)
     except (ValueError, TypeError, RecursionError):
         if any(isinstance(node, ast.Call) for node in ast.walk(tree)):
-            raise RefusedError(
+            raise InputError(
                 f"{name}, line {number}: the line holds a Python call, and only plain values are read. "
                 "Nothing in it was run. Remove the line, or save the file as JSON."
             ) from None
@@ -124,13 +125,13 @@ class _Document:
             line = self._line
             try:
                 value = self._value()
-            except RefusedError:
+            except InputError:
                 # An object too large to be a record may still wrap a list of them.
                 inner = _LIST_OF_OBJECTS.search(self._text, self._at, self._at + _WRAPPER_CHARACTERS)
                 if inner is None or len(self._text) - self._at <= MAX_RECORD_CHARACTERS:
                     raise
                 if parse_split(inner[1]):
-                    raise RefusedError(
+                    raise InputError(
                         f"{self._name} is too large to hold its splits in one JSON object. "
                         "Save them as train.json, validation.json and test.json."
                     ) from None
@@ -183,7 +184,7 @@ class _Document:
         self._advance(self._at + 1)
         while (opening := self._peek()) != "]":
             if not opening:
-                raise RefusedError(f"{self._name} is truncated: its JSON array never closes. Export it again.")
+                raise InputError(f"{self._name} is truncated: its JSON array never closes. Export it again.")
             yield self._line, _as_record(self._value())
         self._advance(self._at + 1)
 
@@ -217,7 +218,7 @@ class _Document:
             line = self._line + self._text.count("\n", self._at, position)
             if re.match(r"\{\s*u?'", self._text[self._at : self._at + 80]):
                 cause = "Python literals are read only one to a line"
-            raise RefusedError(
+            raise InputError(
                 f"{self._name}, line {line}: the JSON is broken or truncated ({cause}). Mend it, or export it again."
             ) from None
         if end - self._at > MAX_RECORD_CHARACTERS:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from exrec_jax.data.readers.limits import MAX_RECORD_CHARACTERS, too_long
+from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, too_long
 from exrec_jax.data.readers.rows import Row, column_key
 
 _FIELD = re.compile(r"\s*([^\W\d][\w/. -]{0,60}):(?:\s|$)")

@@ -12,8 +12,8 @@ import numpy as np
 
 from exrec_jax.data.corpus.format import SPLITS
 from exrec_jax.data.readers.charsets import decode
-from exrec_jax.data.readers.files import File, damaged, open_files
-from exrec_jax.data.readers.limits import RefusedError, check_size
+from exrec_jax.data.readers.errors import NeedsPrepareOption, NotATable, check_size, damaged
+from exrec_jax.data.readers.files import File, open_files
 from exrec_jax.data.readers.rows import Broken, Row, RowSource, with_column_keys
 from exrec_jax.data.readers.values import parse_split
 from exrec_jax.system.errors import InputError
@@ -70,7 +70,7 @@ def read_pickle(file: File) -> Iterator[RowSource]:
     try:
         reviews = _PlainUnpickler(file.stream, encoding="utf-8", errors="replace").load()
     except _ForbiddenError as error:
-        raise RefusedError(
+        raise InputError(
             f"{file.name} names {error}, and only plain containers and NumPy scalars are read from a pickle. "
             "Nothing in it was run. If you trust it, load it yourself and save the rows as JSON Lines."
         ) from None
@@ -86,7 +86,7 @@ def read_pickle(file: File) -> Iterator[RowSource]:
     elif isinstance(reviews, list | tuple):
         yield RowSource(file.name, _reviews(file.name, reviews), file.inside)
     else:
-        raise InputError(
+        raise NotATable(
             f"{file.name} holds a {type(reviews).__name__}, and reviews are a list of dicts, or a dict of such lists "
             "named train, val and test."
         )
@@ -168,7 +168,9 @@ def find_indexes(source: str | None, wanted: PathLike | int | None) -> Indexes |
             if files or wanted is not None:
                 return Indexes(files, str(place))
     if wanted is not None:
-        raise InputError(f"--split-index {name}: no such folder. Give one that holds train.index and the other two.")
+        raise NeedsPrepareOption(
+            f"--split-index {name}: no such folder. Give one that holds train.index and the other two.", "--split-index"
+        )
     return None
 
 

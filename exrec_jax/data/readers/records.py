@@ -7,6 +7,7 @@ from typing import Any
 
 from exrec_jax.data.readers.charsets import decode, split_lines
 from exrec_jax.data.readers.delimited import read_delimited
+from exrec_jax.data.readers.errors import NotATable
 from exrec_jax.data.readers.files import File, open_files
 from exrec_jax.data.readers.json_rows import looks_like_json, read_json
 from exrec_jax.data.readers.key_values import find_keys, read_key_values
@@ -45,7 +46,7 @@ def read_tables(file: File, expect: Collection[str] = (), encoding: str | None =
     elif file.head.startswith(b"PAR1\x15"):
         yield RowSource(file.name, read_parquet(file), file.inside)
     elif file.head.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{file.name} is an old (.xls) or password-protected workbook. Save it as xlsx or CSV.")
+        raise NotATable(f"{file.name} is an old (.xls) or password-protected workbook. Save it as xlsx or CSV.")
     else:
         blocks = decode(file, encoding)
         head = next(blocks)

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from exrec_jax.data.readers.column_names import candidates
-from exrec_jax.data.readers.columns import REQUIRED, MissingColumnError, assign_roles
-from exrec_jax.data.readers.limits import MAX_RECORD_CHARACTERS
+from exrec_jax.data.readers.columns import REQUIRED, assign_roles
+from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, EmptySource, MissingColumn, NotATable
 from exrec_jax.data.readers.nete import is_quadruple
 from exrec_jax.data.readers.rows import Broken, Row, RowSource, with_column_keys
 from exrec_jax.data.readers.values import as_text, parse_split
@@ -51,12 +51,14 @@ def review_table(
     records = [record for _, record in head if not isinstance(record, Broken)]
     if not records:
         fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
-        raise MissingColumnError(f"{table.name} has no rows.{fault} Give a header, then one review a row.")
+        raise (NotATable if head else EmptySource)(
+            f"{table.name} has no rows.{fault} Give a header, then one review a row."
+        )
     filled = _count_filled(records)
     chosen = {**{role: name for role, name in earlier.items() if name in filled}, **chosen}
     try:
         roles = assign_roles(table.name, filled, chosen, timed)
-    except MissingColumnError:
+    except MissingColumn:
         if needs_text:
             raise
         chosen = {"text": "", **chosen}

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from exrec_jax.data.readers.limits import RefusedError
+from exrec_jax.system.errors import InputError
 
 HEADER_SEARCH_ROWS = 50
 _LONGEST_PATH = 100
@@ -136,7 +136,7 @@ def records_under(
     expected = {bare(name) for name in expect}
     for key, count in Counter(keys).items():
         if key and count > 1 and (not expected or bare(key) in expected):
-            raise RefusedError(f"{name} has {count} columns named {key!r}. Rename all but the one to be read.")
+            raise InputError(f"{name} has {count} columns named {key!r}. Rename all but the one to be read.")
     # Cells under a trailing blank name are as likely the spill from an unquoted delimiter as a column.
     while keys and not keys[-1]:
         keys.pop()

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from exrec_jax.data.readers.files import File, damaged, seekable
-from exrec_jax.data.readers.limits import MAX_NESTING, check_size, too_deep
+from exrec_jax.data.readers.errors import MAX_NESTING, NotATable, check_size, damaged, too_deep
+from exrec_jax.data.readers.files import File, seekable
 from exrec_jax.data.readers.rows import HEADER_SEARCH_ROWS, Row, RowSource, find_header, is_blank, records_under
 from exrec_jax.system.errors import InputError
 
@@ -20,7 +20,7 @@ def read_workbook(file: File, expect: Collection[str]) -> Iterator[RowSource]:
         with warnings.catch_warnings(action="ignore"):
             workbook = openpyxl.load_workbook(file.stream, read_only=True, data_only=True)
     except Exception as error:  # openpyxl lets the errors of its zip and XML parsers through.
-        raise InputError(f"{file.name} is not a readable xlsx workbook ({error}). Save it again as xlsx.") from error
+        raise NotATable(f"{file.name} is not a readable xlsx workbook ({error}). Save it again as xlsx.") from error
     try:
         sheets = []
         for sheet in workbook.worksheets:

@@ -6,12 +6,13 @@ import logging
 import os
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import TypeGuard
 
-from exrec_jax.data.readers.columns import MissingColumnError, likely_names
-from exrec_jax.data.readers.files import open_files
+from exrec_jax.data.readers.columns import likely_names
+from exrec_jax.data.readers.errors import EmptySource, MissingColumn, NotATable
+from exrec_jax.data.readers.files import File, open_files
 from exrec_jax.data.readers.frames import Frame, read_frame
 from exrec_jax.data.readers.hub import read_hub
-from exrec_jax.data.readers.limits import RefusedError
 from exrec_jax.data.readers.nete import is_index, is_pickle, read_pickle
 from exrec_jax.data.readers.records import read_tables
 from exrec_jax.data.readers.review_tables import ReviewTable, review_table
@@ -64,48 +65,66 @@ class Sources:
     def lone_path(self) -> str | None:
         """The source, if it is one file or folder."""
         first = self.names[0]
-        return first if len(self.names) == 1 and isinstance(first, str) and not first.startswith(_LIBRARIES) else None
+        return first if len(self.names) == 1 and _is_path(first) else None
 
     def tables(self) -> Generator[ReviewTable]:
-        for source in self.names:
-            if not isinstance(source, str):
-                yield self._with_roles(RowSource(name := source_name(source), read_frame(name, source)))
-            elif source.startswith(_LIBRARIES):
-                scheme, _, spec = source.partition(":")
-                yield from map(self._with_roles, (read_hub if scheme == "hf" else read_tfds)(spec))
-            else:
-                yield from self._from_files(source)
-
-    def _from_files(self, source: str) -> Iterator[ReviewTable]:
         """Passes over what else a folder, archive or workbook holds, provided that it holds reviews too."""
-        expect = likely_names(self.columns)
-        found, passed_over = False, []
-        with contextlib.closing(open_files(source)) as files:
-            for file in files:
-                if is_index(file) or (file.inside and _NOT_TABLES.search(file.name)):
-                    continue
-                # A lone train.csv is only a file with that name.
-                stem = re.split(r"[/\\]", file.name)[-1].partition(".")[0]
-                split = stem if file.inside or len(self.names) > 1 else None
-                try:
-                    for table in read_pickle(file) if is_pickle(file) else read_tables(file, expect, self.encoding):
-                        try:
-                            reviews = self._with_roles(dataclasses.replace(table, split=table.split or split))
-                        except MissingColumnError as error:
-                            passed_over.append(str(error))
-                        else:
-                            found = True
-                            yield reviews
-                except InputError as error:
-                    if not file.inside or isinstance(error, RefusedError):
-                        raise
-                    passed_over.append(str(error))
-        if not found:
-            raise InputError("\n".join(passed_over[:10]) or f"{source} holds no reviews. Give a file that does.")
-        for reason in passed_over:
-            log.warning("Passed over: %s", reason.partition(" Its columns")[0])
+        for source in self.names:
+            found = False
+            passed_over: list[InputError] = []
+            with contextlib.closing(self._row_sources(source, passed_over)) as tables:
+                for table in tables:
+                    try:
+                        reviews = self._with_roles(table)
+                    except (EmptySource, MissingColumn, NotATable) as error:
+                        if not _is_path(source) and not isinstance(error, EmptySource):
+                            raise
+                        passed_over.append(error)
+                    else:
+                        found = True
+                        yield reviews
+            if not found:
+                raise _no_reviews(source, passed_over)
+            for reason in passed_over:
+                log.warning("Passed over: %s", str(reason).partition(" Its columns")[0])
+
+    def _row_sources(self, source: str | Frame, passed_over: list[InputError]) -> Generator[RowSource]:
+        if not isinstance(source, str):
+            yield RowSource(name := source_name(source), read_frame(name, source))
+        elif source.startswith(_LIBRARIES):
+            scheme, _, spec = source.partition(":")
+            yield from (read_hub if scheme == "hf" else read_tfds)(spec)
+        else:
+            with contextlib.closing(open_files(source)) as files:
+                for file in files:
+                    try:
+                        yield from self._tables_in(file)
+                    except NotATable as error:
+                        passed_over.append(error)
+
+    def _tables_in(self, file: File) -> Iterator[RowSource]:
+        if is_index(file) or (file.inside and _NOT_TABLES.search(file.name)):
+            return
+        # A lone train.csv is only a file with that name.
+        stem = re.split(r"[/\\]", file.name)[-1].partition(".")[0]
+        split = stem if file.inside or len(self.names) > 1 else None
+        tables = read_pickle(file) if is_pickle(file) else read_tables(file, likely_names(self.columns), self.encoding)
+        yield from (dataclasses.replace(table, split=table.split or split) for table in tables)
 
     def _with_roles(self, table: RowSource) -> ReviewTable:
         return review_table(
             table, self.columns, self.earlier_roles, timed=self.timed, needs_text=self.needs_text or table.inside
         )
+
+
+def _is_path(source: str | Frame) -> TypeGuard[str]:
+    return isinstance(source, str) and not source.startswith(_LIBRARIES)
+
+
+def _no_reviews(source: str | Frame, passed_over: Sequence[InputError]) -> InputError:
+    message, kinds = "\n".join(map(str, passed_over[:10])), set(map(type, passed_over))
+    if MissingColumn in kinds:
+        return MissingColumn(message)
+    if kinds == {EmptySource}:
+        return EmptySource(message)
+    return InputError(message or f"{source} holds no reviews. Give a file that does.")

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from exrec_jax.data.corpus.tfds_export import INFO_FILE, import_tfds
-from exrec_jax.data.readers.files import damaged
-from exrec_jax.data.readers.limits import check_size
+from exrec_jax.data.readers.errors import check_size, damaged
 from exrec_jax.data.readers.rows import Row, RowSource, with_column_keys
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import as_path

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from dateutil import parser
 
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.values import as_text
 from exrec_jax.system.errors import InputError
 
@@ -184,7 +185,7 @@ class Dates:
 
     def _refuse(self, fault: str, needed: bool) -> None:
         if needed:
-            raise InputError(f"{fault} {self._cure()}, or use --split random.")
+            raise NeedsPrepareOption(f"{fault} {self._cure()}, or use --split random.", "--date-format", "--split")
         log.warning("Warning: %s Dates in doubt are left out. %s.", fault, self._cure())
 
     def _cure(self) -> str:

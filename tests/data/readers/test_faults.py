@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from exrec_jax.data.preparing.preparation import prepare_corpus
+from exrec_jax.data.readers.errors import EmptySource, NeedsPrepareOption
 from exrec_jax.system.errors import InputError
 
 FAULTS = pathlib.Path(__file__).parents[2] / "faults"
@@ -153,3 +154,27 @@ def test_a_table_gives_the_clean_corpus(clean, tmp_path, make):
 def test_what_is_neither_path_nor_table_is_named(tmp_path, source):
     with pytest.raises(InputError, match=r"path, or a pandas.*from_pylist"):
         prepare_corpus(source, tmp_path)
+
+
+@pytest.mark.parametrize("content", ["", "user,item,rating,text\n", "[]"])
+def test_a_source_without_rows_is_told_from_one_that_cannot_be_read(prepare, content):
+    with pytest.raises(EmptySource):
+        prepare(content)
+    with pytest.raises(InputError) as refusal:
+        prepare('user,item,rating,text\nu,i,5,"open\n')
+    assert not isinstance(refusal.value, EmptySource)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cure"),
+    [
+        ("no-header.csv", {}, "--columns"),
+        ("polish-cp1250.csv", {"encoding": "utf-8"}, "--encoding"),
+        ("dates-14-digits.csv", {"split": "time"}, "--date-format"),
+        ("clean.csv", {"min_reviews": 50}, "--min-reviews"),
+    ],
+)
+def test_an_error_says_which_option_cures_it(tmp_path, name, options, cure):
+    with pytest.raises(NeedsPrepareOption, match=cure) as refusal:
+        prepare_corpus(FAULTS / name, tmp_path, **options)
+    assert cure in refusal.value.options

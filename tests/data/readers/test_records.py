@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exrec_jax.data.readers.limits import MAX_NESTING, MAX_RECORD_CHARACTERS
+from exrec_jax.data.readers.errors import MAX_NESTING, MAX_RECORD_CHARACTERS
 from exrec_jax.data.readers.records import read_lines, read_records
 from exrec_jax.data.readers.values import as_label, parse_rating
 from exrec_jax.system.errors import InputError
