@@ -37,9 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _reproduce(arguments: argparse.Namespace) -> None:
     from etils import epath
 
-    from exrec_jax.evaluation.metrics.floors import FLOORS
-    from exrec_jax.jobs.sweep import parse_entries, plan_jobs
-    from exrec_jax.jobs.sweep_runner import run_jobs
+    from exrec_jax.evaluation.metrics.registry import FLOOR_TITLES
+    from exrec_jax.jobs.sweep import parse_entries, plan_jobs, run_jobs
     from exrec_jax.reporting.comparison import check_row_exists, choose_metrics
     from exrec_jax.reporting.evaluations import open_evaluation
     from exrec_jax.reporting.published import data_set_of, publications_on
@@ -59,7 +58,7 @@ def _reproduce(arguments: argparse.Namespace) -> None:
     # A slip in the table's flags should not wait for hours of training to show itself.
     choose_metrics(arguments.metrics)
     if arguments.against is not None:
-        check_row_exists(arguments.against, [*FLOORS.values(), *(entry.name for entry in entries)])
+        check_row_exists(arguments.against, [*FLOOR_TITLES, *(entry.name for entry in entries)])
     run_jobs(jobs, arguments.jobs)
     systems = [
         System(entry.name, [open_evaluation(job.workdir) for job in jobs if job.row == entry.name]) for entry in entries

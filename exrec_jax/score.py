@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from exrec_jax.evaluation.metrics.names import EXTRAS, PROTOCOLS
+from exrec_jax.evaluation.metrics.registry import EXTRAS, PROTOCOLS
 from exrec_jax.system import cli
 from exrec_jax.system.errors import InputError
 
@@ -41,8 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _rows(file: str, corpus: "Corpus | None", max_words: int, rows_of_run: int | None) -> list[dict[str, Any]]:
-    from exrec_jax.evaluation.metrics.matching import doubts, match_rows, nearest_split
-    from exrec_jax.evaluation.metrics.prediction_files import read_predictions
+    from exrec_jax.evaluation.matching import doubts, match_rows, nearest_split
+    from exrec_jax.evaluation.prediction_files import read_predictions
 
     rows = read_predictions(file)
     if "reference" not in rows[0]:
@@ -61,9 +61,8 @@ def _rows(file: str, corpus: "Corpus | None", max_words: int, rows_of_run: int |
 def _score(arguments: argparse.Namespace) -> None:
     from exrec_jax.data.corpus.format import open_corpus
     from exrec_jax.evaluation.judges import PRETRAINED_JUDGES
-    from exrec_jax.evaluation.metrics.background import DEFAULT_MAX_WORDS, Background
-    from exrec_jax.evaluation.metrics.judged_sample import JudgedSample
-    from exrec_jax.evaluation.metrics.predictions import Predictions
+    from exrec_jax.evaluation.metrics.inputs import DEFAULT_MAX_WORDS, Background, Predictions
+    from exrec_jax.evaluation.metrics.meaning import JudgedSample
     from exrec_jax.evaluation.metrics.scorer import score_predictions
     from exrec_jax.evaluation.results import result_beside
     from exrec_jax.reporting.terminal import format_scores

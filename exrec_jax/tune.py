@@ -37,9 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _tune(arguments: argparse.Namespace) -> None:
     from exrec_jax.jobs.tuning import tune
     from exrec_jax.reporting.evaluations import open_evaluation
-    from exrec_jax.reporting.markdown import to_markdown
+    from exrec_jax.reporting.formats import to_markdown
+    from exrec_jax.reporting.tables import trials_table
     from exrec_jax.reporting.terminal import format_scores
-    from exrec_jax.reporting.trials import trials_table
     from exrec_jax.system import storage
 
     if arguments.jobs < 1:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exrec_jax.evaluation.metrics.judges import ENTAILMENT_JUDGE, FIT_JUDGE, Judges
+from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE, Judges
 
 
 def _embed_for_relevance(texts: Sequence[str]) -> np.ndarray:

@@ -1,18 +1,36 @@
-"""Which runs `reproduce` trains: each config with its own settings, over seeds and splits."""
+"""Which runs `reproduce` trains, and how several runs are trained side by side."""
 
+import collections
+import concurrent.futures
 import dataclasses
 import itertools
+import logging
+import os
 import pathlib
 import re
+import shutil
+import subprocess
+import sys
 from collections.abc import Sequence
 
 from etils import epath
 
 from exrec_jax.config.loading import keys_of, load_config, parse_settings
-from exrec_jax.system.errors import InputError
+from exrec_jax.system.errors import InputError, TrainingError
+from exrec_jax.system.signals import unwinding_on_sigterm
+from exrec_jax.text.words import printable
 
 _SETTING = re.compile(r"([\w.]+)=(.*)", re.DOTALL)
 _FLAGS_FOR_KEYS = {"seed": "--seeds", "data.split_index": "--splits", "data.path": "--data"}
+_TRAINER = (
+    "import sys, exrec_jax.{0}, exrec_jax.training.interruption as interruption;"
+    "interruption.stop_with_parent(); sys.exit(exrec_jax.{0}.main())"
+)
+TRAIN_COMMAND = (sys.executable, "-c", _TRAINER.format("train"))
+TRIAL_COMMAND = (sys.executable, "-c", _TRAINER.format("jobs.trial"))
+_BAD_INPUT = 2
+_LINES_SHOWN = 20
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -107,3 +125,61 @@ def _check_configs(entries: Sequence[Entry], data: str | None, settings: Sequenc
                     f"so they cannot share a table. Give all one value with {_FLAGS_FOR_KEYS.get(key, '--set')}, "
                     "or run them apart."
                 )
+
+
+def run_jobs(jobs: Sequence[Job], at_once: int, trainer: Sequence[str] | None = None) -> None:
+    """Trains each job in a process of its own, so that memory and compiled code do not pile up.
+
+    Bad input stops the sweep; after any other failure the remaining runs still train.
+    """
+    workers = min(at_once, len(jobs))
+    environments = collections.deque(_environments(workers))
+    # Every trainer reads this pipe. When it closes, even because this process was killed, they save and stop.
+    reader, writer = os.pipe()
+    lifeline = os.fdopen(writer, "wb")
+
+    def train(number: int, job: Job) -> str | None:
+        """Returns a note on the job if it fails."""
+        if lifeline.closed:
+            return None
+        _log.info("[%d/%d] %s", number, len(jobs), printable(job.workdir.name))
+        command, environment = [*(trainer or TRAIN_COMMAND), *job.arguments], environments.popleft()
+        # Several progress bars on one terminal are unreadable, so only a failure's output is shown then.
+        errors = subprocess.PIPE if workers > 1 else None
+        process = subprocess.run(command, stdin=reader, stdout=subprocess.DEVNULL, stderr=errors, env=environment)
+        environments.append(environment)
+        if process.returncode == 0 or lifeline.closed:
+            return None
+        if process.stderr:
+            _log.error("%s", b"\n".join(process.stderr.splitlines()[-_LINES_SHOWN:]).decode(errors="replace"))
+        if process.returncode == _BAD_INPUT:
+            lifeline.close()
+            raise InputError(f"{job.workdir} cannot train, for the reason above. Finished runs are kept.")
+        return f"{job.workdir} (exit status {process.returncode})"
+
+    with unwinding_on_sigterm(), os.fdopen(reader), concurrent.futures.ThreadPoolExecutor(workers) as pool, lifeline:
+        failed = [note for note in pool.map(train, itertools.count(1), jobs) if note]
+    if failed:
+        raise TrainingError(
+            f"{len(failed)} of {len(jobs)} runs failed, for the reasons above: {', '.join(failed)}. "
+            "The same command tries them again; the others are kept."
+        )
+
+
+def _environments(workers: int) -> list[dict[str, str]]:
+    """Gives each of several workers one GPU, which it shares only if there are too few. A lone worker has them all."""
+    if workers == 1 or not (gpus := _visible_gpus()):
+        return [dict(os.environ)] * workers
+    return [{**os.environ, "CUDA_VISIBLE_DEVICES": gpus[worker % len(gpus)]} for worker in range(workers)]
+
+
+def _visible_gpus() -> list[str]:
+    """Does not ask JAX, which would then hold memory on every GPU for as long as the sweep lasts."""
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return chosen.replace(",", " ").split()
+    if not shutil.which("nvidia-smi"):
+        return []
+    listing = subprocess.run(
+        ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"], capture_output=True, text=True
+    )
+    return listing.stdout.split() if listing.returncode == 0 else []

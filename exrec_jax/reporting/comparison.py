@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from exrec_jax.evaluation.metrics.bootstrap import Difference, difference, resample
-from exrec_jax.evaluation.metrics.floors import RANKING_FLOORS
-from exrec_jax.evaluation.metrics.names import JUDGED, MAIN_METRICS, METRICS, RANKING, in_order
-from exrec_jax.evaluation.metrics.predictions import Predictions
-from exrec_jax.evaluation.metrics.row_stats import RowStats, mean_of_known
-from exrec_jax.evaluation.metrics.scorer import row_stats
+from exrec_jax.evaluation.metrics.bootstrap import Difference, RowStats, difference, mean_of_known, resample
+from exrec_jax.evaluation.metrics.inputs import Context, Predictions
+from exrec_jax.evaluation.metrics.registry import JUDGED, MAIN_METRICS, METRICS, RANKING, RANKING_FLOORS, in_order
+from exrec_jax.evaluation.metrics.scorer import measure
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.reporting.evaluations import UNKNOWN, Evaluation
 from exrec_jax.reporting.systems import System, check_comparable, floor_systems
@@ -108,7 +106,7 @@ def _line(system: System, scores: Sequence[Mapping[str, float]], rows: Sequence[
         means={name: float(_mean_by_split(evaluations, each)) for name, each in values.items()},
         deviations={name: statistics.stdev(each) for name, each in values.items() if len(each) > 1},
         is_floor=system.floor is not None,
-        vocabulary=WORDS if system.floor else evaluations[0].result.get("vocabulary", WORDS),
+        vocabulary=WORDS if system.floor else evaluations[0].result["vocabulary"],
     )
 
 
@@ -122,8 +120,9 @@ def _mean_by_split(evaluations: Sequence[Evaluation], values: Sequence[Any]) -> 
 def _stats(
     system: System, evaluation: Evaluation, rows: Sequence[Mapping[str, Any]], metrics: Sequence[str]
 ) -> dict[str, RowStats]:
-    result = evaluation.result
-    stats = row_stats(Predictions.from_rows(rows), result["protocol"], tuple(result["rating_range"]))
+    context = Context(evaluation.result["protocol"], tuple(evaluation.result["rating_range"]))
+    names = [name for name in metrics if name in METRICS and METRICS[name].resampled]
+    stats = measure(Predictions.from_rows(rows), context, names).row_stats
     for name in JUDGED:
         if np.isfinite(values := np.array([row.get(name, np.nan) for row in rows])).any():
             stats[name] = mean_of_known(values)
@@ -217,7 +216,7 @@ def _notes(models: Sequence[System], metrics: Sequence[str], unlike: Sequence[st
         f"{name}: {signature}."
         for system in models
         for evaluation in system.evaluations
-        for name, signature in evaluation.result.get("signatures", {}).items()
+        for name, signature in evaluation.result["signatures"].items()
         if any(metric.startswith(name) for metric in metrics)
     )
     notes = list(signatures)

@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from exrec_jax.reporting.spreadsheet import safe_cell
+from exrec_jax.reporting.formats import safe_cell
 from exrec_jax.system import storage
 from exrec_jax.system.errors import InputError
 

@@ -8,10 +8,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from exrec_jax.evaluation.metrics.floors import FLOORS, OPTIONAL_FLOORS, floor_rows
-from exrec_jax.evaluation.metrics.names import JUDGED
-from exrec_jax.reporting.evaluations import Evaluation, absolute, open_evaluation
-from exrec_jax.reporting.outputs import score_files
+from exrec_jax.evaluation.metrics.floors import floor_rows
+from exrec_jax.evaluation.metrics.registry import FLOOR_TITLES, FLOORS, JUDGED
+from exrec_jax.reporting.evaluations import Evaluation, absolute, open_evaluation, score_files
 from exrec_jax.system.errors import InputError
 
 # These say which repetition a run is, where its files lay or what it logged, not what was trained. Hashes vouch for
@@ -63,7 +62,7 @@ def open_systems(paths: Sequence[str], corpus: str | None = None, metrics: Seque
         groups += [group] if len(repetitions) == len(group) else [[evaluation] for evaluation in group]
     names = [_common_name(group) for group in groups]
     return [
-        System(name if names.count(name) == 1 and name not in FLOORS.values() else _full_name(group, groups), group)
+        System(name if names.count(name) == 1 and name not in FLOOR_TITLES else _full_name(group, groups), group)
         for name, group in zip(names, groups, strict=True)
     ]
 
@@ -72,11 +71,11 @@ def floor_systems(systems: Sequence[System]) -> list[System]:
     """Takes each split's floors from the evaluation that has the most metrics."""
     evaluations = [evaluation for system in systems for evaluation in system.evaluations]
     floors = []
-    for floor, name in FLOORS.items():
+    for floor, entry in FLOORS.items():
         by_metrics = sorted(evaluations, key=lambda each: _fullness(each.result["floors"].get(floor, {})))
         fullest = list({each.corpus: each for each in by_metrics}.values())
-        if floor not in OPTIONAL_FLOORS or any(floor in each.result["floors"] for each in fullest):
-            floors.append(System(name, fullest, floor))
+        if not entry.optional or any(floor in each.result["floors"] for each in fullest):
+            floors.append(System(entry.title, fullest, floor))
     return floors
 
 
@@ -118,7 +117,7 @@ def check_comparable(systems: Sequence[System]) -> None:
 
 
 def _recipe(evaluation: Evaluation) -> str:
-    settings = [_flatten(evaluation.config), _flatten(evaluation.result.get("settings", {}))]
+    settings = [_flatten(evaluation.config), _flatten(evaluation.result["settings"])]
     kept = [{key: value for key, value in part.items() if key not in _INCIDENTAL_KEYS} for part in settings]
     return json.dumps(
         [kept, bool(evaluation.suffix), evaluation.result["sees"], _conditions(evaluation)], sort_keys=True

@@ -22,9 +22,7 @@ def render_table(
     systems: Sequence[System], arguments: argparse.Namespace, publications: Sequence[Publication] = ()
 ) -> str:
     from exrec_jax.reporting.comparison import compare_systems
-    from exrec_jax.reporting.latex import to_latex
-    from exrec_jax.reporting.markdown import to_markdown
-    from exrec_jax.reporting.spreadsheet import to_csv
+    from exrec_jax.reporting.formats import to_csv, to_latex, to_markdown
     from exrec_jax.reporting.tables import lay_out
 
     comparison = compare_systems(

@@ -1,12 +1,13 @@
-"""A comparison laid out as tables of text and figures, ready for Markdown, LaTeX or HTML."""
+"""A comparison, or the trials of a search, laid out as tables of text and figures for Markdown, LaTeX or HTML."""
 
 import collections
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from exrec_jax.evaluation.metrics.bootstrap import RESAMPLES
-from exrec_jax.evaluation.metrics.names import LOWER_IS_BETTER, METRICS, NEITHER_IS_BETTER, format_value
+from exrec_jax.evaluation.metrics.registry import LOWER_IS_BETTER, METRICS, format_value
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.reporting.comparison import Comparison, SystemScores
 from exrec_jax.reporting.evaluations import UNKNOWN
@@ -14,6 +15,8 @@ from exrec_jax.reporting.published import DATA_SETS, Publication
 
 NO_VALUE = "-"
 _LEVELS = (0.05, 0.01)
+# These show a winner that says one thing to everyone, or nothing.
+_BESIDE = ("rouge1_f", "lift", "usr")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,9 +64,7 @@ def lay_out(comparison: Comparison, publications: Sequence[Publication] = ()) ->
 
 def arrow(column: str) -> str:
     """Points to the better side of a metric."""
-    if column not in METRICS or column in NEITHER_IS_BETTER:
-        return ""
-    return "↓" if column in LOWER_IS_BETTER else "↑"
+    return {"higher": "↑", "lower": "↓", None: ""}[METRICS[column].better if column in METRICS else None]
 
 
 def sees_label(sees: Sequence[str]) -> str:
@@ -117,11 +118,11 @@ def _differences(comparison: Comparison) -> ResultsTable:
     lines = [line for line in comparison.lines if line.differences]
     metrics = [name for name in comparison.metrics if any(name in line.differences for line in lines)]
 
-    def figure(line: SystemScores, name: str) -> str:
+    def figure(line: SystemScores, name: str) -> Cell:
         if (gap := line.differences.get(name)) is None:
             return NO_VALUE
         value, low, high = (format_value(name, each, signed=True) for each in (gap.value, gap.low, gap.high))
-        return f"{value} ({low}, {high}) p={gap.p:.3f}"
+        return Score(f"{value} ({low}, {high}) p={gap.p:.3f}")
 
     return ResultsTable(
         ["run", "sees", *metrics],
@@ -209,3 +210,20 @@ def _place(name: str, value: float, values: Sequence[float]) -> int | None:
     if len(set(order)) < 2 or not arrow(name):
         return None
     return {0: 1, 1: 2}.get(order.index(float(format_value(name, value))))
+
+
+def trials_table(
+    trials: Sequence[tuple[str, Mapping[str, str], Mapping[str, Any] | None]], metric: str
+) -> ResultsTable:
+    """Each of `trials`, best first, is a run's name, the searched values, and scores.json or None if it diverged."""
+    metrics, (_, keys, best) = list(dict.fromkeys([metric, *_BESIDE])), trials[0]
+    assert best is not None
+
+    def figures(result: Mapping[str, Any] | None) -> list[str]:
+        if result is None:
+            return ["diverged", *[NO_VALUE] * (len(metrics) - 1)]
+        return [format_value(name, result["scores"].get(name), extra_digits=1) or NO_VALUE for name in metrics]
+
+    rows = [[run, *values.values(), *figures(result)] for run, values, result in trials]
+    caption = f"Trials on {best['rows']:,} validation rows, best {metric} first; protocol {best['protocol']}."
+    return ResultsTable(["run", *keys, *metrics], [rows], 1 + len(keys), caption, "trials")

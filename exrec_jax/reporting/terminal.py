@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etils import epath
+from tabulate import tabulate
 
-from exrec_jax.evaluation.metrics.floors import FLOORS
-from exrec_jax.evaluation.metrics.names import MAIN_METRICS, RANKING, format_value, in_order
+from exrec_jax.evaluation.metrics.registry import FLOORS, MAIN_METRICS, RANKING, format_value, in_order
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.recommender.answers import Explanation
 from exrec_jax.text.words import printable
@@ -51,8 +51,6 @@ def format_examples(folder: epath.Path, rows: int, synthetic: bool, count: int =
 
 def format_scores(result: Mapping[str, Any]) -> str:
     """Returns scores.json, or what `exrec score` found, as a block for the terminal."""
-    from tabulate import tabulate
-
     heading = f"{result['rows']:,} {result.get('split', 'scored')} rows, protocol {result['protocol']}"
     if "split" in result:
         heading += f"; of each row the model saw {', '.join(result['sees']) or 'only the user and the item'}"
@@ -65,10 +63,10 @@ def format_scores(result: Mapping[str, Any]) -> str:
     if ranking := result.get("ranking"):
         table += f"\n\nTen recommendations for each of {ranking['users']:,} users who liked a {result['split']} item\n"
         table += _beside_floors(scores, result["floors"], RANKING)
-    notes = [f"{name}: {signature}" for name, signature in result.get("signatures", {}).items()]
-    if floors and result.get("vocabulary", WORDS) != WORDS:
+    notes = [f"{name}: {signature}" for name, signature in result["signatures"].items()]
+    if floors and result["vocabulary"] != WORDS:
         notes.append(f"text_ppl counts tokens of {result['vocabulary']}, so the unigram model's is not comparable")
-    missing = result.get("unavailable", {})
+    missing = result["unavailable"]
     for cure in dict.fromkeys(missing.values()):
         notes.append(f"{', '.join(name for name in missing if missing[name] == cure)} unavailable: {cure}")
     wrapped = [textwrap.fill(printable(note), 100, subsequent_indent="  ", break_long_words=False) for note in notes]
@@ -78,10 +76,9 @@ def format_scores(result: Mapping[str, Any]) -> str:
 def _beside_floors(
     scores: Mapping[str, float], floors: Mapping[str, Mapping[str, float]], metrics: Sequence[str]
 ) -> str:
-    from tabulate import tabulate
-
     names = [name for name in in_order(scores) if name in metrics]
-    systems = {"This model": scores} | {FLOORS[floor]: each for floor, each in floors.items() if each.keys() & metrics}
+    systems = {"This model": scores}
+    systems |= {FLOORS[floor].title: each for floor, each in floors.items() if each.keys() & metrics}
     cells = [[name, *(format_value(name, values.get(name)) for values in systems.values())] for name in names]
     headers = ["", *(label.replace(" ", "\n", 1) for label in systems)]
     return tabulate(cells, headers, disable_numparse=True, colalign=["left"] + ["right"] * len(systems))

@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 import subprocess
@@ -6,7 +7,7 @@ import sys
 import pytest
 from etils import epath
 
-from exrec_jax.jobs import sweep_runner
+from exrec_jax.jobs import sweep
 from exrec_jax.jobs.sweep import parse_entries, plan_jobs
 from exrec_jax.reporting.published import PUBLICATIONS
 from exrec_jax.reproduce import main
@@ -26,7 +27,7 @@ pathlib.Path(sys.argv[sys.argv.index("--workdir") + 1] + ".started").touch()
 
 @pytest.fixture(autouse=True)
 def stand_in_trainer(monkeypatch):
-    monkeypatch.setattr(sweep_runner, "TRAIN_COMMAND", (sys.executable, "-c", STAND_IN))
+    monkeypatch.setattr(sweep, "TRAIN_COMMAND", (sys.executable, "-c", STAND_IN))
 
 
 def test_a_config_can_have_its_own_name_settings_and_seeds():
@@ -62,14 +63,55 @@ def test_a_trainer_is_told_to_stop_when_the_sweep_is_killed(tmp_path):
     config = tmp_path / "waiting.py"
     config.write_text("import sys, time\nprint('begun', file=sys.stderr, flush=True)\ntime.sleep(600)\n")
     code = (
-        "import sys; from etils import epath; from exrec_jax.jobs import sweep, sweep_runner;"
-        "sweep_runner.run_jobs([sweep.Job('row', sys.argv[1], None, epath.Path(sys.argv[2]), [])], 1)"
+        "import sys; from etils import epath; from exrec_jax.jobs import sweep;"
+        "sweep.run_jobs([sweep.Job('row', sys.argv[1], None, epath.Path(sys.argv[2]), [])], 1)"
     )
-    with subprocess.Popen([sys.executable, "-c", code, config, tmp_path / "run"], stderr=subprocess.PIPE) as sweep:
-        assert b"begun\n" in sweep.stderr
-        sweep.kill()
-        sweep.communicate(timeout=300)
-    assert sweep.returncode == -signal.SIGKILL
+    with subprocess.Popen([sys.executable, "-c", code, config, tmp_path / "run"], stderr=subprocess.PIPE) as parent:
+        assert b"begun\n" in parent.stderr
+        parent.kill()
+        parent.communicate(timeout=300)
+    assert parent.returncode == -signal.SIGKILL
+
+
+# Waits until as many trainers run as argv[1] says, and notes the GPUs that it was given.
+SIDE_BY_SIDE = """
+import os, pathlib, sys, time
+run = pathlib.Path(sys.argv[sys.argv.index("--workdir") + 1])
+run.write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
+while len(list(run.parent.iterdir())) < int(sys.argv[1]):
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.parametrize(
+    ("visible", "at_once", "expected"),
+    [("5,7,2", 3, "2 5 7"), ("5,7", 3, "5 5 7"), ("5,7", 1, "5,7 5,7 5,7"), (None, 3, "0 1 2"), ("", 3, "")],
+)
+def test_runs_side_by_side_get_a_gpu_each(tmp_path, monkeypatch, visible, at_once, expected):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\nprintf '0\\n1\\n2\\n3\\n'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    (out := tmp_path / "out").mkdir()
+    jobs = [sweep.Job("row", "config", None, epath.Path(out / name), []) for name in "abc"]
+    sweep.run_jobs(jobs, at_once, [sys.executable, "-c", SIDE_BY_SIDE, str(at_once)])
+    assert sorted(gpus for run in out.iterdir() for gpus in run.read_text().split()) == expected.split()
+
+
+def test_the_parent_of_the_trainers_starts_no_backend(tmp_path):
+    make_run(tmp_path / "small_cvae-seed0")
+    code = f"""
+import sys
+from exrec_jax import reproduce, tune
+from exrec_jax.jobs import sweep, tuning
+sweep.TRAIN_COMMAND = (sys.executable, "-c", "")
+assert reproduce.main(["--config", "small_cvae", "--out", {str(tmp_path)!r}]) == 0
+tuning.plan_trials("tripadvisor_diffusion", [], ["model.layers=1,2"], None)
+"""
+    # JAX fails as soon as it is asked for a device of this platform.
+    subprocess.run([sys.executable, "-c", code], env={**os.environ, "JAX_PLATFORMS": "absent"}, check=True)
 
 
 def test_bad_input_stops_the_sweep_with_the_trainers_message(tmp_path, capsys):

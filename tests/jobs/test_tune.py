@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from exrec_jax import train
-from exrec_jax.jobs import sweep_runner, trial
-from exrec_jax.jobs.search import plan_trials
+from exrec_jax.jobs import sweep, trial
+from exrec_jax.jobs.tuning import plan_trials
 from exrec_jax.tune import main
 from tests import tiny
 
@@ -20,7 +20,7 @@ def in_this_process(monkeypatch):
         for job in jobs:
             assert (trial if trainer else train).main(job.arguments) == 0
 
-    monkeypatch.setattr(sweep_runner, "run_jobs", run_jobs)
+    monkeypatch.setattr(sweep, "run_jobs", run_jobs)
 
 
 def scores(folder):

@@ -9,12 +9,12 @@ import subprocess
 import pytest
 
 from exrec_jax.compare import main
-from exrec_jax.evaluation.metrics.floors import FLOORS, OPTIONAL_FLOORS
+from exrec_jax.evaluation.metrics.registry import FLOORS
 from exrec_jax.evaluation.metrics.scorer import score
 from tests.evaluation.metrics.corpora import hotel_corpus
 from tests.reporting.made_runs import make_run
 
-USUAL_FLOORS = [name for floor, name in FLOORS.items() if floor not in OPTIONAL_FLOORS]
+USUAL_FLOORS = [floor.title for floor in FLOORS.values() if not floor.optional]
 HOSTILE_NAMES = [
     string.punctuation.replace("/", ""),
     "[1] first",
@@ -188,7 +188,11 @@ def test_bad_input_is_named(runs, tmp_path, capsys, damage, flags, message):
 
 def latex_rows(capsys, *arguments):
     first = printed(capsys, *arguments, "--format", "latex").split(r"\end{table*}")[0]
-    rows = [line.removesuffix(r" \\").split(" & ") for line in first.splitlines() if " & " in line]
+    rows = [
+        [cell.strip() for cell in line.removesuffix(r" \\").split(" & ")]
+        for line in first.splitlines()
+        if " & " in line
+    ]
     return first, {row[0]: row[3:] for row in rows}
 
 

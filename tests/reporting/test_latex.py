@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from exrec_jax.reporting.latex import to_latex
+from exrec_jax.reporting.formats import to_latex
 from exrec_jax.reporting.tables import ResultsTable
 
 
@@ -22,7 +22,8 @@ from exrec_jax.reporting.tables import ResultsTable
     ],
 )
 def test_a_name_is_written_as_it_reads(name, expected):
-    assert f"\n{expected} \\\\\n" in to_latex([ResultsTable(["run"], [[[name]]], 1, "")])
+    lines = to_latex([ResultsTable(["run"], [[[name]]], 1, "")]).splitlines()
+    assert expected in [line.removesuffix(r"\\").strip() for line in lines]
 
 
 def test_any_letter_or_sign_compiles_without_a_package(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 import exrec_jax
 from exrec_jax.compare import main as compare
-from exrec_jax.evaluation.metrics.text_form import TextForm
+from exrec_jax.evaluation.matching import TextForm
 from exrec_jax.score import main as score
 from tests.evaluation.metrics.corpora import corpus_of, hotel_corpus
 from tests.reporting.made_runs import make_run, prediction_rows

@@ -4,10 +4,9 @@ import json
 import pytest
 from etils import epath
 
-from exrec_jax.evaluation.metrics.names import METRICS
+from exrec_jax.evaluation.metrics.registry import METRICS
 from exrec_jax.report import main
-from exrec_jax.reporting.curves import read_curves
-from exrec_jax.reporting.glossary import METRIC_MEANINGS
+from exrec_jax.reporting.page import read_curves
 from tests.browser import browser, page  # noqa: F401
 from tests.evaluation.metrics.corpora import hotel_corpus
 from tests.reporting.made_runs import make_run, prediction_rows
@@ -89,7 +88,7 @@ def test_winners_and_definitions_show_within_the_screen(page, report, width):  #
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(report)
     assert "5.0" in page.locator(".best:visible").all_inner_texts()
-    assert METRIC_MEANINGS["lift"] in page.inner_text("body") and set(METRIC_MEANINGS) == set(METRICS)
+    assert METRICS["lift"].meaning in page.inner_text("body")
     assert page.evaluate("document.documentElement.scrollWidth") == width
     rightmost = "nodes => Math.max(...nodes.map(node => node.getBoundingClientRect().right))"
     assert page.locator("td:visible, img").evaluate_all(rightmost) <= width

@@ -1,14 +1,38 @@
-"""The paired bootstrap: every system is scored on the same resamples of the test rows."""
+"""A metric's sufficient statistics, row by row, from which come both its value and its paired bootstrap."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from exrec_jax.evaluation.metrics.row_stats import RowStats
-
 RESAMPLES = 1000
 _AT_ONCE = 50
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RowStats:
+    """`terms` has a line for each row; `finish` turns the sums of its columns into the score."""
+
+    terms: np.ndarray
+    finish: Callable[[np.ndarray], float]
+
+    @property
+    def value(self) -> float:
+        # Rounding removes the dust of summation, so that a constant sentence's lift is 0 and not -1e-15.
+        return round(float(self.finish(self.terms.sum(axis=0))), 10) + 0.0
+
+
+def mean_of(values: np.ndarray, *, counted: np.ndarray | None = None, power: float = 1.0) -> RowStats:
+    """The mean of `values` over the `counted` rows, raised to `power`."""
+    weights = np.ones(len(values)) if counted is None else counted.astype(float)
+    return RowStats(
+        np.column_stack([values * weights, weights]), lambda sums: (sums[0] / sums[1]) ** power if sums[1] else 0.0
+    )
+
+
+def mean_of_known(values: np.ndarray) -> RowStats:
+    """The mean of the values that are not NaN."""
+    return mean_of(np.nan_to_num(values), counted=np.isfinite(values))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +46,7 @@ class Difference:
 
 
 def resample(stats: Sequence[RowStats], seed: int) -> np.ndarray:
-    """Returns a line for each metric: its value, then its value on each of `RESAMPLES` draws of the rows."""
+    """Returns a line for each metric: its value, then its value on each of `RESAMPLES` draws that all share."""
     rows = len(stats[0].terms)
     random = np.random.RandomState(seed)
     values: list[list[float]] = [[metric.finish(metric.terms.sum(axis=0))] for metric in stats]

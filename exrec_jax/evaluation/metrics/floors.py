@@ -11,21 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import Corpus
-from exrec_jax.evaluation.metrics.background import Background
+from exrec_jax.evaluation.metrics.inputs import Background
 
-FLOORS = {
-    "constant": "Constant sentence",
-    "random": "Random item sentence",
-    "consensus": "Consensus sentence",
-    "central": "Central item sentence",
-    "biases": "Rating from biases",
-    "unigram": "Unigram model",
-    "popularity": "Most liked items",
-    "ease": "Plain EASE",
-}
-RANKING_FLOORS = ("popularity", "ease")
-# Not every evaluation has these.
-OPTIONAL_FLOORS = ("central", *RANKING_FLOORS)
 SENTENCE_FLOORS = ("constant", "random", "consensus")
 # "central" needs the sentence encoder, so it answers only the rows on which `entailed` or `fit` is judged.
 JUDGED_FLOORS = ("random", "central")
@@ -41,8 +28,8 @@ def floor_answers(background: Background, users: Sequence[str], items: Sequence[
 
     An item without training sentences gets the constant one.
     """
-    words = _word_sets(background.sentences)
-    typicality = (_summed_overlap(words, words) - 1) / max(len(words) - 1, 1)
+    words = _WordSets(background.sentences)
+    typicality = words.typicality(np.arange(len(background.sentences)))
     constant = int(typicality.argmax())
     draws = np.random.RandomState(0).random_sample(len(items))
     pools = [background.rows_of_item.get(item, [constant]) for item in items]
@@ -79,62 +66,79 @@ def floor_rows(
 
 def unigram_perplexity(sentences: Sequence[str], references: Sequence[str]) -> float:
     """`text_ppl` of word frequencies with add-one smoothing, over the training words, `<unk>` and the end token."""
-    counts = collections.Counter(itertools.chain.from_iterable(map(str.split, sentences)))
-    total = counts.total() + len(sentences) + len(counts) + 2
-    tokens = [counts[word] for text in references for word in text.split()] + [len(sentences)] * len(references)
+    found = _split(sentences).flatten().value_counts()
+    counts = dict(zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True))
+    total = sum(counts.values()) + len(sentences) + len(counts) + 2
+    tokens = [counts.get(word, 0) for text in references for word in text.split()] + [len(sentences)] * len(references)
     return math.exp(-np.log((np.array(tokens) + 1) / total).mean())
 
 
-def _word_sets(sentences: Sequence[str]) -> np.ndarray:
-    """Returns a line for each sentence: its distinct words, numbered from 1, then zeros."""
-    numbers: dict[str, int] = collections.defaultdict(itertools.count(1).__next__)
-    words = np.zeros((len(sentences), max(text.count(" ") for text in sentences) + 1), np.int32)
-    for line, text in zip(words, sentences, strict=True):
-        distinct = [numbers[word] for word in dict.fromkeys(text.split())]
-        line[: len(distinct)] = distinct
-    return words
+def _split(sentences: Sequence[str]) -> pa.ListArray:
+    """Arrow would find one empty word in an empty sentence, and finds none in a null."""
+    return pc.split_pattern(pa.array([text or None for text in sentences], pa.large_string()), " ")
 
 
-def _summed_overlap(candidates: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """Returns each candidate's ROUGE-1 F, summed over the sentences of `pool`.
+class _WordSets:
+    """Sentences as sets of words: a line for each, with its distinct words, numbered from 1, and then zeros."""
 
-    F = 2|c & p| / (|c| + |p|) is a sum over shared words whose terms depend on the two sizes alone. Counting the
-    pool by word and size therefore gives the exact sum without visiting any pair of sentences.
-    """
-    sizes = np.arange(pool.shape[1] + 1)
-    known = np.union1d(pool, [0])
-    cells = np.searchsorted(known, pool) * len(sizes) + np.count_nonzero(pool, axis=1)[:, None]
-    counts = np.bincount(cells.ravel(), minlength=len(known) * len(sizes)).reshape(len(known), len(sizes))
-    counts[0] = 0
-    worth = counts @ (2 / np.maximum(sizes[:, None] + sizes, 1))
-    places = np.searchsorted(known, candidates).clip(max=len(known) - 1)
-    places[known[places] != candidates] = 0
-    return worth[places, np.count_nonzero(candidates, axis=1)[:, None]].sum(axis=1)
+    def __init__(self, sentences: Sequence[str]) -> None:
+        split = _split(sentences)
+        lengths = split.value_lengths().fill_null(0).to_numpy()
+        places = np.arange(max(lengths.max(), 1))
+        words = np.zeros((len(sentences), len(places)), np.int32)
+        words[places < lengths[:, None]] = split.flatten().dictionary_encode().indices.to_numpy() + 1
+        for place in places[1:]:
+            words[(words[:, :place] == words[:, place, None]).any(axis=1), place] = 0
+        self._sizes, self._words = np.count_nonzero(words, axis=1), np.zeros_like(words)
+        self._words[places < self._sizes[:, None]] = words[words > 0]
+        sizes = np.arange(len(places) + 1)
+        self._worth_of_a_word = 2 / np.maximum(sizes[:, None] + sizes, 1)
+        # Each word's place in one pool. It is all zeros between calls, so that a small pool costs little.
+        self._place = np.zeros(words.max() + 1, np.int64)
+
+    def summed_overlap(self, candidates: np.ndarray, pool: np.ndarray) -> np.ndarray:
+        """Returns the ROUGE-1 F of each sentence in `candidates`, summed over those in `pool`.
+
+        F = 2|c & p| / (|c| + |p|) is a sum over shared words whose terms depend on the two sizes alone. Counting the
+        pool by word and size therefore gives the exact sum without visiting any pair of sentences.
+        """
+        words, sizes = self._words.take(pool, axis=0), len(self._worth_of_a_word)
+        ordered = np.sort(words[words > 0])
+        known = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+        self._place[known] = np.arange(1, len(known) + 1) * sizes
+        cells = self._place.take(words) + self._sizes[pool, None]
+        counts = np.bincount(cells.ravel(), minlength=(len(known) + 1) * sizes).reshape(-1, sizes)
+        counts[0] = 0
+        cells = self._place.take(self._words.take(candidates, axis=0)) + self._sizes[candidates, None]
+        self._place[known] = 0
+        return (counts @ self._worth_of_a_word).take(cells).sum(axis=1)
+
+    def typicality(self, pool: np.ndarray) -> np.ndarray:
+        """Returns the mean ROUGE-1 F of each sentence in `pool` with the others."""
+        return (self.summed_overlap(pool, pool) - 1) / max(len(pool) - 1, 1)
 
 
 def _consensus(
-    background: Background, words: np.ndarray, typicality: np.ndarray, users: Sequence[str], items: Sequence[str]
+    background: Background, words: _WordSets, typicality: np.ndarray, users: Sequence[str], items: Sequence[str]
 ) -> dict[int, int]:
     """Maps each pair of a known item to the item's sentence that is most like all, the item's and the user's."""
-    merit, shortlists = typicality.copy(), {}
+    scores, shortlists = typicality.copy(), {}
     for item in background.rows_of_item.keys() & set(items):
         own = np.array(background.rows_of_item[item])
-        merit[own] += (_summed_overlap(words[own], words[own]) - 1) / max(len(own) - 1, 1)
-        shortlists[item] = own[np.argsort(-merit[own], kind="stable")[:_SHORTLIST]]
-    pairs_of_user = collections.defaultdict(list)
+        scores[own] += words.typicality(own)
+        shortlists[item] = own[np.argsort(-scores[own], kind="stable")[:_SHORTLIST]]
+    shortlists_of_user = collections.defaultdict[str, dict[int, np.ndarray]](dict)
     for pair, (user, item) in enumerate(zip(users, items, strict=True)):
         if item in shortlists:
-            pairs_of_user[user].append(pair)
+            shortlists_of_user[user][pair] = shortlists[item]
     chosen = {}
-    for user, pairs in pairs_of_user.items():
-        lists = [shortlists[items[pair]] for pair in pairs]
-        candidates = np.concatenate(lists)
-        totals = merit[candidates]
+    for user, lists in shortlists_of_user.items():
+        candidates = np.concatenate(list(lists.values()))
+        totals = scores[candidates]
         if history := background.rows_of_user.get(user):
-            totals += _summed_overlap(words[candidates], words[history]) / len(history)
-        parts = np.split(totals, np.cumsum([len(shortlist) for shortlist in lists[:-1]], dtype=int))
-        for pair, shortlist, part in zip(pairs, lists, parts, strict=True):
-            chosen[pair] = int(shortlist[part.argmax()])
+            totals += words.summed_overlap(candidates, np.array(history)) / len(history)
+        for pair, shortlist in lists.items():
+            chosen[pair], totals = int(shortlist[totals[: len(shortlist)].argmax()]), totals[len(shortlist) :]
     return chosen
 
 
@@ -147,19 +151,20 @@ def _bias_ratings(
 
     def number(rows: pa.Table) -> list[np.ndarray]:
         """An unseen ID gets the number after the last, whose bias stays 0."""
-        return [pc.index_in(rows[side], ids).fill_null(len(ids)).to_numpy() for side, ids in known.items()]
+        return [pc.index_in(rows[side], ids).fill_null(len(ids)).to_numpy().astype(int) for side, ids in known.items()]
 
     user, item = number(train)
     ratings = train["rating"].to_numpy()
     mean = ratings.mean()
+    residuals = ratings - mean
     user_counts, item_counts = np.append(np.bincount(user), 0), np.append(np.bincount(item), 0)
 
     def predict(shrinkage: tuple[float, float], pairs: list[np.ndarray]) -> np.ndarray:
         user_bias = np.zeros(len(user_counts))
         for _ in range(_BIAS_ROUNDS):
-            item_sums = np.bincount(item, ratings - mean - user_bias[user], len(item_counts))
+            item_sums = np.bincount(item, residuals - user_bias.take(user), len(item_counts))
             item_bias = item_sums / (item_counts + shrinkage[1])
-            user_sums = np.bincount(user, ratings - mean - item_bias[item], len(user_counts))
+            user_sums = np.bincount(user, residuals - item_bias.take(item), len(user_counts))
             user_bias = user_sums / (user_counts + shrinkage[0])
         return np.clip(mean + user_bias[pairs[0]] + item_bias[pairs[1]], *rating_range)
 

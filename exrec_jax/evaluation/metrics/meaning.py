@@ -1,19 +1,32 @@
-"""`entailed` and `fit`, row by row: whether an output is true to the item's reviews, and whether it suits the user's.
+"""`entailed` and `fit`: whether an output is true to the item's reviews, and whether it suits the user's.
 
-An empty output is a declined one. Its value is NaN, so a score is the `np.nanmean` of the rows.
+Pretrained models judge a sample of the rows. An empty output is a declined one, and its value is NaN.
 """
 
 import collections
+import dataclasses
+import functools
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from exrec_jax.evaluation.metrics.judges import Embed, Entail, once_for_each_pair
+from exrec_jax.data.corpus.format import Corpus
+from exrec_jax.evaluation.metrics.bootstrap import mean_of_known
+from exrec_jax.evaluation.metrics.inputs import Context, Embed, Measurement, Predictions, from_corpus
+from exrec_jax.system.errors import Unavailable
 from exrec_jax.text.sentences import split_sentences
 
+Entail = Callable[[Sequence[str], Sequence[str]], np.ndarray]  # A probability for each premise and hypothesis.
+
+# The judges are fixed, so that any two tables compare, and are other models than those that choose and check answers.
+ENTAILMENT_JUDGE = "cross-encoder/nli-deberta-v3-small"
+FIT_JUDGE = "sentence-transformers/all-mpnet-base-v2"
+MOST_ROWS = 600
 PREMISES = 4
 THRESHOLD = 0.5
 REVIEW_SENTENCES = 6
@@ -22,13 +35,117 @@ _SHORTLIST = 64
 _CENTRAL_POOL = 256
 
 
+@dataclasses.dataclass(frozen=True)
+class Judges:
+    """The models come from outside, since this package has no JAX. One that cannot be had raises `InputError`."""
+
+    embed_for_relevance: Embed
+    embed_for_search: Embed  # Finds an item's nearest and most central sentences.
+    embed_for_fit: Embed
+    entail: Entail
+
+
+def judge_entailed(predictions: Predictions, context: Context) -> Measurement:
+    return from_corpus(context.sample).entailed(predictions)
+
+
+def judge_fit(predictions: Predictions, context: Context) -> Measurement:
+    return from_corpus(context.sample).fit(predictions)
+
+
+class JudgedSample:
+    """The rows that are judged, with the reviews that they are judged against.
+
+    The draw depends on the number of rows alone, so all systems that answer a split are judged on the same rows.
+    """
+
+    def __init__(self, predictions: Predictions, corpus: Corpus, judges: Judges) -> None:
+        self._corpus, self._judges, self._size = corpus, judges, len(predictions.references)
+        self._rows = np.sort(np.random.RandomState(0).permutation(self._size)[:MOST_ROWS])
+        self._entail = _once_for_each_pair(judges.entail)
+        self._references = self._take(predictions.references)
+        self._items = self._take(predictions.items) if predictions.items else []
+        self._users = self._take(predictions.users) if predictions.users else [None] * len(self._rows)
+
+    def entailed(self, predictions: Predictions) -> Measurement:
+        outputs = self._outputs(predictions)
+        if not self._sentences:
+            raise Unavailable("none of the rows' items is in the corpus's training split; check that it is theirs")
+        values = entailed(outputs, self._items, self._sentences, self._judges.embed_for_search, self._entail)
+        return self._measurement(values, ENTAILMENT_JUDGE)
+
+    def fit(self, predictions: Predictions) -> Measurement:
+        outputs = self._outputs(predictions)
+        if len(set(self._items)) < 2:
+            raise Unavailable("needs rows of two items or more")
+        reviews = [found or text for found, text in zip(self._held_out, self._references, strict=True)]
+        values = fit(outputs, self._items, reviews, self._judges.embed_for_fit)
+        return self._measurement(values, FIT_JUDGE, self._held_out.count(None))
+
+    def central_sentences(self) -> list[str]:
+        """The floor's answer for each of all the rows: empty outside the sample, and for an item without reviews."""
+        central = central_sentences(self._sentences, self._judges.embed_for_search)
+        answers = [""] * self._size
+        for row, item in zip(self._rows, self._items, strict=True):
+            answers[row] = central.get(item, "")
+        return answers
+
+    def _outputs(self, predictions: Predictions) -> list[str]:
+        outputs = self._take(predictions.displays or predictions.explanations)
+        if not self._items:
+            raise Unavailable("needs an item in every row")
+        if not any(map(str.strip, outputs)):
+            raise Unavailable("every sampled row was declined, so there is nothing to judge")
+        return outputs
+
+    def _measurement(self, values: np.ndarray, judge: str, lacking: int = 0) -> Measurement:
+        against = "the corpus's sentences" if self._corpus.whole is None else "whole reviews"
+        if self._corpus.whole is not None and lacking:
+            against += f" (the reference, in {lacking:,} rows whose user has no held-out review of the item)"
+        signature = f"judged by {judge} against {against}, on the answered rows of a sample of {len(values):,}"
+        by_row = np.full(self._size, np.nan)
+        by_row[self._rows] = values
+        record = {"judge": judge, "sample": len(values), "rows": int(np.isfinite(values).sum())}
+        return Measurement(mean_of_known(by_row).value, signature, record, by_row)
+
+    def _take(self, column: Sequence[str]) -> list[str]:
+        return [column[row] for row in self._rows]
+
+    @functools.cached_property
+    def _sentences(self) -> dict[str, list[str]]:
+        sentences: dict[str, list[str]] = collections.defaultdict(list)
+        for _, item, text in self._reviews(pc.field("split") == "train"):
+            sentences[item] += split_sentences(text)
+        return {item: texts for item, texts in sentences.items() if texts}
+
+    @functools.cached_property
+    def _held_out(self) -> list[str | None]:
+        """Of several reviews by a row's user of its item, the one that holds most of the reference's words."""
+        written: dict[tuple[str | None, str], list[str]] = collections.defaultdict(list)
+        for user, item, text in self._reviews(pc.field("split") != "train"):
+            written[user, item].append(text)
+        return [
+            max(written[user, item], key=functools.partial(_shared_words, reference), default=None)
+            for user, item, reference in zip(self._users, self._items, self._references, strict=True)
+        ]
+
+    def _reviews(self, condition: pc.Expression) -> Iterator[tuple[str, str, str]]:
+        wanted = condition & (pc.field("text") != "") & pc.field("item").isin(pa.array(set(self._items), pa.string()))
+        for part in self._corpus.review_parts():
+            yield from zip(*part.filter(wanted).select(["user", "item", "text"]).to_pydict().values(), strict=True)
+
+
+def _shared_words(first: str, second: str) -> int:
+    return len(set(re.findall(r"\w+", first.lower())).intersection(re.findall(r"\w+", second.lower())))
+
+
 def entailed(
     outputs: Sequence[str], items: Sequence[str], sentences: Mapping[str, Sequence[str]], embed: Embed, entail: Entail
 ) -> np.ndarray:
     """1 where an output follows from one of its item's nearest `sentences`, or from them together, and otherwise 0."""
     claims = list(dict.fromkeys((item, text) for item, text in zip(items, outputs, strict=True) if text.strip()))
     untried = {claim: _premises(nearest) for claim, nearest in _nearest(claims, sentences, embed).items()}
-    entail = once_for_each_pair(entail)
+    entail = _once_for_each_pair(entail)
     passed: set[tuple[str, str]] = set()
     # Most outputs that pass do so on their first premise, so the others are tried only for the rest.
     while untried := {claim: left for claim, left in untried.items() if left and claim not in passed}:
@@ -48,7 +165,7 @@ def fit(outputs: Sequence[str], items: Sequence[str], reviews: Sequence[str], em
     values = np.full(len(outputs), np.nan)
     if not answered:
         return values
-    vectors = _Vectors([outputs[row] for row in answered] + [text for each in openings for text in each], embed)
+    vectors = Embeddings([outputs[row] for row in answered] + [text for each in openings for text in each], embed)
     held_out = vectors.of(text for each in openings for text in each)
     starts, item_of = np.cumsum([0, *map(len, openings[:-1])]), np.unique(items, return_inverse=True)[1]
     for row in answered:
@@ -66,7 +183,7 @@ def central_sentences(sentences: Mapping[str, Sequence[str]], embed: Embed) -> d
         for item, texts in sentences.items()
         if texts
     }
-    vectors = _Vectors((text for pool in pools.values() for text in pool), embed)
+    vectors = Embeddings((text for pool in pools.values() for text in pool), embed)
     central = {}
     for item, pool in pools.items():
         own = vectors.of(pool)
@@ -74,7 +191,7 @@ def central_sentences(sentences: Mapping[str, Sequence[str]], embed: Embed) -> d
     return central
 
 
-class _Vectors:
+class Embeddings:
     """Embeds each distinct text once, all in one call."""
 
     def __init__(self, texts: Iterable[str], embed: Embed) -> None:
@@ -83,6 +200,18 @@ class _Vectors:
 
     def of(self, texts: Iterable[str]) -> np.ndarray:
         return self._vectors[[self._rows[text] for text in texts]].astype(float)
+
+
+def _once_for_each_pair(entail: Entail) -> Entail:
+    known: dict[tuple[str, str], float] = {}
+
+    def remembering(premises: Sequence[str], hypotheses: Sequence[str]) -> np.ndarray:
+        pairs = list(zip(premises, hypotheses, strict=True))
+        if new := [pair for pair in dict.fromkeys(pairs) if pair not in known]:
+            known.update(zip(new, entail(*zip(*new, strict=True)), strict=True))
+        return np.array([known[pair] for pair in pairs])
+
+    return remembering
 
 
 def _premises(nearest: Sequence[str]) -> list[str]:
@@ -103,7 +232,7 @@ def _nearest(
         for item, texts in outputs_of.items()
         for text, shortlist in zip(texts, _shortlists(texts, list(dict.fromkeys(sentences[item]))), strict=True)
     }
-    vectors = _Vectors((text for claim, shortlist in shortlists.items() for text in (claim[1], *shortlist)), embed)
+    vectors = Embeddings((text for claim, shortlist in shortlists.items() for text in (claim[1], *shortlist)), embed)
     nearest = {}
     for claim, shortlist in shortlists.items():
         cosines = vectors.of(shortlist) @ vectors.of([claim[1]])[0]

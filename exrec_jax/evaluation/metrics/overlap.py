@@ -1,22 +1,29 @@
-"""BLEU, ROUGE and lift, under each protocol."""
+"""BLEU, ROUGE and lift, under each protocol.
 
+Sentences become sparse matrices of n-gram counts, on which overlap is one array operation for all rows.
+"""
+
+import collections
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 import regex
 from sacrebleu.metrics import BLEU
 from scipy import sparse
 
-from exrec_jax.evaluation.metrics.names import PROTOCOLS
-from exrec_jax.evaluation.metrics.ngrams import Tokens, count_pairs, shared
-from exrec_jax.evaluation.metrics.row_stats import RowStats, mean_of
-from exrec_jax.system.errors import InputError, did_you_mean
+from exrec_jax.evaluation.metrics.bootstrap import RowStats, mean_of
+from exrec_jax.evaluation.metrics.inputs import Context, Predictions
+from exrec_jax.system.errors import Unavailable
 
 LIFT_NEIGHBOURS = 100
 _UNSPACED_BUT_HAN = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _UNSPACED = rf"\p{{Han}}{_UNSPACED_BUT_HAN}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|(?:(?![{_UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}])+")
+Tokens = Sequence[str]
+_Counts = tuple[sparse.csr_array, sparse.csr_array]
 
 
 class _AnyScriptTokenizer:
@@ -26,11 +33,10 @@ class _AnyScriptTokenizer:
         return _WORD.findall(text.lower())
 
 
-def overlap_stats(references: Sequence[str], outputs: Sequence[str], protocol: str) -> dict[str, RowStats]:
-    """Returns BLEU, ROUGE and, given two rows or more, lift."""
-    if protocol not in PROTOCOLS:
-        raise InputError(f"Unknown protocol {protocol!r}: use peter or standard.{did_you_mean(protocol, PROTOCOLS)}")
-    return (_peter if protocol == "peter" else _standard)(references, outputs)
+def overlap(predictions: Predictions, context: Context) -> dict[str, RowStats | Unavailable]:
+    """Returns every BLEU and ROUGE score, and lift."""
+    stats = _peter(predictions) if context.protocol == "peter" else _standard(predictions)
+    return {"lift": Unavailable("needs two rows or more"), **stats}
 
 
 def standard_signature(references: Sequence[str]) -> str:
@@ -50,13 +56,13 @@ def bleu_tokenizer(references: Sequence[str]) -> str:
     return "char" if len(regex.findall(f"[{_UNSPACED_BUT_HAN}]", text)) > unspaced / 10 else "zh"
 
 
-def _peter(references: Sequence[str], outputs: Sequence[str]) -> dict[str, RowStats]:
-    wanted, written = [text.split() for text in references], [text.split() for text in outputs]
-    counts = count_pairs(wanted, written, 4)
+def _peter(predictions: Predictions) -> dict[str, RowStats]:
+    wanted, written = [text.split() for text in predictions.references], predictions.words
+    counts = _count_ngrams(wanted, written, 4)
     stats = _bleu(counts, smoothing="none")
     sets = [(reference.sign(), output.sign()) for reference, output in counts[:2]]
     for order, (reference, output) in enumerate(sets, 1):
-        common = shared(reference, output)
+        common = _shared(reference, output)
         precision, recall = _ratio(common, output.sum(axis=1)), _ratio(common, reference.sum(axis=1))
         stats |= _rouge(f"rouge{order}", precision, recall, _ratio(2 * precision * recall, precision + recall))
     common = np.array(list(map(_longest_common_subsequence, wanted, written)))
@@ -65,23 +71,24 @@ def _peter(references: Sequence[str], outputs: Sequence[str]) -> dict[str, RowSt
     return stats | _rouge("rougel", precision, recall, weighted) | _lift(*sets[0])
 
 
-def _standard(references: Sequence[str], outputs: Sequence[str]) -> dict[str, RowStats]:
+def _standard(predictions: Predictions) -> dict[str, RowStats]:
     from rouge_score import rouge_scorer
 
+    references, outputs = predictions.references, predictions.explanations
     bleu, tokenizer = BLEU(tokenize=bleu_tokenizer(references)), _AnyScriptTokenizer()
     wanted, written = ([bleu.tokenizer(text.rstrip()).split() for text in side] for side in (references, outputs))
-    stats = _bleu(count_pairs(wanted, written, 4), smoothing=bleu.smooth_method)
+    stats = _bleu(_count_ngrams(wanted, written, 4), smoothing=bleu.smooth_method)
     kinds = ("rouge1", "rouge2", "rougeL")
     rows = list(map(rouge_scorer.RougeScorer(kinds, tokenizer=tokenizer).score, references, outputs))
     for kind in kinds:
         stats |= _rouge(kind.lower(), *np.array([row[kind] for row in rows], float).T)
     wanted, written = (list(map(tokenizer.tokenize, side)) for side in (references, outputs))
-    return stats | _lift(*count_pairs(wanted, written, 1)[0])
+    return stats | _lift(*_count_ngrams(wanted, written, 1)[0])
 
 
-def _bleu(counts: Sequence[tuple[sparse.csr_array, sparse.csr_array]], smoothing: str) -> dict[str, RowStats]:
+def _bleu(counts: Sequence[_Counts], smoothing: str) -> dict[str, RowStats]:
     """Counts n-grams here, for all rows at once, and leaves the formula to sacreBLEU."""
-    correct = [shared(reference, output) for reference, output in counts]
+    correct = [_shared(reference, output) for reference, output in counts]
     total = [output.sum(axis=1) for _, output in counts]
     terms = np.column_stack([counts[0][0].sum(axis=1), *correct, *total]).astype(float)
 
@@ -105,7 +112,7 @@ def _lift(references: sparse.csr_array, outputs: sparse.csr_array) -> dict[str, 
         return {}
     # RandomState, unlike Generator, promises the same stream in every release of NumPy.
     order = np.random.RandomState(0).permutation(rows)
-    own = _ratio(200 * shared(references, outputs), outputs.sum(axis=1) + references.sum(axis=1))
+    own = _ratio(200 * _shared(references, outputs), outputs.sum(axis=1) + references.sum(axis=1))
     as_output = _rouge1_with_neighbours(outputs, references, order, neighbours)
     # A row also serves as other rows' wrong reference. That term has a mean of 0, but a bootstrap without it would
     # see spread in the lift of a constant sentence.
@@ -152,3 +159,29 @@ def _longest_common_subsequence(first: Tokens, second: Tokens) -> int:
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
+
+
+def _count_ngrams(references: Sequence[Tokens], outputs: Sequence[Tokens], max_order: int) -> list[_Counts]:
+    """Returns for each order from 1 up both sides' counts, with a row for each sentence and a column for an n-gram."""
+    sentences = [*references, *outputs]
+    numbers: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    words = np.fromiter(map(numbers.__getitem__, itertools.chain.from_iterable(sentences)), np.int64)
+    rows = np.repeat(np.arange(len(sentences)), [len(sentence) for sentence in sentences])
+    ends, grams = np.arange(len(words)), words
+    matrices = []
+    for order in range(1, max_order + 1):
+        if order > 1:
+            goes_on = np.append(rows[1:] == rows[:-1], False)[ends]
+            ends = ends[goes_on] + 1
+            # Numbering afresh at each order keeps the codes far below 2**63.
+            codes = pa.array(grams[goes_on] * len(numbers) + words[ends])
+            grams = codes.dictionary_encode().indices.to_numpy().astype(np.int64)
+        shape = (len(sentences), int(grams.max(initial=0)) + 1)
+        counts = sparse.csr_array((np.ones(len(grams), np.int32), (rows[ends], grams)), shape=shape)
+        matrices.append((counts[: len(references)], counts[len(references) :]))
+    return matrices
+
+
+def _shared(first: sparse.csr_array, second: sparse.csr_array) -> np.ndarray:
+    """The number of n-grams that each row has in both, an n-gram counting as often as the poorer side has it."""
+    return first.minimum(second).sum(axis=1)

@@ -1,28 +1,23 @@
 """The one scorer, behind `exrec_jax.score`, `exrec score` and every run's scores.json."""
 
 import dataclasses
-import itertools
 import logging
 import math
-import numbers
 import os
+import pkgutil
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from exrec_jax.data.corpus.format import open_corpus
-from exrec_jax.evaluation.metrics.background import Background
-from exrec_jax.evaluation.metrics.extras import check_extras, score_extra
-from exrec_jax.evaluation.metrics.judged_sample import JUDGE_OF, JudgedSample
-from exrec_jax.evaluation.metrics.judges import Embed
-from exrec_jax.evaluation.metrics.names import JUDGED, in_order
-from exrec_jax.evaluation.metrics.overlap import bleu_tokenizer, overlap_stats, standard_signature
-from exrec_jax.evaluation.metrics.predictions import Predictions
-from exrec_jax.evaluation.metrics.row_stats import RowStats, mean_of, mean_of_known
-from exrec_jax.system.errors import InputError, Unavailable
-from exrec_jax.text import features as feature_metrics
-from exrec_jax.text.sentiment import coherence
+from exrec_jax.evaluation.metrics.bootstrap import RowStats
+from exrec_jax.evaluation.metrics.inputs import Background, Context, Embed, Measurement, Predictions
+from exrec_jax.evaluation.metrics.meaning import JudgedSample
+from exrec_jax.evaluation.metrics.overlap import bleu_tokenizer, standard_signature
+from exrec_jax.evaluation.metrics.registry import EXTRAS, JUDGED, METRICS, PROTOCOLS, in_order, of_kind
+from exrec_jax.system.errors import InputError, Unavailable, did_you_mean
 
 _log = logging.getLogger(__name__)
 _NOT_ASKED = (
@@ -36,7 +31,7 @@ class Scorecard:
     """`unavailable` gives the cure for each metric without a score; `signatures` names the variant of some.
 
     For `entailed` and `fit`, `judged` gives the judge, the size of the sample and how many of its rows were answered,
-    and `by_row` each row's value, which is NaN where there is none.
+    and `by_row` each row's value, which is NaN where there is none. `row_stats` has what a bootstrap needs.
     """
 
     scores: dict[str, float] = dataclasses.field(default_factory=dict)
@@ -44,12 +39,28 @@ class Scorecard:
     signatures: dict[str, str] = dataclasses.field(default_factory=dict)
     judged: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     by_row: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    row_stats: dict[str, RowStats] = dataclasses.field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "by_row"}
+        """The part that scores.json holds."""
+        return {name: getattr(self, name) for name in ("scores", "unavailable", "signatures", "judged")}
 
-    def lacks(self, names: str, cure: str) -> None:
-        self.unavailable |= dict.fromkeys(names.split(), cure)
+    def lacks(self, names: Iterable[str], cure: str) -> None:
+        self.unavailable |= dict.fromkeys(names, cure)
+
+    def add(self, name: str, result: float | RowStats | Measurement | Exception) -> None:
+        """Records what a metric's function returned or raised."""
+        match result:
+            case Exception():
+                self.unavailable[name] = str(result)
+            case RowStats():
+                self.scores[name], self.row_stats[name] = result.value, result
+            case Measurement():
+                self.scores[name], self.signatures[name] = result.value, result.signature
+                if result.judge is not None and result.by_row is not None:
+                    self.judged[name], self.by_row[name] = result.judge, result.by_row
+            case _:
+                self.scores[name] = result
 
 
 def score(
@@ -83,10 +94,8 @@ def score(
         _column("explanations", explanations, str),
         items=None if items is None else _column("items", items, str),
         features=None if features is None else _column("features", features, str),
-        ratings=None if ratings is None else _column("ratings", ratings, numbers.Real),
-        predicted_ratings=(
-            None if predicted_ratings is None else _column("predicted_ratings", predicted_ratings, numbers.Real)
-        ),
+        ratings=None if ratings is None else _column("ratings", ratings, Real),
+        predicted_ratings=None if predicted_ratings is None else _column("predicted_ratings", predicted_ratings, Real),
     )
     background = None if corpus is None else Background(open_corpus(corpus))
     return score_predictions(predictions, background, protocol=protocol).scores
@@ -102,93 +111,33 @@ def score_predictions(
     sample: JudgedSample | None = None,
 ) -> Scorecard:
     """Returns every default metric and the named `extras`, or for each the reason why not."""
-    check_extras(extras)
-    outputs = predictions.explanations
+    if protocol not in PROTOCOLS:
+        raise InputError(f"Unknown protocol {protocol!r}: use peter or standard.{did_you_mean(protocol, PROTOCOLS)}")
+    for name in extras:
+        if name not in EXTRAS:
+            raise InputError(f"Unknown metric {name!r}: choose from {', '.join(EXTRAS)}.{did_you_mean(name, EXTRAS)}")
     rating_range = background.rating_range if background else _likely_range(predictions.ratings)
-    card = Scorecard({name: metric.value for name, metric in row_stats(predictions, protocol, rating_range).items()})
-    card.scores["usr"] = len({" ".join(text.split()) for text in outputs}) / len(outputs)
-    card.scores["repetition"] = sum(map(repeats_a_bigram, outputs)) / len(outputs)
+    context = Context(protocol, rating_range, background, embed, sample)
+    card = measure(predictions, context, [*of_kind("default"), *extras])
     if protocol == "standard":
         card.signatures["bleu"] = standard_signature(predictions.references)
     elif _lacks_spaces(predictions.references):
         _log.warning("The peter protocol splits at spaces, and these references have none. Use --protocol standard.")
-    if "lift" not in card.scores:
-        card.lacks("lift", "needs two rows or more")
-    if "fmr" not in card.scores:
-        card.lacks("fmr", "needs rows with a feature")
-    if "rmse" not in card.scores:
-        card.lacks("rmse mae", "needs a rating and a predicted_rating in every row")
-    _add_corpus_metrics(card, predictions, background)
-    try:
-        if predictions.predicted_ratings is None:
-            raise Unavailable("needs a predicted_rating in every row")
-        scale = background.rating_scale if background else rating_range
-        card.scores["coherence"] = coherence(outputs, predictions.predicted_ratings, scale)
-    except Unavailable as cure:
-        card.lacks("coherence", str(cure))
-    card.lacks(" ".join(name for name in JUDGED if name not in extras), _NOT_ASKED)
-    for name in dict.fromkeys(extras):
-        try:
-            if name in JUDGED:
-                add_judged_metric(card, name, predictions.displays or outputs, sample)
-            else:
-                card.scores[name], card.signatures[name] = score_extra(name, predictions.references, outputs, embed)
-        except Unavailable as cure:
-            card.lacks(name, str(cure))
-    card.scores = {name: card.scores[name] for name in in_order(card.scores)}
+    card.lacks([name for name in JUDGED if name not in extras], _NOT_ASKED)
     return card
 
 
-def add_judged_metric(card: Scorecard, name: str, outputs: Sequence[str], sample: JudgedSample | None) -> None:
-    if sample is None:
-        raise Unavailable("needs the corpus: add --corpus")
-    card.by_row[name] = values = sample.judge(name, outputs)
-    card.scores[name], card.signatures[name] = mean_of_known(values).value, sample.signature(name)
-    card.judged[name] = {"judge": JUDGE_OF[name], "sample": len(sample), "rows": int(np.isfinite(values).sum())}
-
-
-def row_stats(predictions: Predictions, protocol: str, rating_range: tuple[float, float]) -> dict[str, RowStats]:
-    """The metrics that add up over rows and need no corpus, which are those that `compare` can resample."""
-    stats = overlap_stats(predictions.references, predictions.explanations, protocol)
-    stats["answered"] = mean_of(np.array([bool(text.strip()) for text in predictions.explanations], float))
-    if predictions.features is not None and any(predictions.features):
-        stats["fmr"] = feature_metrics.matching_ratio(predictions.explanations, predictions.features)
-    if predictions.ratings is not None and predictions.predicted_ratings is not None:
-        stats |= rating_stats(predictions.ratings, predictions.predicted_ratings, rating_range)
-    return stats
-
-
-def rating_stats(
-    ratings: Sequence[float], predicted: Sequence[float], rating_range: tuple[float, float]
-) -> dict[str, RowStats]:
-    errors = np.clip(np.asarray(predicted, float), *rating_range) - np.asarray(ratings, float)
-    return {"rmse": mean_of(errors**2, power=0.5), "mae": mean_of(np.abs(errors))}
-
-
-def repeats_a_bigram(text: str) -> bool:
-    bigrams = list(itertools.pairwise(text.split()))
-    return len(set(bigrams)) < len(bigrams)
-
-
-def _add_corpus_metrics(card: Scorecard, predictions: Predictions, background: Background | None) -> None:
-    if background is None:
-        card.lacks("fcr div support copied", "needs the corpus: add --corpus")
-        return
-    outputs = predictions.explanations
-    card.scores["copied"] = sum(map(background.is_training_sentence, outputs)) / len(outputs)
-    if not background.features:
-        card.lacks("fcr div support", "needs a corpus with features")
-        return
-    named = list(map(background.features.named_in, outputs))
-    card.scores["fcr"] = feature_metrics.coverage_ratio(named, background.features)
-    card.scores["div"] = feature_metrics.diversity(named)
-    if predictions.items is None:
-        card.lacks("support", "needs an item in every row")
-    elif set(predictions.items).isdisjoint(background.corpus.splits["train"]["item"].unique().to_pylist()):
-        card.lacks("support", "none of the rows' items is in the corpus's training split; check that it is theirs")
-    else:
-        supported = map(feature_metrics.is_supported, named, map(background.item_features, predictions.items))
-        card.scores["support"] = sum(supported) / len(outputs)
+def measure(predictions: Predictions, context: Context, names: Iterable[str]) -> Scorecard:
+    """Calls each metric's function, once where several share it. One that lacks a resource costs no other score."""
+    card, results = Scorecard(), {}
+    for name in in_order(set(names)):
+        if (function := METRICS[name].function) not in results:
+            try:
+                results[function] = pkgutil.resolve_name(f"{__package__}.{function}")(predictions, context)
+            except (Unavailable, InputError) as reason:
+                results[function] = reason
+        card.add(name, results[function][name] if isinstance(results[function], dict) else results[function])
+    return card
 
 
 def _lacks_spaces(references: Sequence[str]) -> bool:
@@ -206,6 +155,6 @@ def _column(name: str, values: Iterable[Any], kind: type) -> list[Any]:
         raise InputError(f"{name} must be a list with one {wanted} for each row, not a {type(values).__name__}.")
     column = values.tolist() if hasattr(values, "tolist") else list(values)
     for row, value in enumerate(column):
-        if not isinstance(value, kind) or (isinstance(value, numbers.Real) and not math.isfinite(value)):
+        if not isinstance(value, kind) or (isinstance(value, Real) and not math.isfinite(value)):
             raise InputError(f"{name}[{row}] is {value!r}, but must be a {wanted}.")
     return column

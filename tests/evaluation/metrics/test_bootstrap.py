@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from exrec_jax.evaluation.metrics.bootstrap import difference, resample
-from exrec_jax.evaluation.metrics.overlap import overlap_stats
-from exrec_jax.evaluation.metrics.row_stats import mean_of
+from exrec_jax.evaluation.metrics.bootstrap import difference, mean_of, resample
+from exrec_jax.evaluation.metrics.inputs import Context, Predictions
+from exrec_jax.evaluation.metrics.overlap import overlap
 
 
 def test_the_interval_and_p_value_agree_with_a_paired_t_test():
@@ -32,7 +32,8 @@ def test_the_resampled_spread_of_lift_is_that_of_fresh_test_sets():
     def lift():
         # Overlap varies much with a reference's length, but that says nothing of lift.
         references = [" ".join(map(str, range(length))) for length in random.integers(1, 12, 300)]
-        return overlap_stats(references, random.choice(["0 1 2", "0 1 2 3"], 300).tolist(), "peter")["lift"]
+        outputs = random.choice(["0 1 2", "0 1 2 3"], 300).tolist()
+        return overlap(Predictions(references, outputs), Context("peter", (1, 5)))["lift"]
 
     fresh = np.std([lift().value for _ in range(40)])
     assert resample([lift()], seed=0)[0, 1:].std() == pytest.approx(fresh, rel=0.5)

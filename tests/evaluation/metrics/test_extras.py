@@ -9,8 +9,8 @@ import pytest
 from textblob import TextBlob
 
 from exrec_jax import InputError
-from exrec_jax.evaluation.metrics.grammar import URL_VARIABLE
-from exrec_jax.evaluation.metrics.predictions import Predictions
+from exrec_jax.evaluation.metrics.extras import URL_VARIABLE
+from exrec_jax.evaluation.metrics.inputs import Predictions
 from exrec_jax.evaluation.metrics.scorer import score_predictions
 
 

@@ -8,8 +8,8 @@ from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exrec_jax.evaluation.metrics.background import Background
 from exrec_jax.evaluation.metrics.floors import floor_answers, unigram_perplexity
+from exrec_jax.evaluation.metrics.inputs import Background
 from exrec_jax.evaluation.results import write_results
 from tests.evaluation.metrics.corpora import corpus_of, hotel_corpus
 from tests.reporting.made_runs import prediction_rows

@@ -16,8 +16,8 @@ from exrec_jax import InputError, compare
 from exrec_jax.data.corpus.format import write_corpus
 from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
 from exrec_jax.evaluation import judges as pretrained
-from exrec_jax.evaluation.metrics import judged_sample, meaning
-from exrec_jax.evaluation.metrics.judges import ENTAILMENT_JUDGE, Judges
+from exrec_jax.evaluation.metrics import meaning
+from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, Judges
 from exrec_jax.nn.pretrained.entailment import CHECKER
 from exrec_jax.reporting.page import render_page
 from exrec_jax.reporting.systems import open_systems
@@ -141,7 +141,7 @@ def test_when_every_row_is_declined_there_is_nothing_to_judge(shop, tmp_path):
 def test_an_empty_split_has_no_scores_and_says_why(tmp_path, capsys):
     run = make_run(tmp_path, corpus=corpus_of([("u", "i", 4.0, "fine", "")]), **BOTH)
     result = read(run, "scores.json")
-    assert result["scores"] == {} and "the test split has no" in format_scores(result)
+    assert result["scores"] == {} and "the test split has no rows" in " ".join(format_scores(result).split())
     assert compare.main([str(run)]) == 0
     assert "0 test rows" in capsys.readouterr().out
 
@@ -157,7 +157,7 @@ def test_a_judge_that_cannot_be_had_costs_no_other_score(shop, tmp_path):
 
 
 def test_all_systems_share_one_sample_and_no_pair_is_judged_twice(tmp_path, monkeypatch):
-    monkeypatch.setattr(judged_sample, "MOST_ROWS", 30)
+    monkeypatch.setattr(meaning, "MOST_ROWS", 30)
     pairs = []
     judges = dataclasses.replace(JUDGES, entail=lambda p, h: pairs.extend(zip(p, h, strict=True)) or entail(p, h))
     first = make_run(tmp_path / "first", extras=["entailed"], judges=judges)

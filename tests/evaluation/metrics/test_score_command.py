@@ -7,7 +7,7 @@ import pytest
 import sacrebleu
 
 from exrec_jax.data.corpus.format import write_corpus
-from exrec_jax.evaluation.metrics.prediction_files import read_predictions
+from exrec_jax.evaluation.prediction_files import read_predictions
 from exrec_jax.score import main
 from tests.evaluation.metrics.corpora import hotel_corpus
 from tests.reporting.made_runs import make_run

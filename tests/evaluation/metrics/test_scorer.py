@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from textblob import TextBlob
 
 from exrec_jax.data.corpus.format import write_corpus
-from exrec_jax.evaluation.metrics.background import Background
-from exrec_jax.evaluation.metrics.predictions import Predictions
+from exrec_jax.evaluation.metrics.content import diversity, on_five_point_scale, wanted_sign
+from exrec_jax.evaluation.metrics.inputs import Background, Predictions
 from exrec_jax.evaluation.metrics.scorer import score, score_predictions
 from exrec_jax.text import sentiment
-from exrec_jax.text.features import FeatureSet, diversity
+from exrec_jax.text.features import FeatureSet
 from tests.evaluation.metrics.corpora import corpus_of
 
 PLAIN_WORDS = "not no never very really good bad good, room the is a n't isn't 's x x-d o.o - ! ? . ... , 8 e.g."
@@ -67,7 +67,8 @@ def test_the_corpus_is_split_into_words_as_python_splits_it(reviews):
     background = Background(corpus_of([("u", item, 3.0, text, "") for item, text in reviews], held_out), max_words=2)
     assert background.sentences == [" ".join(text.split()[:2]) for _, text in reviews]
     texts = [f" {' '.join(text.split())} " for item, text in reviews if item == "i"]
-    assert background.item_features("i") == {name for name in features if any(f" {name} " in text for text in texts)}
+    named = {name for name in features if any(f" {name} " in text for text in texts)}
+    assert background.item_features.get("i", set()) == named
 
 
 def test_copied_counts_training_sentences_up_to_the_word_limit():
@@ -90,9 +91,9 @@ def test_coherence_weighs_both_groups_equally_and_neutral_is_a_miss():
 
 
 def test_ratings_out_of_five_are_kept_and_other_scales_are_mapped():
-    assert sentiment.on_five_point_scale(3.0, (3.0, 5.0)) == sentiment.on_five_point_scale(3.0, (0.5, 5.0)) == 3
-    assert sentiment.on_five_point_scale(75, (0, 100)) == 4
-    assert [sentiment.wanted_sign(rating, (1, 10)) for rating in (4, 5.5, 7)] == [-1, 0, 1]
+    assert on_five_point_scale(3.0, (3.0, 5.0)) == on_five_point_scale(3.0, (0.5, 5.0)) == 3
+    assert on_five_point_scale(75, (0, 100)) == 4
+    assert [wanted_sign(rating, (1, 10)) for rating in (4, 5.5, 7)] == [-1, 0, 1]
 
 
 @settings(max_examples=500)

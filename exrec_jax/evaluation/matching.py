@@ -1,23 +1,86 @@
-"""Matches another program's rows with a held-out split's, and says what keeps a file from comparing with runs."""
+"""Matches another program's rows with a held-out split's, and says what keeps a file from comparing with runs.
+
+Its text is put in the corpus's form, so that overlap measures its words and not its typography.
+"""
 
 import collections
+import functools
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import Corpus
-from exrec_jax.evaluation.metrics.text_form import TextForm, is_lower, is_tokenised, is_unclosed, mostly
 from exrec_jax.system.errors import InputError
-from exrec_jax.text.cleaning import as_sentence
+from exrec_jax.text.cleaning import as_sentence, tokenise
 from exrec_jax.text.words import cut
 
 Row = Mapping[str, Any]
 _Pair = tuple[str, str]
 _ROWS_NAMED = 10
+_CLOSING_MARKS = ".!?…。！？।؟"
+_SENTENCES_READ = 2000
+_ROWS_AT_ONCE = 100_000
 _log = logging.getLogger(__name__)
+
+
+def mostly(texts: Sequence[str], holds: Callable[[str], bool]) -> bool:
+    """Published corpora were tokenised by other programs, and have a few exceptions to any rule."""
+    return sum(map(holds, texts)) >= 0.9 * len(texts)
+
+
+def is_lower(text: str) -> bool:
+    return text == text.lower()
+
+
+def is_tokenised(text: str) -> bool:
+    return _tokenised(text.lower()) == text.lower().split()
+
+
+def is_unclosed(text: str) -> bool:
+    return not text.rstrip().endswith(tuple(_CLOSING_MARKS))
+
+
+def _tokenised(text: str) -> list[str]:
+    """`tokenise` would drop <unk> as markup, and so raise the precision of a system that writes it."""
+    return [token for part in re.split("(<unk>)", text) for token in ([part] if part == "<unk>" else tokenise(part))]
+
+
+class TextForm:
+    """A source that came already split keeps its text as it was, so the form is read off the training sentences."""
+
+    def __init__(self, corpus: Corpus, max_words: int) -> None:
+        self._corpus, self._max_words = corpus, max_words
+        texts = corpus.splits["train"]["text"][:_SENTENCES_READ].to_pylist()
+        self._lower, self._unclosed = mostly(texts, is_lower), mostly(texts, is_unclosed)
+        self._tokenised = self._lower and mostly(texts, is_tokenised)
+
+    def __str__(self) -> str:
+        steps = {"lower case": self._lower, "tokenised": self._tokenised, "no closing mark": self._unclosed}
+        return ", ".join([*(step for step, taken in steps.items() if taken), f"at most {self._max_words} words"])
+
+    def __call__(self, text: str) -> str:
+        if self._lower:
+            text = text.lower()
+        if self._unclosed:
+            text = " ".join(text.split()).rstrip(f" {_CLOSING_MARKS}") or text
+        # A system that learnt from the corpus already spells as the corpus does, oddities included.
+        if self._tokenised and not self._words.issuperset(text.split()):
+            text = " ".join(_tokenised(text))
+        return cut(text, self._max_words)
+
+    @functools.cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset(
+            word
+            for table in self._corpus.splits.values()
+            for batch in table.select(["text"]).to_batches(_ROWS_AT_ONCE)
+            for word in pc.list_flatten(pc.utf8_split_whitespace(batch["text"])).unique().to_pylist()
+        )
 
 
 def missing_pairs(rows: Sequence[Row], table: pa.Table) -> list[_Pair]:
@@ -74,13 +137,8 @@ def match_rows(path: str, rows: Sequence[Row], corpus: Corpus, split: str, max_w
         for row, answer in zip(held_out, given, strict=True)
     ]
     others = sum(len(each) for pair, each in answers.items() if pair not in places)
-    _log.info(
-        "%s: matched all %s %s rows%s.",
-        path,
-        f"{len(table):,}",
-        split,
-        f", and left out {others:,} others" * bool(others),
-    )
+    left_out = f", and left out {others:,} others" if others else ""
+    _log.info("%s: matched all %s %s rows%s.", path, f"{len(table):,}", split, left_out)
     _tell_of_changes(path, given, matched, form)
     return matched
 
@@ -92,9 +150,8 @@ def _as_shown(text: str) -> str:
 
 def _assign(path: str, answers: Sequence[Row], references: Sequence[str], form: TextForm) -> list[Row]:
     """Gives each of one pair's held-out rows an answer: that which names its reference, or else the next in order."""
-    if len({(row["explanation"], row.get("predicted_rating")) for row in answers}) == 1 and len(answers) != len(
-        references
-    ):
+    distinct = {(row["explanation"], row.get("predicted_rating")) for row in answers}
+    if len(distinct) == 1 and len(answers) != len(references):
         return [answers[0]] * len(references)
     if len(answers) > len(references):
         raise InputError(
