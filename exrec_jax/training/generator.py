@@ -20,6 +20,7 @@ from exrec_jax.nn.decoding.guidance import guided
 from exrec_jax.nn.decoding.reverse_chain import reverse_chain
 from exrec_jax.nn.packing import choose_budget
 from exrec_jax.text.words import cut
+from exrec_jax.training.blocks import prefetched
 from exrec_jax.training.trained import Trained
 
 # A request is padded to the next of these sizes, so that a server compiles each once, when it warms up.
@@ -107,12 +108,15 @@ class Generator:
             budget = choose_budget(batches, mesh.size, conditions, None)
         else:
             batches, budget = in_order(count, next((n for n in BATCH_SIZES if n >= count), BATCH_SIZES[-1])), Budget()
-        outputs = []
-        for rows in tqdm(batches, desc="writing", delay=2, leave=False, disable=None if self._bulk else True):
-            own = sharding.own_rows(rows, mesh)
-            batch = sharding.put_batch(conditions.take(own, budget), mesh)
-            outputs.append(jax.device_get(function(self._trained.weights, batch)))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
+        sent = (sharding.put_batch(conditions.take(rows, budget), mesh) for rows in sharding.own_rows(batches, mesh))
+        outputs: list[Any] = []
+        bar = {"desc": "writing", "total": len(batches), "disable": None if self._bulk else True}
+        for batch in tqdm(prefetched(sent) if self._bulk else sent, delay=2, leave=False, **bar):
+            outputs.append(function(self._trained.weights, batch))
+            sharding.keep_pace(outputs[-1], mesh)
+            # Waiting only for the batch before this one leaves the devices some work meanwhile.
+            jax.block_until_ready(outputs[-2:-1])
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *jax.device_get(outputs))
 
     def generate(self, conditions: Conditions) -> tuple[list[str], np.ndarray | None]:
         """Returns the candidate that the model finds likeliest for each row, and the predicted ratings."""

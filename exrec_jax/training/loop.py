@@ -1,34 +1,52 @@
 """The training loop: stages, epochs, validation, the plateau rule, logging and checkpoints."""
 
 import contextlib
-import functools
 import logging
 import math
+import operator
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NoReturn
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from tqdm import tqdm
 
 from exrec_jax.config.schema import Config
-from exrec_jax.models.network import Network, Weights
+from exrec_jax.data.corpus.format import Corpus
+from exrec_jax.models.network import Weights
 from exrec_jax.models.terms import mean_terms, weighted
 from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.log import TrainingLog
 from exrec_jax.system.errors import Diverged
-from exrec_jax.training.feed import Feed
+from exrec_jax.training.assets import Assets
+from exrec_jax.training.feed import Block
 from exrec_jax.training.interruption import Preempted, stop_requests
+from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.progress import Checkpointer, Progress, step_limit
 from exrec_jax.training.step import Stepper, TrainState
-from exrec_jax.training.trained import restore_best
+from exrec_jax.training.trained import Trained, restore_best
+from exrec_jax.training.trainer import Trainer
 
 _log = logging.getLogger(__name__)
 _PROFILED_STEPS = range(3, 8)
+# A call of the devices cannot be interrupted, so this is about how long a signal waits.
+_SECONDS_IN_A_CALL = 1.0
+
+
+def train_weights(run: RunFolder, config: Config, corpus: Corpus, assets: Assets) -> tuple[Trained, LossMeter]:
+    """Also returns the meter that validated them, which scoring can use without compiling again."""
+    trainer, dimensions = Trainer(config, corpus, assets), assets.dimensions
+    _log.info(
+        "%d training rows, %d users, %d items, %d tokens; %d %s device(s)",
+        *(len(assets.history), dimensions.users - 1, dimensions.items - 1, dimensions.vocabulary),
+        *(trainer.mesh.size, jax.default_backend()),
+    )
+    return trainer.trained(*TrainingLoop(run, trainer).train()), trainer.meter
 
 
 def _trace(folder: str) -> contextlib.AbstractContextManager[object]:
@@ -38,25 +56,22 @@ def _trace(folder: str) -> contextlib.AbstractContextManager[object]:
     return jax.profiler.trace(folder, profiler_options=options)
 
 
-class Trainer:
-    def __init__(
-        self,
-        run: RunFolder,
-        config: Config,
-        network: Network,
-        feed: Feed,
-        validate: Callable[[Weights], dict[str, float]],
-        mesh: Any,
-    ) -> None:
-        self._run, self._train, self._feed, self._validate = run, config.train, feed, validate
-        self._stages = config.model.stages()
-        self._stepper = functools.cache(lambda n: Stepper(config, network, self._stages[n], feed.steps_per_epoch, mesh))
-        self._mesh, self._checkpointer = mesh, Checkpointer(run, config)
+def _most_of_any_host(*values: float) -> Any:
+    """Hosts must make the same calls and stop at the same step, so they decide by the same numbers."""
+    return values if jax.process_count() == 1 else multihost_utils.process_allgather(np.float32(values)).max(0)
+
+
+class TrainingLoop:
+    def __init__(self, run: RunFolder, trainer: Trainer) -> None:
+        self._run, self._train, self._feed = run, trainer.config.train, trainer.feed
+        self._meter, self._validation = trainer.meter, trainer.validation
+        self._stages, self._steppers = trainer.config.model.stages(), trainer.steppers()
+        self._checkpointer = Checkpointer(run, trainer.config)
 
     def train(self) -> tuple[Weights, int]:
         """Trains from the newest checkpoint to the end. Returns the best weights and their step."""
-        resumed = self._checkpointer.resume(lambda stage: self._stepper(stage).abstract_state)
-        state, self._progress = resumed or (self._stepper(0).begin(self._stepper(0).first_weights(), 0), Progress())
+        resumed = self._checkpointer.resume(lambda stage: self._steppers[stage].abstract_state)
+        state, self._progress = resumed or (self._steppers[0].begin(self._steppers[0].first_weights(), 0), Progress())
         if resumed:
             _log.info("Resuming from step %d.", self._progress.step)
         if sharding.is_lead():
@@ -65,7 +80,7 @@ class Trainer:
         del resumed
         with contextlib.closing(self._checkpointer), contextlib.closing(self._log), stop_requests() as stop:
             while True:
-                stepper = self._stepper(self._progress.stage)
+                stepper = self._steppers[self._progress.stage]
                 state = self._train_stage(stepper, state, stop)
                 best = self._best_step(state)
                 del state
@@ -76,7 +91,7 @@ class Trainer:
                     self._checkpointer.tidy()
                     return weights, best
                 self._progress = Progress(step=self._progress.step, stage=self._progress.stage + 1)
-                state = self._stepper(self._progress.stage).begin(weights, self._progress.step)
+                state = self._steppers[self._progress.stage].begin(weights, self._progress.step)
 
     def _train_stage(self, stepper: Stepper, state: TrainState, stop: threading.Event) -> TrainState:
         train, progress, per_epoch = self._train, self._progress, self._feed.steps_per_epoch
@@ -84,30 +99,23 @@ class Trainer:
         state = stepper.with_scale(state, progress.plateau.scale(train))
         if progress.ends_stage(train, per_epoch):
             return state
-        pending: list[Any] = []
-        self._clock, first = time.perf_counter(), progress.step
-        with self._bar(limit) as bar, contextlib.ExitStack() as profiler:
-            for batch in self._feed.batches(progress.stage, progress.stage_step, limit):
-                if train.profile and progress.step - first == _PROFILED_STEPS.start:
-                    profiler.enter_context(_trace(os.fspath(self._run.path / "tensorboard")))
-                state, outcome = stepper.step(state, *batch)
-                pending.append(outcome)
-                sharding.keep_pace(outcome, self._mesh)
-                if len(pending) > 2:  # Stays at most two steps ahead of the devices, so that a signal is met soon.
-                    jax.block_until_ready(pending[-3])
-                progress.step, progress.stage_step = progress.step + 1, progress.stage_step + 1
-                bar.update()
-                if train.profile and progress.step - first == _PROFILED_STEPS.stop:
-                    jax.block_until_ready(outcome)
-                    profiler.close()
+        unlogged: list[Any] = []
+        self._clock, self._steps_in_a_call = time.perf_counter(), 1
+        with self._bar(limit) as bar, contextlib.closing(self._calls(limit)) as calls:
+            for block, start, end in calls:
+                began = time.perf_counter()
+                state, outcomes = stepper.steps(state, block, start, end)
+                unlogged.append(jax.tree.map(operator.itemgetter(slice(start, end)), jax.device_get(outcomes)))
+                steps = end - start
+                seconds, stopping = _most_of_any_host(time.perf_counter() - began, stop.is_set())
+                self._steps_in_a_call = max(int(steps * _SECONDS_IN_A_CALL / seconds), 1)
+                progress.step, progress.stage_step = progress.step + steps, progress.stage_step + steps
+                bar.update(steps)
                 epoch_ends = progress.stage_step % per_epoch == 0
                 due = epoch_ends or progress.stage_step == limit or progress.step % train.checkpoint_every_steps == 0
-                logged = due or progress.step % train.log_every_steps == 0
-                # Hosts must stop at the same step, and compare notes only where they all pause anyway.
-                stopping = (logged or jax.process_count() == 1) and sharding.on_any_host(stop.is_set())
-                if logged or stopping:
-                    bar.set_postfix_str(f"loss {self._report(stepper, pending):.3f}", refresh=False)
-                    pending = []
+                if due or stopping or progress.step % train.log_every_steps == 0:
+                    bar.set_postfix_str(f"loss {self._report(stepper, unlogged):.3f}", refresh=False)
+                    unlogged = []
                 if epoch_ends:
                     state = self._end_epoch(stepper, state)
                 if due or stopping:
@@ -119,6 +127,25 @@ class Trainer:
                 if progress.plateau.exhausted(train):
                     break
         return state
+
+    def _calls(self, limit: int) -> Generator[tuple[Block, int, int], None, None]:
+        """Yields each call's block and its part of it. A call ends where the log, a checkpoint or the trace needs."""
+        train, progress = self._train, self._progress
+        traced = [progress.step + after for after in _PROFILED_STEPS if train.profile]
+        with contextlib.ExitStack() as profiler:
+            for block, count in self._feed.blocks(progress.stage, progress.stage_step, limit):
+                start = 0
+                while start < count:
+                    if progress.step in traced[:1]:
+                        profiler.enter_context(_trace(os.fspath(self._run.path / "tensorboard")))
+                    periods = (train.log_every_steps, train.checkpoint_every_steps)
+                    to_pause = min(period - progress.step % period for period in periods)
+                    steps = 1 if traced and progress.step <= traced[-1] else min(to_pause, self._steps_in_a_call)
+                    end = min(start + steps, count)
+                    yield block, start, end
+                    if progress.step not in traced:
+                        profiler.close()
+                    start = end
 
     def _stop(self) -> NoReturn:
         self._checkpointer.tidy()
@@ -146,20 +173,20 @@ class Trainer:
         stage = self._stages[progress.stage].name
         self._log.add({"step": progress.step, "stage": stage, "epoch": epoch, "split": split, **values})
 
-    def _report(self, stepper: Stepper, pending: list[Any]) -> float:
+    def _report(self, stepper: Stepper, unlogged: list[Any]) -> float:
         progress, train = self._progress, self._train
-        terms, norms = zip(*pending, strict=True)
-        means = mean_terms(list(terms))
+        terms, norms = jax.tree.map(lambda *parts: np.concatenate(parts), *unlogged)
+        means = mean_terms([terms])
         loss = weighted(means, self._stages[progress.stage].weights)
         rate = train.learning_rate * progress.plateau.scale(train) * float(stepper.schedule(progress.stage_step - 1))
         before, self._clock = self._clock, time.perf_counter()
-        speed = len(pending) * train.batch_size / (self._clock - before)
-        extra = {"gradient_norm": float(np.mean(jax.device_get(norms))), "learning_rate": rate}
+        speed = len(norms) * train.batch_size / (self._clock - before)
+        extra = {"gradient_norm": float(norms.mean()), "learning_rate": rate}
         self._record("train", {"loss": loss, **means, **extra, "examples_per_second": speed})
         return loss
 
     def _validation_loss(self, weights: Weights) -> float:
-        means, stage = self._validate(weights), self._stages[self._progress.stage]
+        means, stage = self._meter(weights, *self._validation), self._stages[self._progress.stage]
         loss = weighted(means, stage.validation_weights)
         self._record("validation", {"loss": loss, **means})
         if sharding.is_lead():

@@ -14,10 +14,30 @@ from exrec_jax.runs.checkpoints import CheckpointWriter, DamagedError, read_note
 from exrec_jax.runs.folder import RunFolder, damaged
 from exrec_jax.runs.lifecycle import record_config
 from exrec_jax.system.errors import InputError, TrainingError
-from exrec_jax.training.plateau import Plateau
 from exrec_jax.training.step import TrainState
 
 _log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plateau:
+    """The papers' rule for lowering the learning rate and for stopping. It runs on the host, once an epoch."""
+
+    failures: int = 0
+    reference: float | None = None
+
+    def after(self, loss: float, train: TrainConfig) -> "Plateau":
+        """Counts a failure unless `loss` is below the best one, or the previous one, by the threshold's share."""
+        if self.reference is None:
+            return Plateau(self.failures, loss)
+        failed = loss >= self.reference * (1 - train.plateau_threshold)
+        return Plateau(self.failures + failed, min(loss, self.reference) if train.plateau_reference == "best" else loss)
+
+    def scale(self, train: TrainConfig) -> float:
+        return train.plateau_factor**self.failures
+
+    def exhausted(self, train: TrainConfig) -> bool:
+        return self.failures >= train.plateau_limit
 
 
 @dataclasses.dataclass

@@ -1,4 +1,4 @@
-"""The training state and the one compiled step that advances it."""
+"""The training state, its optimisers, and the compiled steps that advance it."""
 
 import functools
 from collections.abc import Callable
@@ -9,21 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import traverse_util
+from jaxtyping import Array, Float, Int
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import Config, Optimizer, TrainConfig
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Stage, Terms
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.models.terms import weighted
 from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.pretrained import gpt2 as pretrained_gpt2
-from exrec_jax.training.optimizer import (
-    learning_rate_schedule,
-    make_optimizer,
-    merge_repeats,
-    update_rows,
-    with_learning_rate,
-)
+from exrec_jax.training.blocks import scan_part
 
 _READ_ON_HOST = ("max_steps", "learning_rate", "plateau_", "checkpoint_", "log_", "tensorboard", "profile")
 
@@ -32,6 +27,57 @@ _READ_ON_HOST = ("max_steps", "learning_rate", "plateau_", "checkpoint_", "log_"
 def _programs_for(*recipe: Any) -> dict[str, Any]:
     """Returns the place where steppers of one recipe share their jitted functions."""
     return {}
+
+
+def learning_rate_schedule(train: TrainConfig, steps_per_epoch: int) -> optax.Schedule:
+    """Warm-up and decay, as a factor on the rate. `max_steps` cuts training short and does not change this."""
+    total = train.max_epochs * steps_per_epoch
+
+    def factor(step: Any) -> Any:
+        rising = jnp.minimum((step + 1) / (train.warmup_steps + 1), 1)
+        return rising * jnp.maximum(1 - step / total, 0) if train.decay == "linear" else rising
+
+    return factor
+
+
+def make_optimizer(kind: Optimizer, weight_decay: float, schedule: optax.Schedule) -> optax.GradientTransformation:
+    """The rate itself is state, which the host sets with `with_learning_rate`."""
+
+    def build(learning_rate: Any) -> optax.GradientTransformation:
+        # Biases and norms' scales are left out of weight decay.
+        decay = optax.add_decayed_weights(weight_decay, lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree))
+        return optax.chain(
+            optax.scale_by_adam() if kind == "adamw" else optax.identity(),
+            decay if weight_decay else optax.identity(),
+            optax.scale_by_schedule(lambda step: -learning_rate * schedule(step)),
+        )
+
+    return optax.inject_hyperparams(build)(learning_rate=jnp.zeros((), jnp.float32))
+
+
+def with_learning_rate(state: Any, rate: Array) -> Any:
+    return state._replace(hyperparams={**state.hyperparams, "learning_rate": rate})
+
+
+def merge_repeats(ids: Int[Array, " B"], gradient: Float[Array, "B D"], absent: int) -> tuple[Array, Array]:
+    """Sums the gradients of a repeated ID at its first place, and sets its other places to `absent`."""
+    first = jnp.argmax(ids[:, None] == ids, 1)
+    return jnp.where(first == jnp.arange(len(ids)), ids, absent), jax.ops.segment_sum(gradient, first, len(ids))
+
+
+def update_rows(
+    optimizer: optax.GradientTransformation, table: Array, state: Any, ids: Int[Array, " B"], gradient: Array
+) -> tuple[Array, Any]:
+    """Steps the rows `ids`, which are distinct or out of range. Under SGD this equals a step of the whole table."""
+
+    def take(x: Array) -> Array:
+        return x.at[ids].get(mode="clip") if x.ndim == 2 else x
+
+    def put(whole: Array, part: Array) -> Array:
+        return whole.at[ids].set(part, mode="drop") if whole.ndim == 2 else part
+
+    updates, touched = optimizer.update(gradient, jax.tree.map(take, state), take(table))
+    return put(table, take(table) + updates), jax.tree.map(put, state, touched)
 
 
 class TrainState(NamedTuple):
@@ -43,7 +89,10 @@ class TrainState(NamedTuple):
 
 
 class Stepper:
-    """Trains one stage. Frozen parameters get no gradient and no optimiser state."""
+    """Trains one stage. Frozen parameters get no gradient and no optimiser state.
+
+    Training calls `steps`, on a part of a block. `step` is the body of its loop, for counting what one step does.
+    """
 
     def __init__(self, config: Config, network: Network, stage: Stage, steps_per_epoch: int, mesh: Any) -> None:
         self._config, self._network, self._stage, self._mesh = config, network, stage, mesh
@@ -60,6 +109,7 @@ class Stepper:
         recipe = repr((stage, steps_per_epoch, compiled_in))
         self._programs = _programs_for(network, recipe, config.sharding, mesh, backend.current())
         self.step = self._jit(self._training_step, (self._shardings, sharding.replicated(mesh)))
+        self.steps = self._jit(self._training_steps, (self._shardings, sharding.replicated(mesh)))
         self.first_state = self._jit(self._first_state, self._shardings)
 
     def _jit(self, function: Callable[..., Any], shardings: Any) -> Any:
@@ -140,6 +190,15 @@ class Stepper:
         zeros = jax.tree.map(jnp.zeros_like, trainable)
         (param_grads, after), (vector_grads, terms) = jax.lax.scan(accumulate, (zeros, weights.state), batch)
         return param_grads, vector_grads, after, jax.tree.map(functools.partial(jnp.sum, axis=0), terms)
+
+    def _training_steps(self, state: TrainState, block: Any, start: Any, stop: Any) -> tuple[TrainState, Any]:
+        """Takes the steps of `block[start:stop]`. Returns the new state, and each place's terms and gradient norm."""
+
+        def step(before: TrainState, batch: tuple[Condition, Target]) -> tuple[TrainState, Any]:
+            after, outcome = self._training_step(before, *batch)
+            return jax.lax.with_sharding_constraint(after, self._shardings), outcome
+
+        return scan_part(step, state, block, start, stop)
 
     def _training_step(self, state: TrainState, condition: Condition, target: Target) -> tuple[TrainState, Any]:
         """Takes [accumulation_steps, rows, ...] arrays. Returns the new state, the loss terms and the gradient norm."""

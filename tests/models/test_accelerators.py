@@ -55,7 +55,7 @@ def test_the_training_step_lowers_for_eight_tpus_and_gpus(name, on_gpu):
     model = parts(name)
     stepper = Stepper(model.config, model.network, model.config.model.stages()[0], 6, MESH)
     assert stepper.abstract_state.weights.tables["user"].sharding == sharding.split_along(MESH, 0)
-    assert_lowers(stepper.step, stepper.abstract_state, *abstract_batch(model, ROWS[None]))
+    assert_lowers(stepper.steps, stepper.abstract_state, abstract_batch(model, np.stack([ROWS[None]] * 3)), 0, 2)
 
 
 @pytest.mark.parametrize(("name", "sampler"), [(name, sampler) for name in SAMPLERS for sampler in SAMPLERS[name]])
@@ -73,7 +73,7 @@ def one_step(settings, choices, dtype="float32"):
     with backend.assuming(choices):
         model = Parts(settings, {"train.optimizer": "sgd", "train.learning_rate": 1.0, "train.dtype": dtype})
         stepper, weights = model.steppers()[-1], model.random_weights()
-        state, (terms, _) = stepper.step(stepper.begin(weights, 0), *next(model.feed.batches(0, 0, 1)))
+        state, (terms, _) = stepper.steps(stepper.begin(weights, 0), next(model.feed.blocks(0, 0, 1))[0], 0, 1)
     changes = jax.tree.leaves(jax.tree.map(np.subtract, state.weights, weights))
     return np.array(jax.tree.leaves(terms)), np.concatenate([change.ravel() for change in changes])
 
@@ -108,7 +108,7 @@ def test_a_cpus_bfloat16_products_give_float32_as_its_instructions_need(name):
     with backend.assuming(backend.CPU):
         model = Parts(tiny.settings(name), paper)
         stepper = model.steppers()[-1]
-        step = stepper.step.trace(stepper.abstract_state, *next(model.feed.batches(0, 0, 1))).jaxpr.jaxpr
+        step = stepper.step.trace(stepper.abstract_state, *next(model.feed.on_host(0, 0, 1))).jaxpr.jaxpr
     flops = collections.Counter()
     for product in products(step):
         types = tuple(str(array.aval.dtype) for array in (*product.invars, *product.outvars))
@@ -133,8 +133,8 @@ def test_an_accelerator_writes_what_a_cpu_does(name):
 def test_on_an_accelerator_all_batches_have_one_shape(on_gpu):
     model = Parts(tiny.settings("diffusion"))
     meter = LossMeter(model.network, sharding.make_mesh(), 4)
-    batches = [*model.feed.batches(0, 0, 40), *meter.on_host(model.conditions, model.targets)]
-    assert {condition.budget for condition, _ in batches} == {Budget(jax.device_count())}
+    blocks = [*model.feed.blocks(0, 0, 40), *meter.on_host(model.conditions, model.targets)]
+    assert {condition.budget for (condition, _), _ in blocks} == {Budget(jax.device_count())}
 
 
 def test_on_a_cpu_a_split_that_fits_reuses_the_validation_program():
@@ -143,7 +143,7 @@ def test_on_a_cpu_a_split_that_fits_reuses_the_validation_program():
     with backend.assuming(backend.CPU):
         meter = LossMeter(model.network, sharding.make_mesh(), 16)
         small, large, again = (
-            next(meter.on_host(model.conditions, t))[0].budget for t in (shorter, model.targets, shorter)
+            next(meter.on_host(model.conditions, t))[0][0].budget for t in (shorter, model.targets, shorter)
         )
     assert small.words < large.words
     assert again == large

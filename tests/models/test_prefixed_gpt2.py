@@ -54,7 +54,7 @@ def test_a_model_that_reads_histories_meets_the_contract(tiny_gpt2):
     model = one_batch.Overfitted(Parts(tiny.settings("pepler", tiny_gpt2), HISTORY | {"data.max_tokens": 14}))
     for check in (one_batch.overfits, one_batch.steps_as_it_was_taught, one_batch.ignores_padding_and_neighbours):
         assert check(model) is None
-    condition, target = model.parts.batch(range(8))
+    condition, target = model.trainer.batch(range(8))
     without = condition._replace(history=np.full_like(condition.history, PAD))
     assert model.text_losses(without, target)[1] != pytest.approx(model.text_losses(condition, target)[1], rel=1e-3)
 

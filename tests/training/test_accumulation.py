@@ -11,11 +11,9 @@ def test_accumulating_four_parts_equals_one_big_batch():
         changes = {"model.dropout": 0, "train.optimizer": "sgd", "train.learning_rate": 0.5, "train.clip_norm": None}
         model = Parts(tiny.settings("peter"), {**changes, "train.accumulation_steps": parts})
         (stepper,) = model.steppers()
-        state, outcomes = stepper.begin(model.random_weights(), 0), []
-        for batch in model.feed.batches(0, 0, model.feed.steps_per_epoch):
-            assert batch[1].weight.shape == (parts, 16 // parts)
-            state, outcome = stepper.step(state, *batch)
-            outcomes.append(outcome)
+        ((block, steps),) = model.feed.blocks(0, 0, model.feed.steps_per_epoch)
+        assert block[1].weight.shape == (steps, parts, 16 // parts)
+        state, outcomes = stepper.steps(stepper.begin(model.random_weights(), 0), block, 0, steps)
         return jax.device_get((state.weights, outcomes))
 
     (weights, outcomes), (expected_weights, expected_outcomes) = first_steps(4), first_steps(1)

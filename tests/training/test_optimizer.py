@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exrec_jax.config.schema import TrainConfig
-from exrec_jax.training.optimizer import (
+from exrec_jax.training.step import (
     learning_rate_schedule,
     make_optimizer,
     merge_repeats,

@@ -3,7 +3,7 @@ import pytest
 import exrec_jax
 from exrec_jax.config.loading import load_config
 from exrec_jax.training.losses import LossMeter
-from exrec_jax.training.plateau import Plateau
+from exrec_jax.training.progress import Plateau
 from exrec_jax.training.step import Stepper
 from tests import run_files
 

@@ -20,7 +20,7 @@ def exchanged(settings, mode):
     with backend.assuming(dataclasses.replace(backend.TPU, shares_shapes=False)):
         model = Parts(settings, {"sharding.mode": mode, "train.batch_size": 64})
         stepper = model.steppers()[-1]
-        compiled = stepper.step.lower(stepper.abstract_state, *next(model.feed.batches(0, 0, 1))).compile()
+        compiled = stepper.steps.lower(stepper.abstract_state, next(model.feed.blocks(0, 0, 1))[0], 0, 1).compile()
     parameters = sum(4 * leaf.size for leaf in jax.tree.leaves(model.network.shapes.params))
     return hlo.collective_bytes(compiled.as_text()), compiled.memory_analysis().argument_size_in_bytes, parameters
 

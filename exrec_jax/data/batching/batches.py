@@ -59,67 +59,90 @@ class Target(NamedTuple):
     weight: Tensor  # [B]
 
 
+class Dropped(NamedTuple):
+    """Marks the rows from which training hides each part of the condition."""
+
+    user: Tensor
+    item: Tensor
+    keywords: Tensor
+    history: Tensor
+
+
 @dataclasses.dataclass(frozen=True)
 class Conditions:
     """Conditions for many rows, with histories as row numbers in `sentences` until a batch needs their tokens."""
 
-    user: np.ndarray
-    item: np.ndarray
-    rating: np.ndarray  # NaN where none is given
-    keywords: np.ndarray
-    history_rows: np.ndarray
-    seed: np.ndarray
-    sentences: np.ndarray
+    user: Tensor
+    item: Tensor
+    rating: Tensor  # NaN where none is given
+    keywords: Tensor
+    history_rows: Tensor
+    seed: Tensor
+    sentences: Tensor
 
     def __len__(self) -> int:
         return len(self.user)
 
     def history_lengths(self) -> np.ndarray:
-        lengths = np.append((self.sentences != PAD).sum(1, dtype=np.int16), np.int16(0))
-        return lengths[self.history_rows].sum(1)
+        return _total(np.append(_lengths(self.sentences), np.int32(0))[self.history_rows])
 
-    def take(self, rows: np.ndarray, budget: Budget) -> Condition:
-        history_rows = np.where((rows != NO_ROW)[..., None], self.history_rows[rows], PAD)
-        return Condition(
-            user=self.user[rows],
-            item=self.item[rows],
-            rating=np.nan_to_num(self.rating[rows]),
-            has_rating=~np.isnan(self.rating[rows]),
-            keywords=self.keywords[rows],
-            history=np.where((history_rows != PAD)[..., None], self.sentences[history_rows], PAD),
-            seed=self.seed[rows],
-            budget=budget,
-        )
+    def select(self, rows: Tensor) -> "Conditions":
+        """Returns the conditions of `rows`, which may have any shape. NO_ROW has no history."""
+        history_rows = _namespace(rows).where((rows != NO_ROW)[..., None], self.history_rows[rows], PAD)
+        columns = {name: getattr(self, name)[rows] for name in ("user", "item", "rating", "keywords", "seed")}
+        return dataclasses.replace(self, **columns, history_rows=history_rows)
 
-    def mixed_with(self, other: "Conditions", use_other: np.ndarray) -> "Conditions":
-        """Takes keywords and histories from `other` for the marked rows."""
+    def without(self, dropped: Dropped, plain: "Conditions | None") -> "Conditions":
+        """A row that loses its keywords takes its history from `plain`, where it was retrieved without them."""
+        where, keywords, history_rows = _namespace(self.user).where, self.keywords, self.history_rows
+        if plain is not None:
+            keywords = where(dropped.keywords[..., None], plain.keywords, keywords)
+            history_rows = where(dropped.keywords[..., None], plain.history_rows, history_rows)
         return dataclasses.replace(
             self,
-            keywords=np.where(use_other[:, None], other.keywords, self.keywords),
-            history_rows=np.where(use_other[:, None], other.history_rows, self.history_rows),
+            user=where(dropped.user, UNKNOWN, self.user),
+            item=where(dropped.item, UNKNOWN, self.item),
+            keywords=keywords,
+            history_rows=where(dropped.history[..., None], PAD, history_rows),
         )
 
-    def for_anyone(self, marked: np.ndarray) -> "Conditions":
-        """Hides the user, the item and their histories in the marked rows, which is what guidance contrasts with."""
-        return dataclasses.replace(
-            self,
-            user=np.where(marked, UNKNOWN, self.user),
-            item=np.where(marked, UNKNOWN, self.item),
-            history_rows=np.where(marked[:, None], PAD, self.history_rows),
-        )
+    def as_batch(self, budget: Budget) -> Condition:
+        xp = _namespace(self.user)
+        tokens = xp.take(self.sentences, self.history_rows, axis=0)
+        history = xp.where((self.history_rows != PAD)[..., None], tokens, PAD)
+        rating, has_rating = xp.nan_to_num(self.rating), ~xp.isnan(self.rating)
+        return Condition(self.user, self.item, rating, has_rating, self.keywords, history, self.seed, budget)
+
+    def take(self, rows: Tensor, budget: Budget) -> Condition:
+        return self.select(rows).as_batch(budget)
 
 
 @dataclasses.dataclass(frozen=True)
 class Targets:
-    words: np.ndarray
-    rating: np.ndarray
+    words: Tensor
+    rating: Tensor
 
     def lengths(self) -> np.ndarray:
-        return (self.words != PAD).sum(1)
+        return _lengths(self.words)
 
-    def take(self, rows: np.ndarray) -> Target:
+    def take(self, rows: Tensor) -> Target:
         real = rows != NO_ROW
-        return Target(np.where(real[..., None], self.words[rows], PAD), self.rating[rows], real.astype(np.float32))
+        words = _namespace(rows).where(real[..., None], self.words[rows], PAD)
+        return Target(words, self.rating[rows], real.astype(np.float32))
+
+
+def _namespace(array: Tensor) -> Any:
+    """Returns NumPy for an array on the host, and `jax.numpy` for one within a program."""
+    return array.__array_namespace__()
+
+
+def _total(values: np.ndarray) -> np.ndarray:
+    """Sums each row. Rows are short, and `sum` takes several times as long over them."""
+    return np.einsum("nl->n", values, dtype=np.int32)
+
+
+def _lengths(tokens: np.ndarray) -> np.ndarray:
+    return _total(tokens != PAD)
 
 
 def deal(lengths: tuple[np.ndarray, ...], batch_size: int, random: np.random.Generator) -> np.ndarray:
@@ -129,7 +152,9 @@ def deal(lengths: tuple[np.ndarray, ...], batch_size: int, random: np.random.Gen
     batch draws one row from each. Unlike buckets of equal length, such a batch is a fair sample of the corpus.
     """
     count = len(lengths[0])
-    ranked = np.lexsort((random.permutation(count), *lengths[::-1]))
+    # Sorting one combined key is several times as fast as `np.lexsort`.
+    keys = (*lengths, random.permutation(count))
+    ranked = np.argsort(np.ravel_multi_index(keys, [int(key.max(initial=0)) + 1 for key in keys]))
     strata = np.append(np.full(-count % batch_size, NO_ROW), ranked).reshape(batch_size, -1)
     # Golden-ratio order spreads short and long rows evenly along the batch, and so over any number of devices.
     places = np.argsort(np.argsort(np.arange(batch_size) * 0.6180339887498949 % 1))

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import operator
 import time
 from typing import Any
 
@@ -13,20 +14,14 @@ from exrec_jax.config.schema import Config
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.jobs.benchmark import flops
-from exrec_jax.models.network import Network
-from exrec_jax.nn import sharding
 from exrec_jax.nn.pretrained.sentence_bert import MINILM
-from exrec_jax.training.assets import LEXICAL, Assets
-from exrec_jax.training.conditions import ConditionBuilder
-from exrec_jax.training.feed import check_batch_size
-from exrec_jax.training.fitting import training_feed
+from exrec_jax.training.assets import LEXICAL
 from exrec_jax.training.generator import Generator
-from exrec_jax.training.step import Stepper
-from exrec_jax.training.trained import Trained
+from exrec_jax.training.trainer import Trainer
 
 
 def batches_in_a_round() -> int:
-    """An accelerator works while the host prepares the next batch, which timing one batch alone would hide."""
+    """An accelerator takes many steps in one call, and timing one step alone would time the call."""
     return 1 if jax.default_backend() == "cpu" else 20
 
 
@@ -36,45 +31,44 @@ def peak_device_bytes() -> int | None:
     return max(peaks) or None
 
 
-class Workload:
+class Workload(Trainer):
     """Trains the model's last stage, and decodes up to `decoding_batches` batches of the test split."""
 
     def __init__(self, config: Config, corpus: Corpus, decoding_batches: int = 1) -> None:
-        check_batch_size(config, jax.device_count())
         if config.persona and config.persona.encoder == "auto":
             config = loading.changed(config, {"persona.encoder": LEXICAL if corpus.info.get("synthetic") else MINILM})
-        self.config, self.mesh = config, sharding.make_mesh()
-        self.assets = Assets.fit(config, corpus)
-        self.network = Network(config.model, self.assets.dimensions, config.train.dtype)
-        builder = ConditionBuilder(config, self.assets)
-        self.feed = training_feed(config, builder, self.assets, self.mesh)
+        super().__init__(config, corpus)
         asked = corpus.splits["test"].slice(0, decoding_batches * config.eval.batch_size)
-        self.requests = builder.of_split(asked, config.given_keywords)
-        self.stage = config.model.stages()[-1]
-        self.stepper = Stepper(config, self.network, self.stage, self.feed.steps_per_epoch, self.mesh)
+        self.requests = self.builder.of_split(asked, config.given_keywords)
+        self.stage, self.stepper = config.model.stages()[-1], self.steppers()[-1]
         self.state = jax.block_until_ready(self.stepper.begin(self.stepper.first_weights(), 0))
-        self._batches = self.feed.batches(0, 0, 2**31)
+        self._blocks = self.feed.blocks(0, 0, 2**31)
+        self._block: Any = None
+        self._start = self._stop = 0
 
     def first_batch(self) -> tuple[Condition, Target]:
-        batch: Any = next(self.feed.batches(0, 0, 1))
-        return jax.device_get(batch) if jax.process_count() == 1 else multihost_utils.process_allgather(batch, True)
+        block: Any = next(self.feed.blocks(0, 0, 1))[0]
+        block = jax.device_get(block) if jax.process_count() == 1 else multihost_utils.process_allgather(block, True)
+        return jax.tree.map(operator.itemgetter(0), block)
 
     def useful_flops(self) -> float:
         """Returns the arithmetic on real tokens in one step. The feed gives every batch nearly as many of them."""
         return flops.useful_flops(self.stepper.step, self.stepper.abstract_state, *self.first_batch())
 
-    def step(self) -> Any:
-        """Starts the next step, and returns its loss terms and the norm of its gradient."""
-        self.state, outcome = self.stepper.step(self.state, *next(self._batches))
-        sharding.keep_pace(outcome, self.mesh)
-        return outcome
+    def step(self, steps: int = 1) -> Any:
+        """Takes the next steps, and returns the last one's loss terms and the norm of its gradient."""
+        while steps:
+            if self._start == self._stop:
+                self._start, (self._block, self._stop) = 0, next(self._blocks)
+            end = min(self._start + steps, self._stop)
+            self.state, outcomes = self.stepper.steps(self.state, self._block, self._start, end)
+            outcomes, steps, self._start = jax.device_get(outcomes), steps - (end - self._start), end
+        return jax.tree.map(operator.itemgetter(end - 1), outcomes)
 
     def train(self, steps: int) -> float:
         """Returns the seconds for each step."""
         start = time.perf_counter()
-        for _ in range(steps):
-            self.step()
-        jax.block_until_ready(self.state)
+        self.step(steps)
         return (time.perf_counter() - start) / steps
 
     def decode(self) -> tuple[float, list[str]]:
@@ -85,7 +79,7 @@ class Workload:
         endless = copy.copy(self.assets.tokenizer)
         endless.never_generated = (*endless.never_generated, endless.eos)
         assets = dataclasses.replace(self.assets, tokenizer=endless)
-        generator = Generator(Trained(self.config, assets, self.network, self.state.weights, self.mesh, 0), bulk=True)
+        generator = Generator(dataclasses.replace(self.trained(self.state.weights, 0), assets=assets), bulk=True)
         start = time.perf_counter()
         texts = generator.generate(self.requests)[0]
         return time.perf_counter() - start, texts

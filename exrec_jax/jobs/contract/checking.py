@@ -10,12 +10,12 @@ from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus.format import write_corpus
 from exrec_jax.data.corpus.sample import ten_guests
 from exrec_jax.jobs.contract import one_batch, whole_run
-from exrec_jax.jobs.contract.parts import Parts
 from exrec_jax.jobs.training import train
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system import machine
 from exrec_jax.system.errors import InputError
 from exrec_jax.training.assets import LEXICAL
+from exrec_jax.training.trainer import Trainer
 
 _SETTINGS = {
     "train.batch_size": 16,
@@ -46,7 +46,7 @@ def check_model(source: str, settings: Mapping[str, Any]) -> Iterator[tuple[str,
     """Yields each claim of the contract, with how the model breaks it or with None."""
     config, corpus = _config(source, settings), ten_guests()
     machine.use_compilation_cache()
-    model = one_batch.Overfitted(Parts(config, corpus))
+    model = one_batch.Overfitted(Trainer(config, corpus))
     for claim, check in one_batch.CHECKS.items():
         yield claim, check(model)
     with tempfile.TemporaryDirectory() as scratch:

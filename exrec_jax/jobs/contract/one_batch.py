@@ -8,15 +8,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exrec_jax.data.batching.batches import NO_ROW, Budget, Condition, Target, budget_for
 from exrec_jax.data.batching.tokenizers import PAD
-from exrec_jax.jobs.contract.parts import Parts
 from exrec_jax.models.interface import Term, Terms
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.models.terms import mean_terms
 from exrec_jax.nn import sharding
 from exrec_jax.system.errors import InputError
+from exrec_jax.training.trainer import Trainer
 
 _STEPS = 200
 _ROWS = np.arange(8)
@@ -41,24 +42,29 @@ def _text_losses(network: Network, weights: Weights, condition: Condition, targe
     return cached.sum(0), terms.get("inference_text", terms["text"]).total
 
 
-def _check_terms(parts: Parts) -> None:
+def validation_batch(trainer: Trainer, rows: ArrayLike, budget: Budget | None = None) -> tuple[Condition, Target]:
+    conditions, targets = trainer.validation
+    return conditions.take(np.array(rows), budget or Budget()), targets.take(np.array(rows))
+
+
+def _check_terms(trainer: Trainer) -> None:
     """The trainer would meet these mistakes deep in its own code."""
 
     def loss(weights: Weights, condition: Condition, target: Target) -> Any:
-        call, condition = parts.network.bind(weights, condition)
+        call, condition = trainer.network.bind(weights, condition)
         return call("loss", condition, target, jax.random.key(0), False)
 
-    terms = jax.eval_shape(loss, parts.network.shapes, *parts.batch(_ROWS))
-    named = {name for stage in parts.config.model.stages() for name in (*stage.weights, *stage.validation_weights)}
+    terms = jax.eval_shape(loss, trainer.network.shapes, *validation_batch(trainer, _ROWS))
+    named = {name for stage in trainer.config.model.stages() for name in (*stage.weights, *stage.validation_weights)}
     for name in sorted(named | {"text"}):
         term = terms.get(name) if isinstance(terms, dict) else None
         if not isinstance(term, Term) or term.total.shape or term.count.shape:
             raise InputError(f"The model's loss must return a dict in which {name!r} is a Term of two scalars.")
 
 
-def _crossed_batch(parts: Parts) -> tuple[Condition, Target]:
+def _crossed_batch(trainer: Trainer) -> tuple[Condition, Target]:
     """Returns training rows that only both IDs tell apart: four users by four items, with the rest made alike."""
-    condition, target = next(parts.feed.on_host(0, 0, 1))
+    condition, target = next(trainer.feed.on_host(0, 0, 1))
     real, places = target.weight > 0, np.arange(target.weight.size, dtype=np.int32).reshape(target.weight.shape)
     # All get the shortest history, so that they fit the batch's budget.
     row = np.where(real, (condition.history != PAD).sum((-2, -1)), np.inf)[0].argmin()
@@ -70,16 +76,16 @@ def _crossed_batch(parts: Parts) -> tuple[Condition, Target]:
     ), target
 
 
-def _learn(parts: Parts, first: Weights, batch: tuple[Condition, Target]) -> Iterator[tuple[Weights, Terms]]:
+def _learn(trainer: Trainer, first: Weights, batch: tuple[Condition, Target]) -> Iterator[tuple[Weights, Terms]]:
     """Repeats a batch through every stage. Yields each step's weights, which last until the next, and its terms."""
-    mesh = sharding.make_mesh()
     # A step takes over its input's memory, so it gets a copy.
-    weights = jax.device_put(jax.tree.map(np.array, first), sharding.replicated(mesh))
-    batch = sharding.put_batch(batch, mesh, axis=1)
-    for stepper in parts.steppers():
+    weights = jax.device_put(jax.tree.map(np.array, first), sharding.replicated(trainer.mesh))
+    block = jax.tree.map(lambda x: np.stack([x] * trainer.feed.block_length), batch)
+    block = sharding.put_batch(block, trainer.mesh, axis=2)
+    for stepper in trainer.steppers():
         state = stepper.begin(weights, 0)
         for _ in range(_STEPS):
-            state, (terms, _) = stepper.step(state, *batch)
+            state, (terms, _) = stepper.steps(state, block, 0, 1)
             weights = state.weights
             yield weights, jax.block_until_ready(terms)
 
@@ -87,14 +93,14 @@ def _learn(parts: Parts, first: Weights, batch: tuple[Condition, Target]) -> Ite
 class Overfitted:
     """A model that has learned the first batch of training."""
 
-    def __init__(self, parts: Parts) -> None:
-        _check_terms(parts)
-        self.parts, self.first_weights = parts, jax.tree.map(np.array, parts.steppers()[0].first_weights())
-        first, *_, last = _learn(parts, self.first_weights, next(parts.feed.on_host(0, 0, 1)))
+    def __init__(self, trainer: Trainer) -> None:
+        _check_terms(trainer)
+        self.trainer, self.first_weights = trainer, jax.tree.map(np.array, trainer.steppers()[0].first_weights())
+        first, *_, last = _learn(trainer, self.first_weights, next(trainer.feed.on_host(0, 0, 1)))
         self.weights, self.first_losses, self.last_losses = last[0], mean_terms([first[1]]), mean_terms([last[1]])
 
     def text_losses(self, condition: Condition, target: Target) -> tuple[np.ndarray, float]:
-        cached, forced = _text_losses(self.parts.network, self.weights, condition, target)
+        cached, forced = _text_losses(self.trainer.network, self.weights, condition, target)
         return np.asarray(cached), float(forced)
 
 
@@ -117,7 +123,7 @@ def moves_every_parameter(model: Overfitted) -> str | None:
 
 
 def steps_as_it_was_taught(model: Overfitted) -> str | None:
-    cached, forced = model.text_losses(*model.parts.batch(_ROWS))
+    cached, forced = model.text_losses(*validation_batch(model.trainer, _ROWS))
     if np.isclose(cached.sum(), forced, _TOLERANCE):
         return None
     return (
@@ -127,10 +133,10 @@ def steps_as_it_was_taught(model: Overfitted) -> str | None:
 
 
 def ignores_padding_and_neighbours(model: Overfitted) -> str | None:
-    parts, rows = model.parts, np.array([3, NO_ROW, 15, NO_ROW, NO_ROW, 5, 11, NO_ROW])
-    cached, forced = model.text_losses(*parts.batch(_ROWS))
-    budget = budget_for(rows[None], 2, parts.conditions, parts.targets)
-    moved, moved_forced = model.text_losses(*parts.batch(rows, budget))
+    trainer, rows = model.trainer, np.array([3, NO_ROW, 15, NO_ROW, NO_ROW, 5, 11, NO_ROW])
+    cached, forced = model.text_losses(*validation_batch(trainer, _ROWS))
+    budget = budget_for(rows[None], 2, *trainer.validation)
+    moved, moved_forced = model.text_losses(*validation_batch(trainer, rows, budget))
     if not np.allclose(moved[[0, 5]], cached[[3, 5]], _TOLERANCE):
         return "A row's loss changed with the other rows of its batch. Look for a sum or mean over the batch's axis."
     # If the two disagree without padding too, another check says so.
@@ -155,10 +161,10 @@ def _deafness(network: Network, weights: Weights, condition: Condition, target: 
 
 def uses_the_ids(model: Overfitted) -> str | None:
     """Trains anew, and only until it passes, since one ID or a history is enough to learn an ordinary batch."""
-    batch, breach = _crossed_batch(model.parts), None
+    batch, breach = _crossed_batch(model.trainer), None
     condition, target = jax.tree.map(lambda x: x[0, _ROWS], batch)
-    for weights, _ in itertools.islice(_learn(model.parts, model.first_weights, batch), 9, None, 10):
-        if not (breach := _deafness(model.parts.network, weights, condition._replace(budget=Budget()), target)):
+    for weights, _ in itertools.islice(_learn(model.trainer, model.first_weights, batch), 9, None, 10):
+        if not (breach := _deafness(model.trainer.network, weights, condition._replace(budget=Budget()), target)):
             break
     return breach
 
