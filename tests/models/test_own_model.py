@@ -15,7 +15,7 @@ from tests import processes, run_files, tiny
 from tests.models.parts import Parts
 
 pytestmark = pytest.mark.xdist_group("own model")
-MANUAL = pathlib.Path(__file__).parents[2] / "docs/adding-a-model.md"
+MANUAL = pathlib.Path(__file__).parents[2] / "docs/research.md"
 MODEL, CONFIG = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
 SETTINGS = tiny.settings("bigram.py")
 PAIR = 'condition.vectors["user"] + condition.vectors["item"]'
