@@ -1,13 +1,13 @@
 """Every figure for one GPU, within a time limit and with no download.
 
 For PETER, Diffusion-EXR and the CVAE at the papers' size, in float32 and bfloat16, it checks the first steps' losses
-against the CPU's, and times training and greedy decoding in turns with the eager PyTorch baseline. Then it trains and
-scores one whole run from a cold start.
+against the CPU's, and times training and greedy decoding in turns with the compiled PyTorch baseline. Then it trains
+and scores one whole run from a cold start.
 
 Each result is added to OUT/results.jsonl as soon as it is had. Every part has its own processes and its own share of
 the time, so one that fails or hangs is recorded and the rest go on. The status is 1 if any failed or disagreed.
 
-    python benchmarks/accelerator_figures.py --data films.jsonl.gz --out figures
+    python -m benchmarks accelerator_figures --data films.jsonl.gz --out figures
 """
 
 import argparse
@@ -21,15 +21,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import sides
-from comparison import MODELS, TINY_SHAPE, Comparison, jax_side, largest_difference, tiny_settings
-from results import Results
-from tabulate import tabulate
-from whole_run import time_run
-
+from benchmarks.comparison import sides
+from benchmarks.comparison.pair import MODELS, TINY_SHAPE, Comparison, jax_side, largest_difference, tiny_settings
+from benchmarks.measuring import positive
 from exrec_jax.data.corpus.synthetic import TRIPADVISOR_BRIEF
 from exrec_jax.jobs.benchmark.hardware import describe_host
 
@@ -45,6 +44,75 @@ _PROBE = "import json, jax; print(json.dumps([jax.default_backend(), jax.devices
 def after_share(share: float, deadline: float) -> float:
     """Returns the moment at which that share of the time until `deadline` will have passed."""
     return (now := time.monotonic()) + share * (deadline - now)
+
+
+class Results:
+    """One line of JSON for each part, added to the file as soon as the part ends. Threads may share it."""
+
+    def __init__(self, path: pathlib.Path) -> None:
+        self.records: list[dict[str, Any]] = []
+        self._path, self._began, self._turn = path, time.monotonic(), threading.Lock()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+    def add(self, part: str, **figures: Any) -> dict[str, Any]:
+        record = {"part": part, **figures, "at_second": round(time.monotonic() - self._began, 1)}
+        with self._turn, self._path.open("a", encoding="utf-8") as file:
+            self.records.append(record)
+            print(json.dumps(record), file=file)
+            print(json.dumps(record), flush=True)
+        return record
+
+    def attempt(self, part: str, measure: Callable[[], dict[str, Any]], **labels: Any) -> dict[str, Any] | None:
+        """Records what `measure` returns, or else its error, which is then no reason to stop the other parts."""
+        try:
+            return self.add(part, **labels, **measure())
+        except Exception as error:
+            self.add(part, **labels, error=f"{type(error).__name__}: {error}")
+            return None
+
+    def failures(self) -> list[dict[str, Any]]:
+        return [record for record in self.records if "error" in record or record.get("agrees") is False]
+
+
+def _lines(path: pathlib.Path) -> list[dict[str, Any]]:
+    text = path.read_text(encoding="utf-8") if path.exists() else ""
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def time_run(
+    flags: Sequence[str], variables: Mapping[str, str], log: pathlib.Path, deadline: float, results: Results
+) -> dict[str, Any]:
+    """Times `exrec train` from a cold start to scores and sentences, and records each stage as its files appear."""
+    with tempfile.TemporaryDirectory() as folder, log.open("a") as output:
+        run, began, seen = pathlib.Path(folder, "run"), time.monotonic(), 0
+        command = [sys.executable, "-m", "exrec_jax.train", "--workdir", str(run), *flags]
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=sides.environment(variables))
+        try:
+            while process.returncode is None and time.monotonic() < deadline:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(0.25)
+                for line in _lines(run / "metrics.jsonl")[seen:]:
+                    if not seen or line["split"] == "validation":
+                        part = "run: validation" if seen else "run: first logged step"
+                        results.add(part, seconds=round(time.monotonic() - began, 1), **line)
+                    seen += 1
+            status = process.returncode
+        finally:
+            sides.end(process)
+        if status != 0:
+            cause = "ran out of time" if status is None else f"stopped with status {status}"
+            raise sides.SideError(f"`exrec train` {cause}.\n{log.read_text(errors='replace')[-3000:]}")
+        scores, manifest = (
+            json.loads((run / name).read_bytes()) for name in ("eval/test/scores.json", "manifest.json")
+        )
+        return {
+            "seconds": round(time.monotonic() - began, 1),
+            **{key: manifest[key] for key in ("synthetic", "device_kind", "best_step")},
+            "dtype": json.loads((run / "config.json").read_bytes())["train"]["dtype"],
+            "scores": scores["scores"],
+            "sentences": [row["explanation"] for row in _lines(run / "eval/test/predictions.jsonl")[:5]],
+        }
 
 
 class Figures:
@@ -83,7 +151,12 @@ class Figures:
                 for dtype in self._arguments.dtypes:
                     ours = kept(jax_side(model, dtype, shape, variables, tf32=True, rehearse=tiny))
                     theirs = sides.Side(
-                        self._arguments.torch_python, "side_torch.py", variables, dtype=dtype, tf32=True
+                        self._arguments.torch_python,
+                        "torch_side",
+                        variables,
+                        dtype=dtype,
+                        tf32=True,
+                        eager=self._arguments.eager,
                     )
                     pair = Comparison(model, ours, kept(theirs))
                     starting.append((pair, dtype, threads.submit(self._start, pair, dtype, reference)))
@@ -113,6 +186,7 @@ class Figures:
             return False
         self.results.attempt("baseline", lambda: judged(pair.load_baseline()), **labels)
         self.results.attempt("first decoding", pair.first_decoding, **labels)
+        self.results.attempt("baseline's first steps", pair.warm_up_baseline, **labels)
         if on_cpu := reference.result():
             difference = largest_difference(first["losses"], on_cpu["losses"])
             self.results.add("against the cpu", **labels, **judged({"difference": difference}))
@@ -139,43 +213,38 @@ class Figures:
         self.results.attempt("run", lambda: time_run(*given), model=model, flags=flags)
 
 
-def summary(results: Results) -> str:
-    rows = []
-    for record in results.records:
-        for side, seconds in record.get("seconds", {}).items() if record["part"] in ("training", "decoding") else ():
-            ratio = f"{record['ratio'][side]:.2f}" if side in record["ratio"] else ""
-            rows.append([MODELS[record["model"]], record["dtype"], record["part"], side, f"{1e3 * seconds:.2f}", ratio])
-    table = tabulate(rows, ["model", "dtype", "work", "side", "ms a batch", "/ exrec_jax"], disable_numparse=True)
-    failed = [" ".join(filter(None, map(record.get, ("part", "model", "dtype")))) for record in results.failures()]
-    return f"\n{table}\n\n" + (f"FAILED: {'; '.join(failed)}" if failed else "Every part ran, and every check agreed.")
+def summary(results: Results) -> dict[str, Any]:
+    def name(record: dict[str, Any]) -> str:
+        return " ".join(filter(None, map(record.get, ("part", "model", "dtype"))))
+
+    timed = [record for record in results.records if "ratio" in record]
+    figures = {name(record): {key: record[key] for key in ("seconds", "ratio")} for record in timed}
+    return figures | {"failures": list(map(name, results.failures()))}
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, at_once = parser.add_argument, max((os.cpu_count() or 1) // CORES_FOR_A_MODEL, 1)
     add("--out", type=pathlib.Path, default="figures", help="the folder for the results (default: %(default)s)")
     add("--data", help="reviews or a corpus for the whole run (default: the built-in synthetic sample)")
     add("--minutes", type=float, default=7.5, help="the time limit (default: %(default)s)")
     add("--models", nargs="*", choices=MODELS, default=list(MODELS), help="which to compare; none is allowed")
     add("--dtypes", nargs="+", choices=TOLERANCE, default=list(TOLERANCE))
-    add("--at-once", type=int, default=at_once, help="models that compile and hold memory together (here: %(default)s)")
-    add("--rounds", type=int, default=5, help="the most turns for each side (default: %(default)s)")
+    add("--at-once", type=positive, default=at_once, help="models that compile together (here: %(default)s)")
+    add("--rounds", type=positive, default=5, help="the most turns for each side (default: %(default)s)")
     add("--run", choices=[*MODELS, "none"], default="diffusion", help="the whole run's model (default: %(default)s)")
-    add("--epochs", type=int, default=8, help="the most epochs of the whole run (default: %(default)s)")
+    add("--epochs", type=positive, default=8, help="the most epochs of the whole run (default: %(default)s)")
     add("--torch-python", default=sys.executable, help="a Python with torch and NumPy (default: this)")
-    add("--tiny", action="store_true", help="rehearse with tiny models, on a CPU too")
-    arguments = parser.parse_args()
-    if min(arguments.minutes, arguments.at_once, arguments.rounds, arguments.epochs) <= 0:
-        parser.error("--minutes, --at-once, --rounds and --epochs must be more than 0.")
+    add("--eager", action="store_true", help="do not compile the baseline, which saves minutes and flatters exrec_jax")
+    add("--tiny", action="store_true", help="rehearse with tiny models, on a CPU too; their times mean nothing")
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.minutes <= 0:
+        sys.exit("--minutes must be more than 0.")
     if arguments.data and not os.path.exists(arguments.data):
-        parser.error(f"--data: there is no {arguments.data}.")
+        sys.exit(f"--data: there is no {arguments.data}.")
     if not shutil.which(arguments.torch_python):
-        parser.error(f"--torch-python: {arguments.torch_python} is not a program.")
-    return arguments
-
-
-def main() -> int:
-    arguments = parse_arguments()
+        sys.exit(f"--torch-python: {arguments.torch_python} is not a program.")
     deadline = time.monotonic() + 60 * arguments.minutes
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it takes its processes with it.
     with tempfile.TemporaryDirectory() as cache:
@@ -191,11 +260,4 @@ def main() -> int:
             )
         if arguments.run != "none":
             figures.whole_run(deadline)
-    print(summary(figures.results))
-    if arguments.tiny:
-        print("This was a rehearsal: the times of tiny models say nothing of the real ones.")
-    return 1 if figures.results.failures() else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    return {"device": machine["device"]} | summary(figures.results)

@@ -1,12 +1,12 @@
 """Shows what each threshold of the checker passes, on SummEval-OP (Siledar et al., 2024).
 
-    python benchmarks/checker_threshold.py summeval-op.jsonl.gz
+    python -m benchmarks checker_threshold summeval-op.jsonl.gz
 
 People rated whole summaries of eight reviews for faithfulness, from 1 to 5. This takes short sentences from summaries
 rated at least 4.67 ("faithful") and at most 3.33 ("unfaithful"; only some of their sentences are wrong), and checks
 each against the three review sentences that share most words with it. As controls, which should not pass,
 it checks the faithful sentences negated, and against another product's reviews.
-Each cell is the share passed by the entailment model alone and, in brackets, by the whole check.
+For each threshold it gives the share passed by the entailment model alone, and by the whole check.
 """
 
 import argparse
@@ -16,9 +16,9 @@ import json
 import random
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from tabulate import tabulate
 
 from exrec_jax.components.claims.checking import Entail, check, find_backing, without_frame
 from exrec_jax.nn.pretrained.entailment import CHECKER, load_entailer
@@ -74,24 +74,22 @@ def remembering(entail: Entail) -> Entail:
     return remembered
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file")
     parser.add_argument("--checker", default=CHECKER)
     parser.add_argument("--size", type=int, default=150, help="most sentences of each kind")
-    arguments = parser.parse_args()
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     with gzip.open(arguments.file, "rt", encoding="utf-8") as file:
         kinds = draw_cases(list(map(json.loads, file)), arguments.size)
-    entail, rows = remembering(load_entailer(arguments.checker)), []
+    entail, figures = remembering(load_entailer(arguments.checker)), {}
     for kind, cases in kinds.items():
         sentences, sources = zip(*cases, strict=True)
         tokenised = [tokenise(without_frame(sentence)) for sentence in sentences]
-        rows.append([kind, len(cases)])
-        for threshold in THRESHOLDS:
-            passes = find_backing(tokenised, sources, entail, threshold), check(sentences, sources, entail, threshold)
-            rows[-1].append("{:.2f} ({:.2f})".format(*(sum(map(bool, each)) / len(cases) for each in passes)))
-    print(tabulate(rows, ["sentences", "count", *THRESHOLDS], "github"))
-
-
-if __name__ == "__main__":
-    main()
+        figures[kind] = {
+            "sentences": len(cases),
+            "model": {t: np.mean([*map(bool, find_backing(tokenised, sources, entail, t))]) for t in THRESHOLDS},
+            "whole_check": {t: np.mean([*map(bool, check(sentences, sources, entail, t))]) for t in THRESHOLDS},
+        }
+    return figures

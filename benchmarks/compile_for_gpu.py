@@ -1,27 +1,29 @@
 """Compiles every program of the train job for H100s, on a machine that needs no GPU.
 
-For each it prints the CPU seconds to trace and to compile, the distinct matrix kernels that a real GPU would also
-autotune, the memory on each device, and the bytes that the devices exchange in one run. Nothing is run on a GPU and
-nothing is autotuned. The first weights are drawn on the host, so that row is the whole time that drawing them takes.
+For each it gives the CPU seconds to trace and to compile, the kernels that one run launches, the distinct matrix
+kernels that a real GPU would also autotune, the memory on each device, and the bytes that the devices exchange. Nothing
+is run on a GPU and nothing is autotuned. The first weights are drawn on the host, so theirs is the whole time.
 
 It needs JAX's CUDA plugin, of JAX's own version, and NVIDIA's assembler:
 
     pip install --target cuda jax-cuda13-plugin==VERSION nvidia-cuda-nvcc
-    PYTHONPATH=cuda python benchmarks/compile_for_gpu.py
+    PYTHONPATH=cuda python -m benchmarks compile_for_gpu
 """
 
 import argparse
 import functools
 import importlib.util
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
-import hlo
 import jax
 import numpy as np
 from jax.experimental import topologies
 
+from benchmarks import hlo
+from benchmarks.measuring import cpu_seconds
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus import synthetic
@@ -50,12 +52,6 @@ gpu_device_info {
 }
 """
 MINILM = bert_layers.BertShape("bert", width=384, heads=12, feed_forward=1536, epsilon=1e-12, dtype="float32")
-ROW = "{:24}{:>8}  {:16}{:>8}{:>10}{:>9}{:>11}{:>14}"
-
-
-def cpu_seconds() -> float:
-    """Counts the assembler's processes too."""
-    return sum(os.times()[:4])
 
 
 def programs(config: Config, corpus: Corpus, assets: Assets, mesh: Any) -> Iterator[tuple[str, Any, tuple]]:
@@ -96,61 +92,55 @@ def encoder_programs(mesh: Any) -> Iterator[tuple[str, Any, tuple]]:
     yield "encoder layer", bert_layers.apply_layer, (MINILM, params, x, segments, None)
 
 
-def measure(function: Any, arguments: tuple) -> tuple[float, float, int, int, int]:
+def compile_program(function: Any, arguments: tuple) -> dict[str, float]:
     start = cpu_seconds()
     lowered = function.lower(*arguments)
     traced = cpu_seconds()
     compiled = lowered.compile()
     seconds, text, sizes = cpu_seconds() - traced, compiled.as_text(), compiled.memory_analysis()
     memory = sizes.argument_size_in_bytes + sizes.output_size_in_bytes + sizes.temp_size_in_bytes
-    return (
-        traced - start,
-        seconds,
-        len(hlo.matrix_kernels(text)),
-        memory - sizes.alias_size_in_bytes,
-        hlo.collective_bytes(text),
-    )
+    return {
+        "trace_seconds": traced - start,
+        "compile_seconds": seconds,
+        "launches": hlo.kernel_launches(text),
+        "matrix_kernels": len(hlo.matrix_kernels(text)),
+        "memory_mb": (memory - sizes.alias_size_in_bytes) // 10**6,
+        "exchanged_mb": hlo.collective_bytes(text) // 10**6,
+    }
 
 
-def report(config: Config, corpus: Corpus, device_counts: list[int], only: list[str] | None) -> None:
-    assets = Assets.fit(config, corpus)
+def compile_job(config: Config, corpus: Corpus, device_counts: list[int], only: list[str] | None) -> list[dict]:
+    assets, figures = Assets.fit(config, corpus), []
     if not only:
-        network, start = Network(config.model, assets.dimensions, config.train.dtype), cpu_seconds()
-        shapes, traced = network.shapes, cpu_seconds()
-        jax.block_until_ready(network.create(config.seed, {}))
-        seconds = f"{traced - start:.1f}", f"{cpu_seconds() - traced:.1f}"
-        megabytes = sum(4 * leaf.size for leaf in jax.tree.leaves(shapes)) // 10**6
-        print(ROW.format(config.name, "host", "first weights", *seconds, 0, megabytes, 0), flush=True)
+        start = cpu_seconds()
+        jax.block_until_ready(Network(config.model, assets.dimensions, config.train.dtype).create(config.seed, {}))
+        figures.append({"program": "first weights", "seconds": cpu_seconds() - start})
     for count in device_counts:
         devices = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology=f"1x1x{count}").devices
         for name, function, arguments in programs(config, corpus, assets, sharding.make_mesh(devices)):
             if not only or name in only:
-                trace, seconds, kernels, memory, exchanged = measure(function, arguments)
-                figures = f"{trace:.1f}", f"{seconds:.1f}", kernels, memory // 10**6, exchanged // 10**6
-                print(ROW.format(config.name, count, name, *figures), flush=True)
+                figures.append({"program": name, "devices": count, **compile_program(function, arguments)})
+    return figures
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--configs", nargs="+", default=[f"tripadvisor_{n}" for n in ("peter", "diffusion", "cvae")])
     parser.add_argument("--devices", nargs="+", type=int, default=[1, 8])
     parser.add_argument("--only", nargs="+", metavar="PROGRAM", help="as in --only 'training step'")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="as in --set sharding.mode=fsdp")
-    arguments = parser.parse_args()
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     nvidia = importlib.util.find_spec("nvidia")
     if nvidia is None or importlib.util.find_spec("jax_cuda13_plugin") is None:
-        parser.error("JAX's CUDA plugin or NVIDIA's assembler is missing. --help says how to install them.")
+        sys.exit("JAX's CUDA plugin or NVIDIA's assembler is missing. --help says how to install them.")
     os.environ["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={next(iter(nvidia.submodule_search_locations))}/cu13"
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_compilation_cache", False)
-    corpus = synthetic.make_corpus(synthetic.TRIPADVISOR_BRIEF)
-    print(ROW.format("config", "devices", "program", "trace s", "compile s", "kernels", "memory MB", "exchanged MB"))
+    corpus, figures = synthetic.make_corpus(synthetic.TRIPADVISOR_BRIEF), {}
     with backend.assuming(backend.GPU):
         for name in arguments.configs:
             config = loading.load_config(name, loading.parse_settings(arguments.set))
             config = loading.changed(config, {"persona.encoder": LEXICAL} if config.persona else {})
-            report(config, corpus, arguments.devices, arguments.only)
-
-
-if __name__ == "__main__":
-    main()
+            figures[name] = compile_job(config, corpus, arguments.devices, arguments.only)
+    return figures

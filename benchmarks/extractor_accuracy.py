@@ -1,6 +1,6 @@
 """Scores the extractor on files of ASTE-Data-V2 (Xu et al., 2020), whose aspect and opinion spans people labelled.
 
-    python benchmarks/extractor_accuracy.py 14res-test.txt 14lap-test.txt
+    python -m benchmarks extractor_accuracy 14res-test.txt 14lap-test.txt
 
 Coverage is the share of sentences for which a pair is chosen. Precision is the share of chosen pairs whose feature
 lies in a labelled aspect and whose opinion lies in that aspect's labelled opinion. Polarity is scored on those.
@@ -9,6 +9,7 @@ lies in a labelled aspect and whose opinion lies in that aspect's labelled opini
 import argparse
 import ast
 import pathlib
+from typing import Any
 
 from exrec_jax.text.cleaning import tokenise
 from exrec_jax.text.extraction import extract
@@ -16,7 +17,7 @@ from exrec_jax.text.extraction import extract
 SIGNS = {"POS": 1, "NEG": -1, "NEU": 0}
 
 
-def measure(path: pathlib.Path, show_errors: bool = False) -> dict[str, float]:
+def score_file(path: pathlib.Path, show_errors: bool = False) -> dict[str, float]:
     lines = path.read_text(encoding="utf-8").splitlines()
     chosen = right = right_polarity = 0
     for line in lines:
@@ -42,15 +43,10 @@ def measure(path: pathlib.Path, show_errors: bool = False) -> dict[str, float]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=pathlib.Path)
     parser.add_argument("--errors", action="store_true", help="print each wrong pair")
-    arguments = parser.parse_args()
-    for path in arguments.files:
-        scores = measure(path, arguments.errors)
-        print(path.name, *(f"{name} {round(value, 3)}" for name, value in scores.items()), sep="  ")
 
 
-if __name__ == "__main__":
-    main()
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {path.name: score_file(path, arguments.errors) for path in arguments.files}

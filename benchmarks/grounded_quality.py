@@ -1,8 +1,8 @@
 """Trains `small_grounded` on nine tenths of a file of reviews, and judges its answers for the rest.
 
-    python benchmarks/grounded_quality.py reviews.jsonl.gz FOLDER [--set grounding.writer=NAME]
+    python -m benchmarks grounded_quality reviews.jsonl.gz FOLDER [--set grounding.writer=NAME]
 
-Rows are held out by a checksum of user and item. It prints the time and memory of training, `answered`, `entailed`, and
+Rows are held out by a checksum of user and item. It gives the time and memory of training, `answered`, `entailed`, and
 `fit` beside its floors and beside the same run's answers for swapped users. For a reader, FOLDER/to_read.jsonl gets
 random answers, and FOLDER/reviews/ the reviews of their items. A run that FOLDER already holds is used as it is.
 """
@@ -14,16 +14,12 @@ import itertools
 import json
 import pathlib
 import random
-import resource
-import subprocess
-import sys
-import time
-import zlib
 from typing import Any
 
 import numpy as np
 
 import exrec_jax
+from benchmarks.measuring import exrec, fold_of
 from exrec_jax.data.preparing.additions import read_reviews
 from exrec_jax.evaluation.judges import PRETRAINED_JUDGES as JUDGES
 from exrec_jax.evaluation.metrics import bootstrap, meaning
@@ -34,20 +30,16 @@ from exrec_jax.text.sentences import split_sentences
 Row = dict[str, Any]
 
 
-def train(rows: list[Row], titles: dict[str, str], folder: pathlib.Path, settings: list[str]) -> None:
+def train(rows: list[Row], titles: dict[str, str], folder: pathlib.Path, settings: list[str]) -> dict[str, float]:
     with open(folder / "training.jsonl", "w", encoding="utf-8") as file:
         for row in rows:
             known = {name: value for name, value in row.items() if name != "split" and value == value}
             print(json.dumps(known | {"item_title": titles.get(row["item"])}), file=file)
-    command = [sys.executable, "-m", "exrec_jax.train", "--config", "small_grounded", "--data", file.name]
-    start = time.perf_counter()
-    subprocess.run([*command, "--workdir", folder / "run", "--set", "seed=0", *settings], check=True, stdout=sys.stderr)
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = f"{time.perf_counter() - start:.0f} s, {used.ru_utime + used.ru_stime:.0f} s of CPU"
-    print(f"Training on {len(rows):,} reviews: {seconds}, {used.ru_maxrss / 2**20:.2f} GB")
+    flags = ["--config", "small_grounded", "--data", file.name, "--workdir", folder / "run"]
+    return {"reviews": len(rows)} | exrec("train", *flags, "--set", "seed=0", *settings)
 
 
-def judge(explainer: exrec_jax.Explainer, held: list[Row], reviews: dict[str, list[Row]]) -> None:
+def judge(explainer: exrec_jax.Explainer, held: list[Row], reviews: dict[str, list[Row]]) -> dict[str, Any]:
     users, items, texts = ([row[name] for row in held] for name in ("user", "item", "text"))
     pools = {item: [s for row in reviews[item] for s in split_sentences(row["text"])] for item in set(items)}
     central, dice = meaning.central_sentences(pools, JUDGES.embed_for_search), random.Random(0)
@@ -58,12 +50,13 @@ def judge(explainer: exrec_jax.Explainer, held: list[Row], reviews: dict[str, li
         "random sentence": [dice.choice(pools[item] or [""]) for item in items],
     }
     entailed = meaning.entailed(outputs["ours"], items, pools, JUDGES.embed_for_search, JUDGES.entail)
-    print(f"{len(held)} rows: answered {np.mean(np.isfinite(entailed)):.3f}, entailed {np.nanmean(entailed):.3f}")
     fits = np.array([meaning.fit(sentences, items, texts, JUDGES.embed_for_fit) for sentences in outputs.values()])
     lines = bootstrap.resample(list(map(mean_of_known, fits[:, np.isfinite(fits).all(0)])), 0)
+    fit = {}
     for name, line in zip(outputs, lines, strict=True):
         gap = bootstrap.difference(lines[0], line)
-        print(f"fit, {name}: {line[0]:.3f}; ours less this {gap.value:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})")
+        fit[name] = {"value": line[0], "ours_less_this": gap.value, "interval": [gap.low, gap.high]}
+    return {"rows": len(held), "answered": np.mean(np.isfinite(entailed)), "entailed": np.nanmean(entailed), "fit": fit}
 
 
 def draw_for_a_reader(
@@ -94,31 +87,26 @@ def draw_for_a_reader(
             (folder / "reviews" / f"{number}.txt").write_text("\n".join(others), encoding="utf-8")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source")
     parser.add_argument("folder", type=pathlib.Path)
     parser.add_argument("--fold", type=int, default=0, help="which tenth to hold out; tune on another than 0")
     parser.add_argument("--rows", type=int, default=600, help="how many held-out rows to judge, drawn at random")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
-    args = parser.parse_args()
-    table, titles = read_reviews(args.source, {})
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
+    (table, titles), folder = read_reviews(arguments.source, {}), arguments.folder
     held, kept, reviews = [], [], collections.defaultdict(list)
     for row in table.to_pylist():
-        (kept if zlib.crc32(f"{row['user']} {row['item']}".encode()) % 10 != args.fold else held).append(row)
+        (held if fold_of(row["user"], row["item"]) == arguments.fold else kept).append(row)
     for row in kept:
         reviews[row["item"]].append(row)
     held = [row for row in held if row["user"] and row["text"].strip() and row["item"] in reviews]
-    random.Random(args.seed).shuffle(held)
-    args.folder.mkdir(parents=True, exist_ok=True)
-    if not (args.folder / "run").exists():
-        train(kept, titles, args.folder, args.set)
-    explainer = exrec_jax.load(args.folder / "run")
-    draw_for_a_reader(explainer, held, reviews, args.folder)
-    if args.rows:
-        judge(explainer, held[: args.rows], reviews)
-
-
-if __name__ == "__main__":
-    main()
+    random.Random(arguments.seed).shuffle(held)
+    folder.mkdir(parents=True, exist_ok=True)
+    figures = {} if (folder / "run").exists() else {"training": train(kept, titles, folder, arguments.set)}
+    explainer = exrec_jax.load(folder / "run")
+    draw_for_a_reader(explainer, held, reviews, folder)
+    return figures | (judge(explainer, held[: arguments.rows], reviews) if arguments.rows else {})

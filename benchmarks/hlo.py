@@ -6,6 +6,14 @@ import re
 _ARRAY = re.compile(r"\b(pred|[a-z]+\d+)\[([\d,]*)\](\{[^}]*\})?")
 _INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%(\S+) = (.*?) ([a-z][\w-]*)\((.*?)\)(?:, (.*))?$", re.MULTILINE)
 _COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "collective-permute")
+_CALLED = re.compile(r"(?:body|calls|to_apply)=%([^\s,]+)")
+# These only name or regroup buffers.
+_FREE = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "after-all", "add-dependency")
+
+
+def _trips(attributes: str) -> int:
+    known = re.search(r'"known_trip_count":\{"n":"(\d+)"', attributes)
+    return int(known[1]) if known else 1
 
 
 def _computations(text: str) -> dict[str, str]:
@@ -43,9 +51,7 @@ def collective_bytes(text: str) -> int:
                 gathered = _bytes(shape) - given * operation.endswith("-start")
                 total += gathered if operation.startswith("all-gather") else given
             elif operation in ("while", "call") or operation.endswith("-start"):
-                trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', attributes)
-                called = re.findall(r"(?:body|calls|to_apply)=%([^\s,]+)", attributes)
-                total += (int(trips[1]) if trips else 1) * sum(map(count, called))
+                total += _trips(attributes) * sum(map(count, _CALLED.findall(attributes)))
         return total
 
     return count(list(computations)[-1])
@@ -63,3 +69,19 @@ def matrix_kernels(text: str) -> set[str]:
                 if "gemm" in attributes.partition("backend_config=")[2] or any(step[0] == "dot" for step in fused):
                     kernels.add(repr([(*step[:3], re.sub(r"metadata=.*|%\S+", "", step[3])) for step in fused]))
     return kernels
+
+
+def kernel_launches(text: str) -> int:
+    """Counts the kernels, copies and library calls that one run starts. A loop of unknown length counts once."""
+    computations = _computations(text)
+
+    def count(name: str) -> int:
+        total = 0
+        for operation, _, _, attributes in _instructions(computations[name]):
+            if operation in ("while", "call"):
+                total += _trips(attributes) * sum(map(count, _CALLED.findall(attributes)))
+            elif operation not in _FREE and not operation.endswith("-done"):
+                total += 1
+        return total
+
+    return count(list(computations)[-1])

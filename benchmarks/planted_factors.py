@@ -2,9 +2,9 @@
 
 exrec reproduce --seeds 0 1 2 --out runs/planted --set model.beta=1 train.table_learning_rate=0.001 \
     --config small_cvae name=whole small_cvae name=no-FDis model.disentanglement=none
-python benchmarks/planted_factors.py runs/planted/*
+python -m benchmarks planted_factors runs/planted/*
 
-Prints a line of JSON for each run, from its validation and test rows:
+It gives for each run, from its validation and test rows:
 
 - `read`: for each factor, how often a linear probe on each group's posterior mean names it, and `chance`.
 - `mig`: the mutual information gap (Chen et al., 2018). It is 1 if each factor lies wholly in one dimension alone.
@@ -14,8 +14,8 @@ Prints a line of JSON for each run, from its validation and test rows:
 - `nats_from_ids`: how much higher it is, through the prior, with another row's user and item.
 """
 
+import argparse
 import dataclasses
-import json
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -102,16 +102,17 @@ def nats_for_a_sentence(trained: Trained, table: pa.Table) -> dict[str, Any]:
     }
 
 
-def main(paths: Sequence[str]) -> None:
-    for run in map(RunFolder, paths):
-        corpus = corpus_of(run)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN")
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
+    figures = {}
+    for path in arguments.runs:
+        corpus = corpus_of(run := RunFolder(path))
         if not corpus.info.get("synthetic"):
-            sys.exit(f"{run.path} was not trained on the sample, whose factors are known. Train without --data.")
+            sys.exit(f"{path} was not trained on the sample, whose factors are known. Train without --data.")
         trained, table = open_cvae(run), pa.concat_tables([corpus.splits["validation"], corpus.splits["test"]])
-        figures = separation(read_latents(trained, table).groups, factors_of(table.to_pylist()))
-        line = json.dumps({"run": run.path.name, **figures, **nats_for_a_sentence(trained, table)})
-        print(json.dumps(json.loads(line, parse_float=lambda number: round(float(number), 3))), flush=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+        figures[path] = separation(read_latents(trained, table).groups, factors_of(table.to_pylist()))
+        figures[path] |= nats_for_a_sentence(trained, table)
+    return figures

@@ -3,24 +3,22 @@
 Popularity has a long tail. Each user keeps mostly to one of many categories, and half of a review's words are its
 category's. The peak memory includes the table of reviews.
 
-    python benchmarks/ranking_scale.py
+    python -m benchmarks ranking_scale
 """
 
 import argparse
-import contextlib
 import tempfile
-import time
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 
+from benchmarks.measuring import timed
 from exrec_jax.components.ranking.ranker import Ranker, fit
 from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.evaluation.ranking import score_ranking
-from exrec_jax.jobs.benchmark.hardware import describe_host, peak_host_bytes
 
 SCALE = (1.0, 5.0)
 VOCABULARY, WORDS, CATEGORY_ITEMS = 50_000, 60, 200
@@ -61,36 +59,26 @@ def made_reviews(rows: int, items: int) -> pa.Table:
     )
 
 
-@contextlib.contextmanager
-def timed(step: str) -> Iterator[None]:
-    wall, cpu = time.perf_counter(), time.process_time()
-    yield
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    print(f"{step}: {wall:.1f} s, {cpu:.1f} CPU s; peak so far {peak_host_bytes() / 1e9:.2f} GB", flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--items", type=int, default=100_000, help=f"a multiple of {CATEGORY_ITEMS}")
-    args = parser.parse_args()
-    reviews = made_reviews(args.rows, args.items)
-    print(f"{describe_host()}; the table takes {reviews.nbytes / 1e9:.2f} GB", flush=True)
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
+    reviews = made_reviews(arguments.rows, arguments.items)
+    figures: dict[str, Any] = {"table_gb": reviews.nbytes / 1e9}
     with tempfile.TemporaryDirectory() as scratch:
         folder = epath.Path(scratch)
-        with timed("all three"):
-            with timed("tune"):
-                amounts = tune(reviews, SCALE)
-            with timed("score, with floors"):
-                result = score_ranking(reviews, SCALE, "test", amounts)
-            with timed("fit and save"):
-                fit(reviews, SCALE, amounts).save(folder)
-        print(f"{result}\nsaved: {sum(file.stat().length for file in folder.iterdir()) / 1e6:.0f} MB")
+        with timed() as figures["all three"]:
+            with timed() as figures["tune"]:
+                settings = tune(reviews, SCALE)
+            with timed() as figures["score, with floors"]:
+                result = score_ranking(reviews, SCALE, "test", settings)
+            with timed() as figures["fit and save"]:
+                fit(reviews, SCALE, settings).save(folder)
+        figures["saved_mb"] = sum(file.stat().length for file in folder.iterdir()) / 1e6
         ranker = Ranker.load(folder)
-    with timed("1,000 lists of ten"):
+    with timed() as figures["1,000 lists of ten"]:
         for user in ranker.users[:1000]:
             ranker.recommend(user, 10)
-
-
-if __name__ == "__main__":
-    main()
+    return figures | {"scores": {**result.floors, "ours": result.scores}}

@@ -3,11 +3,11 @@
 start      `exrec train` at the paper's size on a corpus of Yelp's size: time to the first step, and peak memory.
 retrieval  Persona retrieval for every row of that corpus, once its sentences are embedded.
 ids        The time of a training step with TripAdvisor's numbers of users and items, and with ten times as many.
-busy_user  The work before the first step, as one user's reviews double up to 50,000.
+busy_user  Indexing, retrieval and dealing an epoch's batches, as one user's reviews double up to 50,000.
 
 Sentence vectors are lexical ones of MiniLM's width, since embedding is not what is measured. It needs Linux or macOS.
 
-    python benchmarks/scale.py [PART ...]
+    python -m benchmarks scale [PART ...]
 """
 
 import argparse
@@ -21,16 +21,18 @@ import sys
 import tempfile
 import time
 from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
-import sides
 
+from benchmarks.comparison.sides import Side
+from benchmarks.measuring import timed
 from exrec_jax.data.batching.batches import deal
 from exrec_jax.data.batching.history import History, strings
 from exrec_jax.data.batching.persona import LexicalEmbedder, PersonaStore
 from exrec_jax.data.corpus.format import write_corpus
 from exrec_jax.data.corpus.synthetic import TRIPADVISOR, YELP, Shape, make_corpus
-from exrec_jax.jobs.benchmark.hardware import describe_host, peak_host_bytes
+from exrec_jax.jobs.benchmark.hardware import peak_host_bytes
 
 MINILM_WIDTH = 384
 STEPS = 3
@@ -52,7 +54,7 @@ def train_until_stopped(flags: list[str], report: Connection) -> None:
         report.send((peak_host_bytes(), describe_devices()))
 
 
-def start(arguments: argparse.Namespace) -> None:
+def start(arguments: argparse.Namespace) -> dict[str, Any]:
     """Stops the trainer as a preemption would, so the peak includes saving a checkpoint."""
     shape, context = shrunk(YELP, arguments.share), multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
@@ -75,11 +77,8 @@ def start(arguments: argparse.Namespace) -> None:
         if not (first_step and reports.poll()):
             sys.exit(f"Training stopped early, with status {trainer.exitcode}.")
         (peak, devices), last = reports.recv(), json.loads(log.read_text().splitlines()[-1])
-    print(
-        f"start: {shape.rows:,} rows, {shape.users:,} users, {shape.items:,} items; {devices}\n"
-        f"  first step done after {first_step:.0f} s; peak host memory {peak / 1e9:.2f} GB "
-        f"through {last['step']} steps and a checkpoint"
-    )
+    figures = {"seconds_to_first_step": first_step, "peak_gb": peak / 1e9, "steps": last["step"]}
+    return {"shape": vars(shape), "devices": devices, **figures}
 
 
 def unit_vectors(rows: int) -> np.ndarray:
@@ -96,68 +95,58 @@ def retrieve_for_training(history: History, vectors: np.ndarray) -> PersonaStore
     return store
 
 
-def retrieval(arguments: argparse.Namespace) -> None:
+def retrieval(arguments: argparse.Namespace) -> dict[str, Any]:
     shape = shrunk(YELP, arguments.share)
     splits = make_corpus(shape).splits
     history = History(splits.pop("train"))
     vectors = unit_vectors(len(history))
-    began, began_cpu = time.perf_counter(), time.process_time()
-    store = retrieve_for_training(history, vectors)
-    for table in splits.values():
-        owners = ((history.users, "user"), (history.items, "item"))
-        store.retrieve(*(np.fromiter(map(known.number, strings(table[name])), np.int32) for known, name in owners))
-    print(
-        f"retrieval: {shape.rows:,} rows, vectors of {MINILM_WIDTH}\n"
-        f"  {time.perf_counter() - began:.1f} s ({time.process_time() - began_cpu:.1f} s on processors)"
-    )
+    with timed() as cost:
+        store = retrieve_for_training(history, vectors)
+        for table in splits.values():
+            owners = ((history.users, "user"), (history.items, "item"))
+            store.retrieve(*(np.fromiter(map(side.number, strings(table[name])), np.int32) for side, name in owners))
+    return {"shape": vars(shape), **cost}
 
 
-def ids(arguments: argparse.Namespace) -> None:
+def ids(arguments: argparse.Namespace) -> dict[str, Any]:
     """PETER has the same tables as Diffusion-EXR and the shorter step, so their cost would show most in it."""
     usual = shrunk(TRIPADVISOR, arguments.share)
     shapes = (usual, dataclasses.replace(usual, users=10 * usual.users, items=10 * usual.items))
     chosen = {"config": "tripadvisor_peter", "settings": arguments.settings}
     with contextlib.ExitStack() as stack:
-        calls = [sides.Side(sys.executable, "side_jax.py", **chosen, shape=dataclasses.asdict(size)) for size in shapes]
+        calls = [Side(sys.executable, "jax_side", **chosen, shape=vars(size)) for size in shapes]
         for call in calls:
             stack.callback(call.close)
         about = [call("describe") for call in calls]
         rounds = [[call("train", about[0]["batches_in_a_round"]) for call in calls] for _ in range(6)]
     seconds = [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
-    print(f"ids: a step of PETER, the median of {len(rounds) - 1} alternating rounds; {about[0]['devices']}")
-    for sizes, step in zip(about, seconds, strict=True):
-        print(f"  {sizes['users']:,} users, {sizes['items']:,} items: {step:.3g} s, {step / seconds[0]:.2f} times")
+    sizes = [{"users": each["users"], "items": each["items"]} for each in about]
+    return {"devices": about[0]["devices"], "sizes": sizes, "seconds": seconds, "ratio": seconds[1] / seconds[0]}
 
 
-def busy_user(arguments: argparse.Namespace) -> None:
+def busy_user(arguments: argparse.Namespace) -> dict[str, Any]:
     """The user writes half of the training rows, so linear work keeps the time for each row level."""
-    print("busy_user: indexing, retrieval and dealing an epoch's batches")
+    figures = {}
     for reviews in (int(count * arguments.share) for count in (12_500, 25_000, 50_000)):
         table = make_corpus(Shape(reviews // 25, reviews // 25, reviews * 5 // 2, busiest_user=reviews)).splits["train"]
         vectors, random = unit_vectors(len(table)), np.random.default_rng(0)
-        began = time.perf_counter()
-        retrieve_for_training(History(table), vectors)
-        deal((random.integers(1, 16, len(table)),), 128, random)
-        seconds = time.perf_counter() - began
-        print(f"  {reviews:,} of {len(table):,} rows: {seconds:.2f} s, {seconds / len(table) * 1e6:.0f} µs a row")
+        with timed() as cost:
+            retrieve_for_training(History(table), vectors)
+            deal((random.integers(1, 16, len(table)),), 128, random)
+        figures[f"{reviews} of {len(table)} rows"] = cost | {"microseconds_a_row": cost["seconds"] / len(table) * 1e6}
+    return figures
 
 
 PARTS = {part.__name__: part for part in (start, retrieval, ids, busy_user)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help="which to measure (default: all)")
     parser.add_argument("--share", type=float, default=1.0, help="shrink every corpus to this share, for a trial")
     parser.add_argument("--set", dest="settings", nargs="+", default=[], metavar="KEY=VALUE", help="change the configs")
-    arguments = parser.parse_args()
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     if unknown := set(arguments.parts) - PARTS.keys():
-        parser.error(f"{', '.join(unknown)} is none of: {', '.join(PARTS)}")
-    print(f"{describe_host()}; synthetic data", flush=True)
-    for name in arguments.parts or PARTS:
-        PARTS[name](arguments)
-        sys.stdout.flush()
-
-
-if __name__ == "__main__":
-    main()
+        sys.exit(f"{', '.join(unknown)} is none of: {', '.join(PARTS)}")
+    return {name: PARTS[name](arguments) for name in arguments.parts or PARTS}

@@ -2,18 +2,18 @@
 
 The rows are a hard case: nearly every output is distinct, and every predicted rating is one that `coherence` counts.
 
-    python benchmarks/scoring_speed.py
+    python -m benchmarks scoring_speed
 """
 
 import argparse
-import resource
 import tempfile
-import time
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from etils import epath
 
+from benchmarks.measuring import timed, zipf
 from exrec_jax.data.corpus.format import SCHEMA, Corpus
 from exrec_jax.evaluation.metrics.background import Background
 from exrec_jax.evaluation.metrics.predictions import Predictions
@@ -23,11 +23,6 @@ from exrec_jax.evaluation.results import write_results
 COMMON = "the was and a is very , . not great good bad nice friendly clean awful small it 's"
 WORDS = np.array([*COMMON.split(), *(f"word{number}" for number in range(20_000))], object)
 FEATURES = WORDS[30:7030]
-
-
-def zipf(random: np.random.Generator, choices: int, size: int, exponent: float) -> np.ndarray:
-    weights = np.arange(1, choices + 1) ** -exponent
-    return random.choice(choices, size, p=weights / weights.sum())
 
 
 def reviews(random: np.random.Generator, rows: int) -> pa.Table:
@@ -46,11 +41,12 @@ def reviews(random: np.random.Generator, rows: int) -> pa.Table:
     return pa.table(columns, schema=SCHEMA)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rows", type=int, default=130_000, help="test rows; the corpus has ten times as many")
     parser.add_argument("--floors", action="store_true", help="also find and score the floors, as a run does")
-    arguments = parser.parse_args()
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     random = np.random.default_rng(0)
     sizes = {"train": 8 * arguments.rows, "validation": arguments.rows, "test": arguments.rows}
     corpus = Corpus({split: reviews(random, size) for split, size in sizes.items()}, {})
@@ -58,18 +54,11 @@ def main() -> None:
         {**row, "reference": row["text"], "explanation": other["text"], "predicted_rating": other["rating"]}
         for row, other in zip(corpus.splits["test"].to_pylist(), corpus.splits["validation"].to_pylist(), strict=True)
     ]
-    start, start_cpu = time.perf_counter(), time.process_time()
-    if arguments.floors:
-        with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, timed() as cost:
+        if arguments.floors:
             scores = write_results(
                 epath.Path(folder), rows, corpus, "test", sees=[], protocol="peter", max_words=15, model_scores={}
             )["scores"]
-    else:
-        scores = score_predictions(Predictions.from_rows(rows), Background(corpus), protocol="peter").scores
-    print(f"{len(scores)} metrics on {len(rows):,} rows, with {sizes['train']:,} training rows: {' '.join(scores)}")
-    print(f"{time.perf_counter() - start:.1f} s, of which {time.process_time() - start_cpu:.1f} s on the processor")
-    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
-
-
-if __name__ == "__main__":
-    main()
+        else:
+            scores = score_predictions(Predictions.from_rows(rows), Background(corpus), protocol="peter").scores
+    return {"rows": sizes, "metrics": " ".join(scores), **cost}

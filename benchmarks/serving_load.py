@@ -1,8 +1,8 @@
 """Starts `exrec serve RUN` on loopback, and times requests alone, beside long lists, and from many clients.
 
-    python benchmarks/serving_load.py runs/small_grounded
+    python -m benchmarks serving_load runs/small_grounded
 
-Every later answer is compared with the one that the same request got alone. Prints JSON, and exits with status 1 if a
+Every later answer is compared with the one that the same request got alone. The status is 1 if a
 request failed or got a different answer, or if the server's memory grew.
 """
 
@@ -155,7 +155,7 @@ class Bench:
         } | self._figures(results)
 
 
-def measure(bench: Bench, singles: int, clients: int) -> dict[str, dict[str, Any]]:
+def time_requests(bench: Bench, singles: int, clients: int) -> dict[str, dict[str, Any]]:
     users, items, draw = bench.some_ids("user"), bench.some_ids("item"), random.Random(0)
     pairs = [{"user": draw.choice(users), "item": draw.choice(items)} for _ in range(singles)]
     explanations = [ask_for("explain", **pair) for pair in pairs]
@@ -175,8 +175,7 @@ def measure(bench: Bench, singles: int, clients: int) -> dict[str, dict[str, Any
     }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("--singles", type=int, default=300, help="requests sent one at a time (default: 300)")
     parser.add_argument("--clients", type=int, default=32)
@@ -186,24 +185,22 @@ def main() -> int:
         default=12,
         help="of many clients; any other part takes a quarter at most (default: 12)",
     )
-    arguments = parser.parse_args()
+
+
+def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     command, start = [sys.executable, "-m", "exrec_jax.serve", arguments.run, "--port", "0"], time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout is not None
             if not (address := server.stdout.readline().strip()):
-                return server.wait()
-            startup = round(time.perf_counter() - start, 1)
-            parts = measure(Bench(address, server.pid, arguments.seconds), arguments.singles, arguments.clients)
+                sys.exit(server.wait())
+            startup = time.perf_counter() - start
+            parts = time_requests(Bench(address, server.pid, arguments.seconds), arguments.singles, arguments.clients)
         finally:
             server.terminate()
+    failures = [name for name, part in parts.items() if part["failed"] or part["different"]]
     # The first quarter is left out, since connections and buffers are still being made in it.
     _, settled, _, last = parts["explain_from_many_clients"]["memory_mib_by_quarter"]
-    flat = last <= settled * (1 + FLAT_GROWTH)
-    figures = {"startup_seconds": startup, **parts, "memory_flat": flat}
-    print("{\n" + ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in figures.items()) + "\n}")
-    return int(not flat or any(part["failed"] or part["different"] for part in parts.values()))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    if last > settled * (1 + FLAT_GROWTH):
+        failures.append("memory grew")
+    return {"startup_seconds": startup, **parts, "failures": failures}

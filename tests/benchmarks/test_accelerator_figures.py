@@ -1,11 +1,10 @@
 """Rehearses the command for a GPU's figures on the CPU. TORCH_PYTHON may name another Python that has PyTorch."""
 
-import importlib
+import argparse
 import importlib.util
 import json
 import math
 import os
-import pathlib
 import subprocess
 import sys
 import textwrap
@@ -13,12 +12,14 @@ import time
 
 import pytest
 
-FOLDER = pathlib.Path(__file__).parents[2] / "benchmarks"
+from benchmarks import accelerator_figures
+from benchmarks.comparison import sides
+
 TORCH_PYTHON = os.environ.get("TORCH_PYTHON") or (sys.executable if importlib.util.find_spec("torch") else None)
 # It answers as either side does, but for the methods that FAULTS makes raise, crash or hang.
 STAND_IN = """
     import json, os, time
-    import sides
+    from benchmarks.comparison import sides
 
     ANSWERS = {
         "describe": {"batch_size": 16, "batches_in_a_round": 1},
@@ -53,19 +54,24 @@ def records(folder):
     return {(line["part"], line.get("model"), line.get("dtype")): line for line in lines}
 
 
+def benchmark(*flags, **variables):
+    command, variables = [sys.executable, "-m", "benchmarks", *flags], os.environ | variables
+    return subprocess.run(command, capture_output=True, text=True, env=variables, cwd=sides.CHECKOUT)
+
+
 def figures(folder, *flags):
-    command = [sys.executable, FOLDER / "accelerator_figures.py", "--out", folder, *flags]
-    variables = os.environ | {"JAX_PLATFORMS": "cpu", "HF_HOME": str(folder / "no models")}
-    return subprocess.run(command, capture_output=True, text=True, env=variables)
+    return benchmark("accelerator_figures", "--out", folder, *flags, JAX_PLATFORMS="cpu", HF_HOME=str(folder / "none"))
 
 
 def test_a_tiny_rehearsal_checks_times_and_trains(tmp_path, tiny_corpus):
     flags = ["--tiny", "--models=peter", "--dtypes=bfloat16", "--run=peter", "--epochs=2", "--rounds=2", "--minutes=30"]
-    done = figures(tmp_path, *flags, f"--data={tiny_corpus}", f"--torch-python={TORCH_PYTHON or sys.executable}")
+    done = figures(
+        tmp_path, *flags, "--eager", f"--data={tiny_corpus}", f"--torch-python={TORCH_PYTHON or sys.executable}"
+    )
     found = records(tmp_path)
     failed = [key[0] for key, record in found.items() if "error" in record]
     assert (done.returncode, failed) == ((0, []) if TORCH_PYTHON else (1, ["baseline"])), done.stdout + done.stderr
-    assert "This was a rehearsal" in done.stdout
+    assert json.loads(done.stdout)["training peter bfloat16"]["seconds"]["exrec_jax"] > 0
     assert 0 < found["against the cpu", "peter", "bfloat16"]["difference"] < 0.05
     for part in ("training", "decoding"):
         assert len(found[part, "peter", "bfloat16"]["rounds"]["exrec_jax"]) == 2
@@ -77,10 +83,10 @@ def test_a_tiny_rehearsal_checks_times_and_trains(tmp_path, tiny_corpus):
 @pytest.mark.skipif(not TORCH_PYTHON, reason="needs PyTorch, here or in the Python that TORCH_PYTHON names")
 @pytest.mark.parametrize("model", ["peter", "diffusion", "cvae"])
 def test_the_baseline_has_our_losses_and_writes_our_texts(model):
-    flags = ["--tiny", "--rounds=1", f"--models={model}", f"--torch-python={TORCH_PYTHON}"]
-    done = subprocess.run([sys.executable, FOLDER / "against_pytorch.py", *flags], capture_output=True, text=True)
+    flags = ["--tiny", "--eager", "--rounds=1", f"--models={model}", f"--torch-python={TORCH_PYTHON}"]
+    done = benchmark("against_pytorch", *flags, "--dtype=float32")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "16 of 16 are the same" in done.stdout
+    assert json.loads(done.stdout)[model]["first_decoding"]["same_texts"] == 16
 
 
 def test_a_machine_without_a_gpu_is_refused_before_any_work(tmp_path):
@@ -92,19 +98,18 @@ def test_a_machine_without_a_gpu_is_refused_before_any_work(tmp_path):
 @pytest.fixture
 def with_faults(tmp_path, monkeypatch):
     """Compares the three models through stand-ins for the sides, and returns the records."""
-    monkeypatch.syspath_prepend(FOLDER)
-    command = importlib.import_module("accelerator_figures")
-    for name in ("side_jax.py", "side_torch.py"):
-        (tmp_path / name).write_text(textwrap.dedent(STAND_IN))
-    monkeypatch.setattr(command.sides, "HERE", tmp_path)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (FOLDER, FOLDER.parent))))
-    monkeypatch.setattr(sys, "argv", ["figures", "--tiny", f"--out={tmp_path}"])
+    (tmp_path / "stand_ins").mkdir()
+    for name in ("jax_side.py", "torch_side.py"):
+        (tmp_path / "stand_ins" / name).write_text(textwrap.dedent(STAND_IN))
+    monkeypatch.setattr(sides, "PACKAGE", "stand_ins")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    accelerator_figures.add_arguments(parser := argparse.ArgumentParser())
 
     def compare(faults):
         monkeypatch.setenv("FAULTS", json.dumps(faults))
-        work = command.Figures(command.parse_arguments(), tmp_path)
+        work = accelerator_figures.Figures(parser.parse_args(["--tiny", f"--out={tmp_path}"]), tmp_path)
         work.compare(["peter", "diffusion", "cvae"], time.monotonic() + 600)
-        return records(tmp_path), command.summary(work.results)
+        return records(tmp_path), accelerator_figures.summary(work.results)
 
     return compare
 
@@ -127,16 +132,15 @@ def test_a_part_that_fails_loses_no_other(with_faults):
     for model in ("diffusion", "cvae"):
         assert found["training", model, "float32"]["ratio"] == {"pytorch": 3}
     for model in ("peter", "diffusion", "cvae"):
-        assert "last words" in found["training", model, "bfloat16"]["error"]
+        assert "last words" in found["baseline's first steps", model, "bfloat16"]["error"]
         assert found["training", model, "bfloat16"]["seconds"] == {"exrec_jax": 1}
         assert found["decoding", model, "bfloat16"]["seconds"] == {"exrec_jax": 1}
-    assert "FAILED" in summary and "cpu cvae" in summary
+    assert "cpu cvae" in summary["failures"]
 
 
 def test_a_side_that_hangs_is_ended_at_its_deadline(with_faults, monkeypatch):
-    sides = importlib.import_module("sides")
     monkeypatch.setenv("FAULTS", json.dumps({"torch float32 train": "hang"}))
-    side = sides.Side(sys.executable, "side_torch.py", dtype="float32")
+    side = sides.Side(sys.executable, "torch_side", dtype="float32")
     assert side("memory") == {}
     side.deadline = time.monotonic() + 0.1
     with pytest.raises(sides.SideError, match="ran out of time in 'train'"):

@@ -1,20 +1,16 @@
 """The measures of disentanglement, on latents whose answer is known."""
 
-import pathlib
-import runpy
-
 import numpy as np
 import pytest
 
+from benchmarks.planted_factors import factors_of, separation
 from exrec_jax.data.corpus.sample import make_sample
-
-SCRIPT = runpy.run_path(str(pathlib.Path(__file__).parents[2] / "benchmarks/planted_factors.py"))
 
 
 def test_the_factors_that_are_read_from_the_text_are_the_planted_ones():
     corpus, planted = make_sample()
     rows = corpus.splits["train"].to_pylist()
-    factors = SCRIPT["factors_of"](rows)
+    factors = factors_of(rows)
     assert factors["verdict"].tolist() == [row["feature"] in planted.good_at[row["item"]] for row in rows]
     voices = factors["voice"].reshape(len(planted.tastes), -1)
     # A guest keeps to one voice four times in five, and otherwise draws any of the four.
@@ -30,7 +26,7 @@ def test_parted_factors_score_one_and_shared_or_absent_ones_zero():
         for group, names in zip(groups, held, strict=True):
             for column, name in enumerate(names):
                 group[:, column] += factors[name]
-        return SCRIPT["separation"](groups, factors)
+        return separation(groups, factors)
 
     parted, shared, absent = figures("a", "b"), figures("ab", "ab"), figures("", "")
     for measure in ("mig", "group_gap"):

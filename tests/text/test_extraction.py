@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.extractor_accuracy import measure
+from benchmarks.extractor_accuracy import score_file
 from exrec_jax.text.cleaning import sentences, tokenise
 from exrec_jax.text.extraction import MAX_CLAUSE_TOKENS, extract
 
@@ -74,5 +74,5 @@ def test_a_clause_is_short_and_holds_its_feature_and_opinion(texts):
 
 @pytest.mark.parametrize(("name", "precision", "coverage"), [("14res", 0.80, 0.70), ("14lap", 0.75, 0.40)])
 def test_accuracy_on_sentences_that_people_labelled(shared_data, name, precision, coverage):
-    scores = measure(shared_data / "aspects" / f"{name}-test.txt")
+    scores = score_file(shared_data / "aspects" / f"{name}-test.txt")
     assert scores["precision"] >= precision and scores["coverage"] >= coverage

@@ -1,5 +1,6 @@
-"""PyTorch's side of a comparison. It needs only torch and NumPy, and reads what side_jax.py exported."""
+"""PyTorch's side of a comparison. It needs only torch and NumPy, and reads what jax_side.py exported."""
 
+import functools
 import itertools
 import json
 import pathlib
@@ -7,22 +8,23 @@ import time
 from typing import Any
 
 import numpy as np
-import sides
 import torch
-import torch_cvae
-import torch_models
 
+from benchmarks.comparison import sides, torch_cvae, torch_models
 from exrec_jax.jobs.benchmark.hardware import peak_host_bytes
 
 MODELS = {"peter": torch_models.Peter, "diffusion": torch_models.Diffusion, "cvae": torch_cvae.Cvae}
 
 
 class TorchSide:
-    """bfloat16 is PyTorch's usual mixed precision: float32 weights under `autocast`."""
+    """The loss and cached decoding run under `torch.compile`, and the optimiser is fused.
 
-    def __init__(self, dtype: str, tf32: bool) -> None:
+    bfloat16 is PyTorch's usual mixed precision: float32 weights under `autocast`. With `eager`, nothing is compiled.
+    """
+
+    def __init__(self, dtype: str, tf32: bool, eager: bool = False) -> None:
         torch.set_float32_matmul_precision("high" if tf32 and torch.cuda.is_available() else "highest")
-        self._mixed = dtype == "bfloat16"
+        self._mixed, self._eager = dtype == "bfloat16", eager
 
     def load(self, path: str) -> dict[str, float]:
         """Returns the loss terms on the checked rows, in float32."""
@@ -36,7 +38,12 @@ class TorchSide:
             torch_models.load_weights(self._model, weights)
         kind = torch.optim.AdamW if self._train["optimizer"] == "adamw" else torch.optim.SGD
         rate, decay = self._train["learning_rate"], self._train["weight_decay"]
-        self._optimizer = kind(self._model.parameters(), rate, weight_decay=decay)
+        self._optimizer = kind(self._model.parameters(), rate, weight_decay=decay, fused=True)
+        # On a GPU, this mode replays the kernels as CUDA graphs. They cannot hold the state that the CVAE writes to.
+        graphs = self._device == "cuda" and not isinstance(self._model, torch_cvae.Cvae)
+        compiled = functools.partial(torch.compile, dynamic=False, disable=self._eager)
+        self._compiled_loss = compiled(self._loss, mode="reduce-overhead" if graphs else None)
+        self._start, self._step = compiled(self._model.start), compiled(self._model.step)
         training, self._requests, check = (self._read(folder / f"{n}.npz") for n in ("training", "decoding", "check"))
         self._batches = itertools.cycle(training)
         with torch.no_grad():
@@ -59,28 +66,40 @@ class TorchSide:
 
     def describe(self) -> str:
         device = torch.cuda.get_device_name() if self._device == "cuda" else f"{torch.get_num_threads()} threads"
-        return f"PyTorch {torch.__version__}, {device}"
+        return f"PyTorch {torch.__version__}, {'eager' if self._eager else 'compiled'}, {device}"
+
+    def _loss(self, batch: torch_models.Batch) -> torch.Tensor:
+        weights = self._model.settings.loss_weights
+        with self._precision():
+            return sum(weights[name] * term for name, term in self._model.terms(batch).items())
 
     def train(self, steps: int) -> float:
         model = self._model.train()
         start = self._now()
         for batch in itertools.islice(self._batches, steps):
             self._optimizer.zero_grad()
-            with self._precision():
-                loss = sum(model.settings.loss_weights[name] * term for name, term in model.terms(batch).items())
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), self._train["clip_norm"])
+            self._compiled_loss(batch).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), self._train["clip_norm"], foreach=True)
             self._optimizer.step()
         return (self._now() - start) / steps
 
-    def decode(self, encode_once: bool) -> tuple[float, list[str]]:
-        self._model.eval()
+    def decode(self, cached: bool) -> tuple[float, list[str]]:
+        """Without the cache it runs the decoder eagerly over all the words so far, as the authors' programs do."""
+        model = self._model.eval()
         start, texts = self._now(), []
-        with self._precision():
+        # Under `inference_mode`, autocast would convert the weights again for each word.
+        with torch.no_grad(), self._precision():
             for batch in self._requests:
-                tokens = self._model.greedy(batch, encode_once)[0].tolist()
-                texts += [" ".join(self._words[token] for token in row) for row in tokens]
+                tokens = self._greedy_with_cache(batch) if cached else model.greedy(batch)
+                texts += [" ".join(self._words[token] for token in row) for row in tokens.tolist()]
         return (self._now() - start) / len(self._requests), texts
+
+    def _greedy_with_cache(self, batch: torch_models.Batch) -> torch.Tensor:
+        settings, (cache, _) = self._model.settings, self._start(batch)
+        tokens = [torch.full_like(batch["user"], settings.bos)]
+        for number in torch.arange(settings.max_tokens, device=self._device)[:, None]:
+            tokens.append(self._step(tokens[-1], number.clone(), cache))
+        return torch.stack(tokens[1:], 1)
 
     def memory(self) -> dict[str, Any]:
         on_device = torch.cuda.max_memory_allocated() if self._device == "cuda" else None

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import sides
 from flax import traverse_util
 
+from benchmarks.comparison import sides
 from exrec_jax.config import loading
 from exrec_jax.data.batching.batches import Budget, Condition, Target, in_order
 from exrec_jax.data.corpus import synthetic
@@ -52,6 +52,7 @@ class JaxSide:
         return {
             "devices": describe_devices(),
             "device_count": jax.device_count(),
+            "dtype": self._work.network.module.dtype,
             "backend": jax.default_backend(),
             "batches_in_a_round": self._batches,
             "batch_size": self._work.config.train.batch_size,
@@ -76,7 +77,7 @@ class JaxSide:
         return self._work.useful_flops()
 
     def matrix_multiply_rate(self, repeats: int) -> float:
-        return flops.matrix_multiply_rate(self._work.mesh, "float32", repeats)
+        return flops.matrix_multiply_rate(self._work.mesh, self._work.network.module.dtype, repeats)
 
     def memory(self) -> dict[str, Any]:
         return {"host": peak_host_bytes(), "device": peak_device_bytes()}

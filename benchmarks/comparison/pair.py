@@ -1,4 +1,4 @@
-"""One model in one precision, in exrec_jax and in the eager PyTorch baseline, each in a process of its own."""
+"""One model in one precision, in exrec_jax and in the PyTorch baseline, each in a process of its own."""
 
 import dataclasses
 import math
@@ -9,8 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sides import Side, SideError
-
+from benchmarks.comparison.sides import Side, SideError
 from exrec_jax.data.corpus.synthetic import Shape
 
 MODELS = {"peter": "PETER", "diffusion": "Diffusion-EXR", "cvae": "CVAE"}
@@ -23,10 +22,17 @@ def tiny_settings(model: str) -> list[str]:
     return [*sizes, *blocks, "train.batch_size=16", "eval.batch_size=16"]
 
 
-def jax_side(model: str, dtype: str, shape: Shape, variables: Mapping[str, str] | None = None, **options: Any) -> Side:
-    settings = [f"train.dtype={dtype}", *(tiny_settings(model) if shape == TINY_SHAPE else [])]
+def jax_side(
+    model: str,
+    dtype: str,
+    shape: Shape,
+    variables: Mapping[str, str] | None = None,
+    settings: Sequence[str] = (),
+    **options: Any,
+) -> Side:
+    settings = [f"train.dtype={dtype}", *(tiny_settings(model) if shape == TINY_SHAPE else []), *settings]
     chosen = {"config": f"tripadvisor_{model}", "settings": settings, "shape": dataclasses.asdict(shape)}
-    return Side(sys.executable, "side_jax.py", variables, **chosen, **options)
+    return Side(sys.executable, "jax_side", variables, **chosen, **options)
 
 
 def largest_difference(found: Sequence[Mapping[str, float]], expected: Sequence[Mapping[str, float]]) -> float:
@@ -53,24 +59,32 @@ class Comparison:
         return {"baseline": self.theirs("describe"), "difference": difference, "terms": terms}
 
     def first_decoding(self) -> dict[str, Any]:
-        """Compiles ours. Call it before training, while the two sides have the same weights."""
+        """Compiles both sides. Call it before training, while the two sides have the same weights."""
         began, texts = time.monotonic(), self.ours("decode")[1]
         result = {"seconds": round(time.monotonic() - began, 1), "texts": len(texts)}
         if self._has_baseline:
             result["same_texts"] = sum(a == b for a, b in zip(texts, self.theirs("decode", True)[1], strict=True))
         return result
 
+    def warm_up_baseline(self) -> dict[str, Any]:
+        """Its first step compiles and makes the optimiser's state, and on a GPU the next two record its graphs."""
+        began, had_baseline, self._has_baseline = time.monotonic(), self._has_baseline, False
+        if had_baseline:
+            self.theirs("train", min(self.ours("describe")["batches_in_a_round"], 3))
+        self._has_baseline = had_baseline
+        return {"seconds": round(time.monotonic() - began, 1)}
+
     def time_training(self, rounds: int, until: float = math.inf) -> dict[str, Any]:
         steps = self.ours("describe")["batches_in_a_round"]
         calls = {"exrec_jax": lambda: self.ours("train", steps), "pytorch": lambda: self.theirs("train", steps)}
-        # PyTorch's first step makes its optimiser's state. Of that round, only an error is kept.
-        return self._in_turns(calls, 1, until) | self._in_turns(calls, rounds, until)
+        return self._in_turns(calls, rounds, until)
 
     def time_decoding(self, rounds: int, until: float = math.inf) -> dict[str, Any]:
-        """Like its authors' program, Diffusion-EXR's baseline encodes again for each word. It is also timed without."""
-        calls = {"exrec_jax": lambda: self.ours("decode")[0], "pytorch": lambda: self.theirs("decode", False)[0]}
-        if self.model == "diffusion":
-            calls["pytorch_encoding_once"] = lambda: self.theirs("decode", True)[0]
+        calls = {
+            "exrec_jax": lambda: self.ours("decode")[0],
+            "pytorch": lambda: self.theirs("decode", True)[0],
+            "pytorch_without_cache": lambda: self.theirs("decode", False)[0],
+        }
         return self._in_turns(calls, rounds, until)
 
     def memory(self) -> dict[str, Any]:

@@ -1,15 +1,17 @@
-"""PETER and Diffusion-EXR in plain eager PyTorch: the baseline of comparison.py, with torch_cvae.py.
+"""PETER and Diffusion-EXR as a practised user of PyTorch would write them: the baseline, with torch_cvae.py.
 
-Like the authors' programs, it pads every row, keeps dense embedding tables, and runs the whole model again for each
-word. It uses PyTorch's fused attention and cross-entropy, and when decoding it scores only the last position.
+Like the authors' programs, it pads every row and keeps dense embedding tables. It uses PyTorch's fused attention and
+cross-entropy. `greedy` runs the decoder over all the words so far, while `start` and `step` keep a key-value cache of
+fixed shape. Both write `max_tokens` words, none of them the end token.
 Modules are named as exrec_jax names its parameters, so that `load_weights` only has to transpose.
 """
 
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from torch.nn import functional
 
 Batch = Mapping[str, Tensor]
 Activation = Callable[[Tensor], Tensor]
+Memory = tuple[Tensor, Tensor]  # An encoder's output, and its mask.
 PAD = -1
 
 
@@ -62,8 +65,17 @@ def rating_loss(predicted: Tensor, batch: Batch, settings: Settings) -> Tensor:
     return (((predicted - batch["rating"]) / settings.star) ** 2 * batch["weight"]).sum() / batch["weight"].sum()
 
 
-def barred(settings: Settings, device: torch.device) -> Tensor:
-    return torch.tensor([*settings.never_generated, settings.eos], device=device)
+def best_word(logits: Tensor, settings: Settings) -> Tensor:
+    barred = torch.tensor([*settings.never_generated, settings.eos], device=logits.device)
+    return logits.index_fill(1, barred, -math.inf).argmax(-1)
+
+
+class Cache(NamedTuple):
+    """One block's keys and values: of the text, with room for every place, and of any encoder's output."""
+
+    keys: Tensor
+    values: Tensor
+    memory: tuple[Tensor, Tensor, Tensor] | None  # Keys, values and mask.
 
 
 class Attention(nn.Module):
@@ -73,10 +85,15 @@ class Attention(nn.Module):
         self.query, self.value, self.out = (nn.Linear(width, width) for _ in range(3))
         self.key = nn.Linear(width, width, bias=False)
 
-    def forward(self, x: Tensor, seen: Tensor, mask: Tensor) -> Tensor:
-        parts = (self.query(x), self.key(seen), self.value(seen))
-        heads = [part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts]
-        mixed = functional.scaled_dot_product_attention(*heads, mask, self.dropout if self.training else 0.0)
+    def by_head(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def keys_values(self, seen: Tensor) -> tuple[Tensor, Tensor]:
+        return self.by_head(self.key(seen)), self.by_head(self.value(seen))
+
+    def forward(self, x: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+        dropout = self.dropout if self.training else 0.0
+        mixed = functional.scaled_dot_product_attention(self.by_head(self.query(x)), keys, values, mask, dropout)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 
@@ -92,14 +109,22 @@ class Block(nn.Module):
         if cross_attention:
             self.cross_attention, self.norm_2 = Attention(settings), nn.LayerNorm(settings.width)
 
-    def forward(self, x: Tensor, mask: Tensor, memory: tuple[Tensor, Tensor] | None) -> Tensor:
+    def read_memory(self, memory: Memory | None) -> tuple[Tensor, Tensor, Tensor] | None:
+        return None if memory is None else (*self.cross_attention.keys_values(memory[0]), memory[1])
+
+    def forward(
+        self, x: Tensor, mask: Tensor, memory: Memory | None, cache: Cache | None, places: Tensor | None
+    ) -> Tensor:
+        inputs = self.norm_0(x) if self.pre_norm else x
+        keys, values = self.attention.keys_values(inputs)
+        if cache is not None:
+            keys, values = cache.keys.index_copy_(2, places, keys), cache.values.index_copy_(2, places, values)
+        x = x + self.dropout(self.attention(inputs, keys, values, mask))
         if self.pre_norm:
-            normed = self.norm_0(x)
-            x = x + self.dropout(self.attention(normed, normed, mask))
             return x + self.dropout(self.contract(self.activation(self.expand(self.norm_1(x)))))
-        x = self.norm_0(x + self.dropout(self.attention(x, x, mask)))
-        if memory is not None:
-            x = self.norm_2(x + self.dropout(self.cross_attention(x, *memory)))
+        x = self.norm_0(x)
+        if (encoded := self.read_memory(memory) if cache is None else cache.memory) is not None:
+            x = self.norm_2(x + self.dropout(self.cross_attention(x, *encoded)))
         return self.norm_1(x + self.dropout(self.contract(self.dropout(self.activation(self.expand(x))))))
 
 
@@ -109,19 +134,35 @@ class Transformer(nn.Module):
         settings: Settings,
         layers: int,
         cross_attention: bool = False,
-        activation: Activation = torch.relu_,
+        activation: Activation = torch.relu,
         pre_norm: bool = False,
     ) -> None:
         super().__init__()
         self.block = nn.ModuleList(Block(settings, cross_attention, activation, pre_norm) for _ in range(layers))
         self.norm = nn.LayerNorm(settings.width) if pre_norm else nn.Identity()
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout, self.heads = nn.Dropout(settings.dropout), settings.heads
 
-    def forward(self, x: Tensor, mask: Tensor, memory: tuple[Tensor, Tensor] | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        mask: Tensor,
+        memory: Memory | None = None,
+        caches: Sequence[Cache] | None = None,
+        places: Tensor | None = None,
+    ) -> Tensor:
+        """With `caches`, `x` holds only the tokens at `places`, and `mask` covers all places."""
         x = self.dropout(x)
-        for block in self.block:
-            x = block(x, mask, memory)
+        for block, cache in zip(self.block, caches or [None] * len(self.block), strict=True):
+            x = block(x, mask, memory, cache, places)
         return self.norm(x)
+
+    def start(self, x: Tensor, pattern: Tensor, memory: Memory | None = None) -> tuple[list[Cache], Tensor]:
+        """Runs a prefix. Returns the caches, with a place for each column of `pattern`, and the hidden states."""
+        (rows, length, width), device = x.shape, x.device
+        dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else x.dtype
+        empty = functools.partial(x.new_zeros, (rows, self.heads, len(pattern), width // self.heads), dtype=dtype)
+        caches = [Cache(empty(), empty(), block.read_memory(memory)) for block in self.block]
+        return caches, self(x, pattern[:length], None, caches, torch.arange(length, device=device))
 
 
 class Peter(nn.Module):
@@ -140,17 +181,20 @@ class Peter(nn.Module):
     def embed(self, tokens: Tensor) -> Tensor:
         return self.words(tokens.clamp(min=0)) * self.settings.width**0.5
 
-    def encode(self, batch: Batch) -> tuple[Tensor, Tensor] | None:
+    def encode(self, batch: Batch) -> Memory | None:
         return None
 
     def corrupt(self, x: Tensor, batch: Batch) -> Tensor:
         return x
 
-    def read(self, batch: Batch, x: Tensor, memory: tuple[Tensor, Tensor] | None) -> Tensor:
+    def ids(self, batch: Batch) -> Tensor:
+        return torch.stack([self.user(batch["user"]), self.item(batch["item"])], 1) * self.settings.width**0.5
+
+    def read(self, batch: Batch, x: Tensor, memory: Memory | None) -> Tensor:
         """Padding follows the words, so the causal pattern already hides it from them."""
-        ids = torch.stack([self.user(batch["user"]), self.item(batch["item"])], 1) * self.settings.width**0.5
         length = x.shape[1] + 2
-        return self.decoder(torch.cat([ids, x], 1) + self.positions[:length], self.pattern[:length, :length], memory)
+        x = torch.cat([self.ids(batch), x], 1) + self.positions[:length]
+        return self.decoder(x, self.pattern[:length, :length], memory)
 
     def predict_rating(self, hidden: Tensor) -> Tensor:
         return self.settings.mean_rating + self.settings.star * self.rating_head(hidden[:, 0])[:, 0]
@@ -166,19 +210,22 @@ class Peter(nn.Module):
             "text": functional.cross_entropy(logits, words.flatten(), ignore_index=PAD),
         }
 
-    # Under `inference_mode`, autocast would convert the weights again for each word.
-    @torch.no_grad()
-    def greedy(self, batch: Batch, encode_once: bool) -> tuple[Tensor, Tensor]:
-        """Returns `max_tokens` words for each row, none of them the end token, and the ratings."""
-        settings = self.settings
-        tokens = torch.full_like(batch["user"], settings.bos)[:, None]
-        never = barred(settings, tokens.device)
-        memory = self.encode(batch) if encode_once else None
-        for _ in range(settings.max_tokens):
-            hidden = self.read(batch, self.embed(tokens), memory if encode_once else self.encode(batch))
-            logits = self.output(hidden[:, -1]).index_fill_(1, never, -math.inf)
-            tokens = torch.cat([tokens, logits.argmax(-1, keepdim=True)], 1)
-        return tokens[:, 1:], self.predict_rating(hidden)
+    def greedy(self, batch: Batch) -> Tensor:
+        tokens, memory = torch.full_like(batch["user"], self.settings.bos)[:, None], self.encode(batch)
+        for _ in range(self.settings.max_tokens):
+            hidden = self.read(batch, self.embed(tokens), memory)
+            tokens = torch.cat([tokens, best_word(self.output(hidden[:, -1]), self.settings)[:, None]], 1)
+        return tokens[:, 1:]
+
+    def start(self, batch: Batch) -> tuple[list[Cache], Tensor]:
+        """Returns the caches, and the ratings."""
+        caches, hidden = self.decoder.start(self.ids(batch) + self.positions[:2], self.pattern, self.encode(batch))
+        return caches, self.predict_rating(hidden)
+
+    def step(self, token: Tensor, number: Tensor, caches: Sequence[Cache]) -> Tensor:
+        place = number + 2
+        x = self.embed(token[:, None]) + self.positions[place]
+        return best_word(self.output(self.decoder(x, self.pattern[place], None, caches, place)[:, 0]), self.settings)
 
 
 class Diffusion(Peter):
@@ -194,7 +241,7 @@ class Diffusion(Peter):
     def embed(self, tokens: Tensor) -> Tensor:
         return functional.rms_norm(self.words(tokens.clamp(min=0)), (self.settings.width,), eps=1e-12)
 
-    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def encode(self, batch: Batch) -> Memory:
         """A start token leads the ten sentences, so that an empty history masks no whole row."""
         _, sentences, length = batch["history"].shape
         tokens = functional.pad(batch["history"].flatten(1), (1, 0), value=self.settings.bos)

@@ -13,7 +13,10 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-HERE = pathlib.Path(__file__).resolve().parent
+from exrec_jax.system import machine
+
+CHECKOUT = pathlib.Path(__file__).resolve().parents[2]
+PACKAGE = __package__
 _QUOTED = 3000  # Characters from the end of a failure's output.
 
 
@@ -23,7 +26,7 @@ class SideError(Exception):
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
     """Another Python need not have exrec_jax installed. By default, JAX would take most of a GPU for itself."""
-    path = os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
     return {**os.environ, "PYTHONPATH": path, "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **variables}
 
 
@@ -35,15 +38,15 @@ def end(process: subprocess.Popen[Any]) -> None:
 
 
 class Side:
-    """`side(method, *arguments)` calls the object that `script` hands to `serve`, which is made from `arguments`.
+    """`side(method, *arguments)` calls the object, made from `arguments`, that `module` here hands to `serve`.
 
     A call that has not returned by `deadline`, on the monotonic clock, ends the process. One that raises does not.
     """
 
-    def __init__(self, python: str, script: str, variables: Mapping[str, str] | None = None, **arguments: Any) -> None:
+    def __init__(self, python: str, module: str, variables: Mapping[str, str] | None = None, **arguments: Any) -> None:
         self.deadline: float | None = None
-        self._script, self._log = script, tempfile.TemporaryFile()  # noqa: SIM115
-        command, pipe = [python, str(HERE / script), json.dumps(arguments)], subprocess.PIPE
+        self._module, self._log = module, tempfile.TemporaryFile()  # noqa: SIM115
+        command, pipe = [python, "-m", f"{PACKAGE}.{module}", json.dumps(arguments)], subprocess.PIPE
         self._process = subprocess.Popen(
             command, bufsize=0, stdin=pipe, stdout=pipe, stderr=self._log, env=environment(variables or {})
         )
@@ -62,21 +65,19 @@ class Side:
             answer += piece
         result, error = json.loads(answer)
         if error:
-            raise SideError(f"{self._script} failed in {request[0]!r}.\n{error[-_QUOTED:]}")
+            raise SideError(f"{self._module} failed in {request[0]!r}.\n{error[-_QUOTED:]}")
         return result
 
     def _failure(self, what: str) -> SideError:
         self.close()
         self._log.seek(0)
-        return SideError(f"{self._script} {what}.\n{self._log.read().decode(errors='replace')[-_QUOTED:]}".strip())
+        return SideError(f"{self._module} {what}.\n{self._log.read().decode(errors='replace')[-_QUOTED:]}".strip())
 
     def close(self) -> None:
         end(self._process)
 
 
 def serve(make: Callable[..., Any]) -> None:
-    from exrec_jax.system import machine
-
     machine.keep_freed_memory()
     # Whatever a library prints must not be taken for an answer.
     with os.fdopen(os.dup(1), "w") as answers:

@@ -1,16 +1,24 @@
-"""The disentangled CVAE in plain eager PyTorch, at its default losses and with a decoder trained from scratch.
-
-Decoding runs the prior once, and the decoder again for each word.
-"""
+"""The disentangled CVAE in PyTorch, at its default losses and with a decoder trained from scratch."""
 
 import itertools
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_models import PAD, Batch, Settings, Transformer, bag_loss, barred, rating_loss, sinusoids
+
+from benchmarks.comparison.torch_models import (
+    PAD,
+    Batch,
+    Cache,
+    Settings,
+    Transformer,
+    bag_loss,
+    best_word,
+    rating_loss,
+    sinusoids,
+)
 
 
 class Gaussian(NamedTuple):
@@ -155,13 +163,25 @@ class Cvae(nn.Module):
             "word_kl": (weight * word_kl).sum() / weight.sum(),
         }
 
-    @torch.no_grad()
-    def greedy(self, batch: Batch, encode_once: bool) -> tuple[Tensor, Tensor]:
+    def prompt(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Returns the decoder's first input, through the prior alone, and the ratings."""
         pair, rating = self.pair(batch)
         signal, p = self.prior(self.inputs(pair, rating))
-        prompt, never = self.reconstruction(signal, p.mean), barred(self.settings, rating.device)
-        tokens = torch.full_like(batch["user"], self.settings.bos)[:, None]
+        return self.reconstruction(signal, p.mean), rating
+
+    def greedy(self, batch: Batch) -> Tensor:
+        prompt, tokens = self.prompt(batch)[0], torch.full_like(batch["user"], self.settings.bos)[:, None]
         for _ in range(self.settings.max_tokens):
-            logits = self.decoder.logits(self.decoder(prompt, tokens)[:, -1]).index_fill_(1, never, -math.inf)
-            tokens = torch.cat([tokens, logits.argmax(-1, keepdim=True)], 1)
-        return tokens[:, 1:], rating
+            logits = self.decoder.logits(self.decoder(prompt, tokens)[:, -1])
+            tokens = torch.cat([tokens, best_word(logits, self.settings)[:, None]], 1)
+        return tokens[:, 1:]
+
+    def start(self, batch: Batch) -> tuple[list[Cache], Tensor]:
+        decoder, (prompt, rating) = self.decoder, self.prompt(batch)
+        return decoder.stack.start(prompt[:, None].float() + decoder.positions[:1], decoder.causal)[0], rating
+
+    def step(self, token: Tensor, number: Tensor, caches: Sequence[Cache]) -> Tensor:
+        decoder, place = self.decoder, number + 1
+        x = decoder.words(token[:, None]) + decoder.positions[place]
+        hidden = decoder.stack(x, decoder.causal[place], None, caches, place)
+        return best_word(decoder.logits(hidden[:, 0]), self.settings)

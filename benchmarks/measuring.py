@@ -1,0 +1,67 @@
+"""What several benchmarks share: clocks, a check of their flags, and ways to make and split data."""
+
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import psutil
+
+from exrec_jax.data.readers.records import read_records
+from exrec_jax.jobs.benchmark.hardware import peak_host_bytes
+from exrec_jax.text.sentences import split_sentences
+
+
+def cpu_seconds() -> float:
+    """Counts all threads of this process, and those of its children that have ended."""
+    return time.process_time() + sum(os.times()[2:4])
+
+
+@contextlib.contextmanager
+def timed() -> Iterator[dict[str, float]]:
+    """Yields a dictionary that, after the block, holds its seconds, its CPU seconds and the peak memory so far."""
+    cost: dict[str, float] = {}
+    wall, cpu = time.perf_counter(), cpu_seconds()
+    yield cost
+    cost.update(seconds=time.perf_counter() - wall, cpu_seconds=cpu_seconds() - cpu, peak_gb=peak_host_bytes() / 1e9)
+
+
+def exrec(*flags: Any, **options: Any) -> dict[str, float]:
+    """Runs an `exrec` command and returns its cost. The peak memory is that of all its processes together."""
+    command, peak = [sys.executable, "-m", "exrec_jax", *map(str, flags)], 0
+    with timed() as cost, psutil.Popen(command, stdout=sys.stderr, **options) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+            time.sleep(0.05)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return cost | {"peak_gb": peak / 1e9}
+
+
+def positive(text: str) -> int:
+    """The type of a flag that counts something."""
+    if int(text) <= 0:
+        raise argparse.ArgumentTypeError("must be more than 0")
+    return int(text)
+
+
+def fold_of(user: str, item: str) -> int:
+    """Puts a review in one of ten folds, whatever its place in the file."""
+    return zlib.crc32(f"{user} {item}".encode()) % 10
+
+
+def amazon_sentences(source: str) -> list[list[str]]:
+    """Returns the sentences of each review in an Amazon file of 2014 or 2018."""
+    return [list(split_sentences(row["reviewtext"])) for _, row in read_records(source) if row.get("reviewtext")]
+
+
+def zipf(random: np.random.Generator, choices: int, size: int, exponent: float) -> np.ndarray:
+    weights = np.arange(1, choices + 1) ** -exponent
+    return random.choice(choices, size, p=weights / weights.sum())
