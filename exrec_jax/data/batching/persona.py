@@ -1,24 +1,27 @@
 """Chooses the training sentences that stand for a user and for an item (Diffusion-EXR, section 3.1.1)."""
 
 import collections
+import concurrent.futures
 import contextlib
 import hashlib
 import math
 import mmap
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 
 from exrec_jax.data.batching.history import History, Owners, strings
-from exrec_jax.data.batching.tokenizers import PAD
+from exrec_jax.data.batching.tokenizers import PAD, in_chunks, split_words
 from exrec_jax.system.machine import cache_folder
 
 Embedder = Callable[[Sequence[str]], np.ndarray]
 _CHUNK = 16_384
+_ROWS_COMPARED_AT_ONCE = 1024
 _MOST_BYTES_HELD = 2**26
 _MOST_ROWS_OF_A_REQUEST = 64
+_SIGNS_OF_A_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * 2.0 - 1
 
 
 class LexicalEmbedder:
@@ -27,26 +30,26 @@ class LexicalEmbedder:
     WIDTH = 256
 
     def __init__(self, history: History) -> None:
-        texts = strings(history.table["text"])
-        counts = collections.Counter(word for text in texts for word in set(text.lower().split()))
+        counts: collections.Counter[str] = collections.Counter()
+        for texts in in_chunks(strings(history.table["text"])):
+            words, occurrences = _word_counts(texts)
+            counts.update(dict(zip(words, np.bincount(occurrences.indices).tolist(), strict=True)))
         self._weights = {word: math.log(1 + len(history) / count) for word, count in counts.items()}
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        columns: dict[str, int] = {}
-        cells = [
-            (self._weights[word], row, columns.setdefault(word, len(columns)))
-            for row, text in enumerate(texts)
-            for word in text.lower().split()
-            if word in self._weights
-        ]
-        if not cells:
-            return np.zeros((len(texts), self.WIDTH), np.float16)
-        weights, rows, words = zip(*cells, strict=True)
+        words, weighted = _word_counts(texts)
+        weighted.data *= np.array([self._weights.get(word, 0.0) for word in words])[weighted.indices]
         # A hash, not a random generator, so that stored vectors match those of any later NumPy.
-        bits = b"".join(hashlib.shake_128(word.encode()).digest(self.WIDTH // 8) for word in columns)
-        signs = np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(-1, self.WIDTH) * 2.0 - 1
-        vectors = sparse.csr_array((weights, (rows, words)), shape=(len(texts), len(columns))) @ signs
-        return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)).astype(np.float16)
+        bits = b"".join(hashlib.shake_128(word.encode()).digest(self.WIDTH // 8) for word in words)
+        vectors = weighted @ _SIGNS_OF_A_BYTE.take(np.frombuffer(bits, np.uint8), 0).reshape(-1, self.WIDTH)
+        vectors /= np.sqrt(np.einsum("nd,nd->n", vectors, vectors)).clip(1e-9)[:, None]
+        return vectors.astype(np.float16)
+
+
+def _word_counts(texts: Sequence[str]) -> tuple[list[str], sparse.csr_array]:
+    """Returns the distinct words in lower case, and how often each text holds each."""
+    distinct, rows, words = split_words([text.lower() for text in texts])
+    return distinct, sparse.csr_array((np.ones(len(rows)), (rows, words)), shape=(len(texts), len(distinct)))
 
 
 def embed_history(history: History, embed: Embedder) -> np.ndarray:
@@ -78,6 +81,31 @@ def _release(vectors: np.ndarray) -> None:
         vectors.base.madvise(mmap.MADV_DONTNEED)
 
 
+def _alike_groups(owners: Owners, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields [G, N] places in `numbers` and [G, C] candidates, for G owners at a time that have as many of both."""
+    order, by_shape = np.argsort(numbers, kind="stable"), collections.defaultdict(list)
+    for group in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        candidates = owners.rows(numbers[group[0]])
+        for start in range(0, len(group), _ROWS_COMPARED_AT_ONCE):
+            places = group[start : start + _ROWS_COMPARED_AT_ONCE]
+            by_shape[len(places), len(candidates)].append((places, candidates))
+    for shape, groups in by_shape.items():
+        together = _ROWS_COMPARED_AT_ONCE // max(shape)
+        for start in range(0, len(groups), together):
+            some_places, some_candidates = zip(*groups[start : start + together], strict=True)
+            yield np.array(some_places), np.array(some_candidates)
+
+
+def _best(scores: np.ndarray, candidates: np.ndarray, count: int) -> np.ndarray:
+    """Returns the [G, N, count] best of [G, C] candidates by [G, N, C] scores, the earlier of equals first."""
+    chosen, (groups, rows) = np.full((*scores.shape[:2], count), PAD), np.indices(scores.shape[:2])
+    for rank in range(min(count, scores.shape[2])):
+        best = scores.argmax(2)
+        chosen[..., rank] = np.where(np.isfinite(scores[groups, rows, best]), candidates[groups, best], PAD)
+        scores[groups, rows, best] = -np.inf
+    return chosen
+
+
 class PersonaStore:
     def __init__(self, history: History, vectors: np.ndarray, sentences: int) -> None:
         self._history, self._vectors, self._sentences = history, vectors, sentences
@@ -105,30 +133,26 @@ class PersonaStore:
         ranked against the item's mean vector, and the item's against the user's. `own_rows` names each pair's own
         training row, which is then neither a candidate nor a part of those means.
         """
-        history = self._history
-        sides = ((history.users, users, self._item_sums, items), (history.items, items, self._user_sums, users))
-        chosen = np.full((len(users), 2, self._sentences), PAD, np.int32)
-        for side, (owners, numbers, other_sums, others) in enumerate(sides):
-            order = np.argsort(numbers, kind="stable")
-            for group in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-                candidates = owners.rows(numbers[group[0]])
-                candidate_vectors = self._vectors[candidates].astype(np.float32)
-                for start in range(0, len(group), _CHUNK):
-                    rows = group[start : start + _CHUNK]
-                    asked = other_sums[others[rows]]
-                    if own_rows is not None:
-                        asked -= self._vectors[own_rows[rows]]
-                    if queries is not None and query_of_row is not None:
-                        given = query_of_row[rows] >= 0
-                        asked[given] = queries[query_of_row[rows][given]]
-                    # Not BLAS: on a busy machine its threads wait for each other far longer than these products take.
-                    similarity = np.einsum("nd,cd->nc", asked, candidate_vectors)
-                    if own_rows is not None:
-                        similarity[own_rows[rows, None] == candidates] = -np.inf
-                    # Rounding keeps the last bits of a product, which vary with its shape, from breaking ties.
-                    best = np.argsort(-similarity.round(4), axis=1, kind="stable")[:, : self._sentences]
-                    found = np.isfinite(np.take_along_axis(similarity, best, 1))
-                    chosen[rows, side, : best.shape[1]] = np.where(found, candidates[best], PAD)
+        history, chosen = self._history, np.empty((len(users), 2, self._sentences), np.int32)
+
+        def choose(side: int, rows: np.ndarray, candidates: np.ndarray) -> None:
+            asked = self._user_sums[users[rows]] if side else self._item_sums[items[rows]]
+            if own_rows is not None:
+                asked -= self._vectors[own_rows[rows]]
+            if queries is not None and query_of_row is not None:
+                given = query_of_row[rows] >= 0
+                asked[given] = queries[query_of_row[rows][given]]
+            # Not BLAS: on a busy machine its threads wait for each other far longer than these products take.
+            similarity = np.einsum("gnd,gcd->gnc", asked, self._vectors[candidates].astype(np.float32))
+            if own_rows is not None:
+                similarity[own_rows[rows][:, :, None] == candidates[:, None]] = -np.inf
+            # Rounding keeps the last bits of a product, which vary with its shape, from breaking ties.
+            chosen[rows, side] = _best(similarity.round(4), candidates, self._sentences)
+
+        with concurrent.futures.ThreadPoolExecutor() as workers:
+            sides = enumerate((_alike_groups(history.users, users), _alike_groups(history.items, items)))
+            for task in [workers.submit(choose, side, *group) for side, groups in sides for group in groups]:
+                task.result()
         if len(users) > _MOST_ROWS_OF_A_REQUEST:
             _release(self._vectors)
         return chosen.reshape(len(users), -1)

@@ -1,17 +1,19 @@
 """Text to token numbers and back: whole words from the training split, or a pretrained model's byte pairs."""
 
 import collections
+import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from etils import epath
-
-from exrec_jax.text.words import cut
 
 # No vocabulary has this number, so `tokens >= 0` is the mask under every tokenizer.
 PAD = -1
+_TEXTS_AT_ONCE = 65_536
 
 
 class Tokenizer(Protocol):
@@ -45,7 +47,7 @@ class WordTokenizer:
 
     @classmethod
     def fit(cls, texts: Iterable[str], size: int) -> "WordTokenizer":
-        counts = collections.Counter(word for text in texts for word in text.split())
+        counts = collections.Counter(itertools.chain.from_iterable(map(str.split, texts)))
         # Some published corpora spell their rare words this way.
         counts.pop("<unk>", None)
         return cls(sorted(counts, key=lambda word: (-counts[word], word))[:size])
@@ -106,12 +108,41 @@ def load_tokenizer(folder: epath.Path) -> Tokenizer:
     return WordTokenizer(json.loads(read("vocabulary.json")))
 
 
+def split_words(texts: Sequence[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Splits as `str.split` does. Returns the distinct words, and for each occurrence its text's and word's numbers."""
+    lists = pc.utf8_split_whitespace(pa.array(texts, pa.large_string()))
+    real = pc.not_equal(lists.flatten(), "")
+    words = lists.flatten().filter(real).dictionary_encode()
+    return words.dictionary.to_pylist(), lists.value_parent_indices().filter(real).to_numpy(), words.indices.to_numpy()
+
+
+def in_chunks(texts: Iterable[str]) -> Iterator[list[str]]:
+    remaining = iter(texts)
+    while chunk := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
+        yield chunk
+
+
+def _places(rows: np.ndarray) -> np.ndarray:
+    """Numbers the entries of each run of equal, ascending `rows` from 0."""
+    counts = np.bincount(rows)
+    return np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+
+
 def encode_sentences(
     tokenizer: Tokenizer, texts: Iterable[str], count: int, max_words: int, max_tokens: int
 ) -> np.ndarray:
-    """Returns [count, max_tokens + 1] tokens: each text cut to both limits, the end token, then padding."""
+    """Returns [count, max_tokens + 1] tokens: each text cut to both limits, the end token, then padding.
+
+    No token spans two words, so each distinct word is encoded once.
+    """
     tokens = np.full((count, max_tokens + 1), PAD, np.int32)
-    for row, text in enumerate(texts):
-        encoded = [*tokenizer.encode(cut(text, max_words))[:max_tokens], tokenizer.eos]
-        tokens[row, : len(encoded)] = encoded
+    for start, chunk in zip(itertools.count(0, _TEXTS_AT_ONCE), in_chunks(texts)):
+        distinct, rows, words = split_words(chunk)
+        kept = _places(rows) < max_words
+        encoded = pa.array(map(tokenizer.encode, distinct), pa.list_(pa.int32())).take(words[kept])
+        rows = rows[kept][encoded.value_parent_indices().to_numpy()]
+        places = _places(rows)
+        kept = places < max_tokens
+        tokens[start + rows[kept], places[kept]] = encoded.flatten().to_numpy()[kept]
+    tokens[np.arange(count), (tokens == PAD).argmax(1)] = tokenizer.eos
     return tokens

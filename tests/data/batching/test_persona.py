@@ -85,3 +85,9 @@ def test_lexical_vectors_are_nearer_for_sentences_that_share_words():
     vectors = LexicalEmbedder(history_of([(0, 0)] * 3, texts))([*texts, "unheard"]).astype(float)
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), [1, 1, 1, 0], atol=1e-2)
     assert vectors[1] @ vectors[0] > vectors[1] @ vectors[2] + 0.2
+
+
+def test_a_text_without_words_gets_a_zero_vector_and_no_texts_get_none():
+    embed = LexicalEmbedder(history_of([(0, 0)], [""]))
+    np.testing.assert_array_equal(embed(["", " "]), np.zeros((2, embed.WIDTH)))
+    assert embed([]).shape == (0, embed.WIDTH)
