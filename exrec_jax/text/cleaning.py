@@ -1,4 +1,4 @@
-"""From a review as it was typed or scraped to sentences of lower-case tokens."""
+"""From a review as it was typed or scraped to lower-case tokens."""
 
 import html
 import re
@@ -29,12 +29,12 @@ _TOKEN = re.compile(
     | \d+(?:[.,:/]\d+)+{_LETTER}*
     | {_LETTER}+(?:[-']{_LETTER}+)*
     | '(?:s|m|d|re|ve|ll)(?!{_LETTER})
-    | \.{{2,}} | -{{2,}} | \n | \S\ufe0f?
+    | \.{{2,}} | -{{2,}} | \S\ufe0f?
     )""",
     re.VERBOSE,
 )
 _CLITIC = re.compile(r"(?:n't|'(?:s|m|d|re|ve|ll))\b(?<=\w\w\w|\w'\w|'\w\w)")
-_ENDS = frozenset([".", "!", "?", "\n", "。", "！", "？", "।", "؟"])
+STOPS = frozenset(".!?。！？।؟")
 
 
 def without_markup(text: str) -> str:
@@ -65,32 +65,25 @@ def clean(text: str) -> str:
 
 def tokenise(text: str) -> list[str]:
     """Returns the tokens that a corpus would hold for `text`: `Isn't it GOOD?` gives `is n't it good ?`."""
-    return [token for token in _tokens(text) if token != "\n"]
+    return split_tokens(clean(text))
 
 
-def sentences(text: str) -> list[list[str]]:
-    """Returns each sentence's tokens, without its closing mark. A full stop needs no space after it."""
-    # The tokens already show where sentences end. Splitting with sentencex first changed the best clause of 89 of
-    # 3,000 Amazon reviews, which stored runs could not resume on, and was no faster.
-    found: list[list[str]] = [[]]
-    for token in _tokens(text):
-        if token in _ENDS or ".." in token:
-            if found[-1]:
-                found.append([])
-        else:
-            found[-1].append(token)
-    return found if found[-1] else found[:-1]
-
-
-def _tokens(text: str) -> list[str]:
-    text = clean(text).lower()
+def split_tokens(cleaned: str) -> list[str]:
+    """Tokenises text that has been through `clean`."""
+    text = cleaned.lower()
     if "'" in text:
         text = _CLITIC.sub(r" \g<0>", text)
     return _TOKEN.findall(text)
+
+
+def is_quoted_from(clause: str, review: str) -> bool:
+    """Whether the clause's words stand together in the review. Punctuation is ignored, since clauses drop some."""
+    part, whole = (" ".join(token for token in tokenise(text) if token[0].isalnum()) for text in (clause, review))
+    return not part or f" {part} " in f" {whole} "
 
 
 def as_sentence(text: str) -> str:
     """Gives a corpus's tokens capitals, normal spacing and a full stop: `i do n't mind` becomes `I don't mind.`"""
     text = re.sub(r" (?=n't\b|'(?:s|m|d|re|ve|ll)\b|[,.;:!?%)]+(?: |$))|(?<=[($]) ", "", text.strip(" ,;:-"))
     text = re.sub(r"\bi\b(?![.-])|(?:^|(?<=[.!?] ))\w", lambda letter: letter[0].upper(), text)
-    return text + "." if text and text[-1] not in _ENDS else text
+    return text + "." if text and text[-1] not in STOPS else text

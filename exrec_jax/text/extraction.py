@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from exrec_jax.text.cleaning import sentences
+from exrec_jax.text.cleaning import STOPS, clean, split_tokens
 from exrec_jax.text.lexicon import NO_OPINION, sentiments, words
+from exrec_jax.text.sentences import split_sentences
 from exrec_jax.text.tagging import LIKING, PERFORMING, SENSING, is_english, tag
 
 MAX_CLAUSE_TOKENS = 20
@@ -29,10 +30,11 @@ class _Pair(NamedTuple):
     opinion: int
 
 
+_JUDGING = re.compile("[JMAL]")
 _PREDICATE = re.compile(r"(?<=[NOPW,.])[HRX]*B[BHRX]*(?:D[OA]?R*(?=[JM])|OR*(?=[JM]))?(?=[JMAE])")
 _COMPLEMENT = re.compile(r"[RX]*(?:[JMAE](?!N)(?:[,&!]+[RX]*|(?=[JM]))?)")
 _ATTRIBUTE = re.compile(r"[JM](?=((?:[,&]?R*[JMAE])*[CG]?[NO]+))")
-_BARE_PREDICATE = re.compile(r"(?:^|(?<=[,.&!]))D?N+R*J(?=$|[,.&!])")
+_BARE_PREDICATE = re.compile(r"(?<![^,.&!])D?N+R*J(?![^,.&!])")
 _LIKED = re.compile(r"L(?:D*[JMAEC]*N+')?D*[JMAECR]*(?:(?<=D)G)?[NO]+")
 _MOVED_BY = re.compile(r"JID*[JMAEC]*N+")
 _GOOD_FOR = re.compile(r"(?:^|P[HR]*B)[RX]*JID*O?N+(?![BV])")
@@ -110,11 +112,18 @@ def first_sentence(text: str) -> str:
 
 
 def _sentences(text: str) -> list[list[str]]:
-    return [
-        sentence[start : start + MAX_SENTENCE_TOKENS]
-        for sentence in sentences(text)
-        for start in range(0, len(sentence), MAX_SENTENCE_TOKENS)
-    ]
+    """Each sentence's tokens, without its closing marks, in pieces if it is very long."""
+    pieces = []
+    for sentence in split_sentences(clean(text)):
+        tokens = split_tokens(sentence)
+        while tokens and _is_stop(tokens[-1]):
+            tokens.pop()
+        pieces += [tokens[start : start + MAX_SENTENCE_TOKENS] for start in range(0, len(tokens), MAX_SENTENCE_TOKENS)]
+    return pieces
+
+
+def _is_stop(token: str) -> bool:
+    return token in STOPS or ".." in token
 
 
 def _first_worded(review: list[list[str]]) -> str:
@@ -123,7 +132,14 @@ def _first_worded(review: list[list[str]]) -> str:
 
 
 def _pairs(tokens: list[str], tags: str) -> Iterator[_Pair]:
-    yield from _predicates(tokens, tags)
+    # Many sentences have no adjective or verb of liking, and so need no search.
+    if _JUDGING.search(tags):
+        yield from _predicates(tokens, tags)
+        yield from _phrases(tokens, tags)
+    yield from _idioms(tokens, tags)
+
+
+def _phrases(tokens: list[str], tags: str) -> Iterator[_Pair]:
     for match in _ATTRIBUTE.finditer(tags):  # "a sturdy , compact stand"
         head = match.end(1) - 1
         measured = tokens[head] in _MEASURED
@@ -141,7 +157,6 @@ def _pairs(tokens: list[str], tags: str) -> Iterator[_Pair]:
     for match in _STRESSED.finditer(tags):  # "a very diverse menu"
         if tokens[match.start()] in _STRESS and tokens[match.start() + 1] not in NO_OPINION:
             yield _Pair(4, match.end() - 1, match.start() + 1)
-    yield from _idioms(tokens, tags)
 
 
 def _idioms(tokens: list[str], tags: str) -> Iterator[_Pair]:
@@ -236,7 +251,7 @@ def _clause(tokens: list[str], tags: str, pair: _Pair) -> list[str] | None:
     cuts = [
         match.start()
         for match in _CLAUSE_START.finditer(tags)
-        if match[0] not in (".", "R") or tokens[match.start()] in _BREAKS
+        if match[0] not in (".", "R") or tokens[match.start()] in _BREAKS or _is_stop(tokens[match.start()])
     ]
     # A clause that is still too long is cut at commas and conjunctions, and failing that at prepositions.
     for weaker in ("", ",&W", "IT"):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.extractor_accuracy import score_file
-from exrec_jax.text.cleaning import sentences, tokenise
+from exrec_jax.text.cleaning import tokenise
 from exrec_jax.text.extraction import MAX_CLAUSE_TOKENS, extract
 
 WORDS = """the a strap sound price is was not n't very too great poor cheap and but , . ( ) " ; i it love works well
@@ -26,9 +26,10 @@ def test_tokens(text, tokens):
     assert tokenise(tokens) == tokens.split()
 
 
-def test_a_full_stop_needs_no_space_and_a_number_is_no_sentence_end():
-    found = sentences("Mr. Lee paid 4.5.It broke<br />Sad...so\nsad")
-    assert list(map(" ".join, found)) == ["mr. lee paid 4.5", "it broke", "sad", "so sad"]
+@pytest.mark.parametrize("stop", [".", " . ", "!", " ! ", "...", "?!", "<br />"])
+def test_a_clause_ends_at_any_stop_even_among_small_letters(stop):
+    found = extract(f"mr. lee said the strap is sturdy{stop}the 4.5 m cable is flimsy{stop}")
+    assert sorted(clause.text for clause in found) == ["mr. lee said the strap is sturdy", "the 4.5 m cable is flimsy"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import Corpus
-from exrec_jax.text.cleaning import tokenise
+from exrec_jax.text.cleaning import is_quoted_from
 from exrec_jax.text.extraction import extract
 
 
@@ -31,8 +31,7 @@ def still_said(clauses: pa.Table, reviews: pa.Table, changed: Collection[tuple[s
 
 
 def _says(review: dict[str, Any], clause: dict[str, Any]) -> bool:
-    words, part = (" ".join(tokenise(each["text"])) for each in (review, clause))
-    return review["rating"] == clause["rating"] and (not part or f" {part} " in f" {words} ")
+    return review["rating"] == clause["rating"] and is_quoted_from(clause["text"], review["text"])
 
 
 def with_clauses_of(added: pa.Table, corpus: Corpus) -> pa.Table:
