@@ -1,13 +1,14 @@
 """A corpus: three splits of clauses, the whole reviews, the items' titles and a record of how they were made.
 
-Format 1 is the splits and the record alone. Format 2 adds reviews.parquet and items.parquet.
+reviews.parquet and items.parquet are there if corpus.json counts their rows. A corpus without them, such as a synthetic
+one, has its clauses for reviews.
 """
 
 import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from etils import epath
 
-from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile, conform, hash_rows
+from exrec_jax.data.corpus import migrations
+from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile, conform, hash_rows, joined
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import DRAFT, PathLike, as_path, staged_folder
 
@@ -32,6 +34,7 @@ SCHEMA = pa.schema(
         ("opinion", pa.string()),
     ]
 )
+_REPEATED = ["user", "item", "rating", "feature", "opinion", "polarity"]
 _TITLES = pa.schema([("item", pa.string()), ("title", pa.string())])
 
 
@@ -77,8 +80,41 @@ class Corpus:
         for split in SPLITS:
             table = self.splits[split].select(SCHEMA.names)
             for start in range(0, table.num_rows, 50_000):
-                digest.update(json.dumps([split, table.slice(start, 50_000).to_pydict()]).encode())
+                columns = (f'"{name}": {_as_json(table[name].slice(start, 50_000))}' for name in SCHEMA.names)
+                digest.update(f'["{split}", {{{", ".join(columns)}}}]'.encode())
         return digest.hexdigest()
+
+    def has_reviews_of(self, stored: "Corpus") -> bool:
+        """Whether this corpus was prepared from the same reviews as `stored`, whatever clauses were cut from them."""
+        if "source_hash" in stored.info and stored.info["source_hash"] == self.info.get("source_hash"):
+            return True
+        if self.info.get("rows_read") != stored.info.get("rows_read"):
+            return False
+        # A split that the source gave is part of it, and its text is not cut. Any other follows from the clauses.
+        if self.whole is None or stored.info.get("settings", {}).get("split") == "given":
+            names = ["user", "item", "rating", "text"]
+            return all(_agree([self.splits[split]], [stored.splits[split]], names) for split in SPLITS)
+        if stored.whole is None:
+            return migrations.were_cut_from(stored.reviews, self.review_parts())
+        return _agree(self.review_parts(), stored.review_parts(), ["user", "item", "rating", "text", "time"])
+
+
+def _agree(first: Iterable[pa.Table], second: Iterable[pa.Table], columns: list[str]) -> bool:
+    return hash_rows(part.select(columns) for part in first) == hash_rows(part.select(columns) for part in second)
+
+
+def _as_json(column: pa.ChunkedArray) -> str:
+    """Gives what `json.dumps` does for the column's values, without making a Python object of each."""
+    if column.type == pa.string() and not column.null_count:
+        text = json.dumps(joined(column.combine_chunks(), "\0").as_py())
+        # Any more of these are the values' own.
+        if text.count(r"\u0000") == len(column) - 1:
+            return "[{}]".format(text.replace(r"\u0000", '", "'))
+    elif column.type == pa.float64() and not column.null_count:
+        distinct = column.combine_chunks().dictionary_encode()
+        spelt = pa.array(map(json.dumps, distinct.dictionary.to_pylist()))
+        return f"[{joined(spelt.take(distinct.indices), ', ').as_py()}]"
+    return json.dumps(column.to_pylist())
 
 
 def is_corpus(path: PathLike) -> bool:
@@ -102,7 +138,7 @@ def open_corpus(path: PathLike) -> Corpus:
     for split, table in splits.items():
         if (stated := info.get("counts", {}).get(split, table.num_rows)) != table.num_rows:
             raise _damaged(folder, f"{split}.parquet has {table.num_rows:,} rows and corpus.json says {stated}")
-    if info["format_version"] < 2:
+    if "reviews" not in info:
         return Corpus(splits, info)
     titles = _read_table(folder, "items.parquet", _TITLES).to_pydict()
     return Corpus(splits, info, dict(zip(titles["item"], titles["title"], strict=True)), _open_reviews(folder, info))
@@ -115,11 +151,11 @@ def describe(corpus: Corpus) -> dict[str, Any]:
         f"{name}s": pc.count_distinct(pa.concat_tables(t.select([name]) for t in corpus.splits.values())[name]).as_py()
         for name in ("user", "item")
     }
-    info = {**corpus.info, "format_version": 1, "counts": counts, **distinct}
+    info = {**corpus.info, "format_version": FORMAT_VERSION, "counts": counts, **distinct}
     if corpus.whole is None and not corpus.titles:
         return {key: value for key, value in info.items() if key not in ("reviews", "titles")}
     reviews = sum(counts.values()) if corpus.whole is None else len(corpus.whole)
-    return {**info, "format_version": FORMAT_VERSION, "reviews": reviews, "titles": len(corpus.titles)}
+    return {**info, "reviews": reviews, "titles": len(corpus.titles)}
 
 
 def check_destination(path: PathLike) -> None:
@@ -145,8 +181,10 @@ def _rows_written(folder: epath.Path) -> dict[str, Any]:
         info = json.loads((folder / "corpus.json").read_bytes())
     except (ValueError, RecursionError, FileNotFoundError, IsADirectoryError):
         return {}
-    match info:
-        case {"format_version": 1 | 2, "counts": dict(counts), "users": int(), "items": int()}:
+    match info := migrations.upgrade(info) if isinstance(info, dict) else {}:
+        case {"format_version": version, "counts": dict(counts), "users": int(), "items": int()} if (
+            version == FORMAT_VERSION
+        ):
             rows = {split: counts.get(split) for split in SPLITS}
             rows |= {"reviews": info.get("reviews"), "items": info.get("titles")}
             return {f"{name}.parquet": count for name, count in rows.items() if count is not None}
@@ -170,13 +208,13 @@ def write_corpus(corpus: Corpus, path: PathLike) -> None:
     check_destination(path)
     info, tables = describe(corpus), {split: corpus.splits[split] for split in SPLITS}
     with staged_folder(path, marker="corpus.json") as folder:
-        if info["format_version"] >= 2:
+        if "reviews" in info:
             tables["items"] = pa.table([list(corpus.titles), list(corpus.titles.values())], schema=_TITLES)
             with (folder / "reviews.parquet").open("wb") as file:
                 (ReviewFile.of(corpus.review_parts()) if corpus.whole is None else corpus.whole).copy_to(file)
         for name, table in tables.items():
             with (folder / f"{name}.parquet").open("wb") as file:
-                pq.write_table(table, file, write_page_checksum=True)
+                pq.write_table(table, file, use_dictionary=_REPEATED, write_statistics=False, write_page_checksum=True)
         (folder / "corpus.json").write_text(json.dumps(info, indent=2) + "\n", encoding="utf-8")
 
 
@@ -200,7 +238,7 @@ def _read_info(folder: epath.Path) -> dict[str, Any]:
         )
     match info.get("counts", {}), info.get("rating_scale", [0, 0]):
         case dict(), [int() | float(), int() | float()]:
-            return info
+            return migrations.upgrade(info)
     raise _damaged(folder, "corpus.json has malformed counts or rating_scale")
 
 
@@ -228,6 +266,6 @@ def _read_table(folder: epath.Path, name: str, schema: pa.Schema) -> pa.Table:
 def _open_reviews(folder: epath.Path, info: dict[str, Any]) -> ReviewFile:
     file = _existing(folder, "reviews.parquet").open("rb")
     reviews = ReviewFile(file, lambda fault: _damaged(folder, f"reviews.parquet {fault}"))
-    if (stated := info.get("reviews", len(reviews))) != len(reviews):
-        raise _damaged(folder, f"reviews.parquet has {len(reviews):,} rows and corpus.json says {stated}")
+    if info["reviews"] != len(reviews):
+        raise _damaged(folder, f"reviews.parquet has {len(reviews):,} rows and corpus.json says {info['reviews']}")
     return reviews

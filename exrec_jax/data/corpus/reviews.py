@@ -42,9 +42,14 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
             column = table[field.name].cast(field.type)
         except pa.ArrowException as error:
             raise ValueError(f"has a column {field.name!r} that is not of type {field.type}") from error
-        column = column.fill_null("" if field.type == pa.string() else np.nan)
+        if column.null_count:
+            column = column.fill_null("" if field.type == pa.string() else np.nan)
         table = table.set_column(table.column_names.index(field.name), field, column)
     return table
+
+
+def joined(strings: pa.Array, separator: str) -> pa.Scalar:
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(strings)], strings), separator)[0]
 
 
 def hash_rows(tables: Iterable[pa.Table]) -> bytes:
@@ -54,8 +59,7 @@ def hash_rows(tables: Iterable[pa.Table]) -> bytes:
         for batch in filter(len, table.to_batches()):
             for name, column in zip(batch.column_names, batch.columns, strict=True):
                 if column.type == pa.string():
-                    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(column)], column), "")[0]
-                    parts = {"lengths": pc.binary_length(column).to_numpy(), "bytes": joined.as_buffer()}
+                    parts = {"lengths": pc.binary_length(column).to_numpy(), "bytes": joined(column, "").as_buffer()}
                 else:
                     parts = {"values": np.nan_to_num(column.to_numpy(), nan=-np.inf)}
                 for part, data in parts.items():

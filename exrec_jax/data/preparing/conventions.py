@@ -31,7 +31,7 @@ class Conventions:
 
     @classmethod
     def of(cls, info: Mapping[str, Any]) -> Self:
-        """The conventions in a corpus's `info`. Format 1 records only the scale."""
+        """The conventions in a corpus's `info`, with the defaults for those that it does not record."""
         known = {field.name for field in dataclasses.fields(cls)}
         recorded = {key: value for key, value in info.get("reading", {}).items() if key in known}
         return cls(**recorded, rating_scale=info.get("rating_scale"))

@@ -21,6 +21,7 @@ from exrec_jax.data.preparing.titles import Catalogue
 from exrec_jax.data.preparing.whole import sides_of, whole_tables, without_repeats
 from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import NeedsPrepareOption
+from exrec_jax.data.readers.files import source_hash
 from exrec_jax.data.readers.nete import find_indexes
 from exrec_jax.data.readers.sources import Source, Sources, as_sources, source_name
 from exrec_jax.system.errors import InputError
@@ -123,6 +124,9 @@ def make_corpus(
         "first_dropped_lines": {reason: [line for _, line in lines] for reason, lines in drops.first_lines.items()},
         "anonymous": int((reviews.anonymous & kept).sum()),
     }
+    # Index files may lie outside the source.
+    if indexes is None and (hashed := source_hash(reading.names)):
+        info["source_hash"] = hashed
     log.info("%s", drops.describe(kept_whole=len(whole)))
     corpus = Corpus(tables, info, titles_of(reviews, catalogue), whole)
     return dataclasses.replace(corpus, info=describe(corpus))

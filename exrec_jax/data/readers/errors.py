@@ -1,6 +1,7 @@
 """Why a source is refused, and the limits past which a record is refused before it is held in memory."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from exrec_jax.system.errors import InputError
@@ -54,3 +55,14 @@ def too_deep(name: str, line: int) -> InputError:
         f"{name}, line {line}: the record is nested deeper than the limit of {MAX_NESTING} levels. "
         "Flatten or remove it."
     )
+
+
+@contextlib.contextmanager
+def reading(name: str, explain: Callable[[str, Exception], InputError] = damaged) -> Iterator[None]:
+    """Reports any failure under the source's name. Decompressors and loaders have no common base for their errors."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise explain(name, error) from error

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import io
 import os
 import posixpath
@@ -9,12 +10,12 @@ import shutil
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import IO, Any
 
 from xopen import xopen
 
-from exrec_jax.data.readers.errors import MAX_WRAPPERS, damaged
+from exrec_jax.data.readers.errors import MAX_WRAPPERS, damaged, reading
 from exrec_jax.system.errors import InputError, did_you_mean
 from exrec_jax.system.storage import PathLike, as_path
 
@@ -69,12 +70,8 @@ class _Guarded(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        try:
+        with reading(self._name):
             data = self._stream.read(len(buffer))
-        except InputError:
-            raise
-        except Exception as error:  # Decompressors have no common base for their errors.
-            raise damaged(self._name, error) from error
         buffer[: len(data)] = data
         return len(data)
 
@@ -147,3 +144,22 @@ def _untar(name: str, stream: IO[bytes], depth: int) -> Iterator[File]:
     # A compressor's checksum comes after the archive's end.
     while stream.read(1 << 16):
         pass
+
+
+def source_hash(paths: Sequence[object]) -> str | None:
+    """A hash of the names and bytes of files and folders on this machine; None if there is any other source."""
+    digest = hashlib.sha256()
+    for path in paths:
+        # A pipe can be read only once, and a bucket would be downloaded twice.
+        if not isinstance(path, str) or not (os.path.isfile(path) or os.path.isdir(path)):
+            return None
+        if os.path.isdir(path):
+            entries = [os.path.join(path, name) for name in sorted(os.listdir(path)) if not _is_clutter(name)]
+            if (content := source_hash(entries)) is None:
+                return None
+        else:
+            with open(path, "rb") as file:
+                content = hashlib.file_digest(file, "sha256").hexdigest()
+        # Among several, a file's name may give its split.
+        digest.update(os.fsencode(f"{os.path.basename(path) if len(paths) > 1 else ''} {content}\n"))
+    return digest.hexdigest()

@@ -78,6 +78,7 @@ def revise(
     titles |= catalogue.titles({row.item for row in rows}) if catalogue else {}
     titles = {item: title for item, title in titles.items() if not suppression.holds("item", item)}
     info = corpus.info | suppression.as_info() | {"anonymous": sum(not row.user for row in rows)}
+    info.pop("source_hash", None)
     reviews = table_of(rows, everything)
     splits, lost = _splits(corpus, reviews, old, rows)
     revised = Corpus(splits, info, titles, ReviewFile.of([reviews]))

@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import json
 import pathlib
 import pickle
@@ -6,8 +7,10 @@ import pickle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus, write_corpus
+from exrec_jax.data.corpus.format import SCHEMA, SPLITS, Corpus, is_corpus, open_corpus, write_corpus
 from exrec_jax.data.corpus.reviews import ReviewFile
 from exrec_jax.system.errors import InputError
 
@@ -78,12 +81,14 @@ def test_another_program_s_corpus_json_is_never_replaced(corpus, tmp_path, text)
     assert (tmp_path / "mine" / "corpus.json").read_text() == text
 
 
-@pytest.mark.parametrize(("version", "name"), [(1, "reviews.parquet"), (2, "reviews.parquet"), (2, "train.parquet")])
+@pytest.mark.parametrize(
+    ("whole", "name"), [(False, "reviews.parquet"), (True, "reviews.parquet"), (True, "train.parquet")]
+)
 @pytest.mark.parametrize(
     "write", [lambda path: pq.write_table(pa.table({"a": [1]}), path), lambda p: p.write_text("a")]
 )
-def test_nor_is_a_file_that_only_has_the_name_of_ours(corpus, smaller, tmp_path, version, name, write):
-    write_corpus(smaller if version == 1 else corpus, tmp_path / "corpus")
+def test_nor_is_a_file_that_only_has_the_name_of_ours(corpus, smaller, tmp_path, whole, name, write):
+    write_corpus(corpus if whole else smaller, tmp_path / "corpus")
     write(tmp_path / "corpus" / name)
     with pytest.raises(InputError, match=f"would lose {name}"):
         write_corpus(corpus, tmp_path / "corpus")
@@ -96,12 +101,52 @@ def test_a_corpus_that_was_cut_short_is_replaced(corpus, tmp_path):
     assert open_corpus(tmp_path / "corpus").digest == corpus.digest
 
 
-def test_the_reviews_of_format_1_are_its_splits(smaller, tmp_path):
+@pytest.fixture
+def of_format_1(smaller, tmp_path):
     write_corpus(smaller, tmp_path / "old")
-    opened = open_corpus(tmp_path / "old")
-    assert (opened.info["format_version"], opened.titles) == (1, {})
+    path = tmp_path / "old" / "corpus.json"
+    info = json.loads(path.read_text()) | {"format_version": 1}
+    del info["source_hash"]
+    path.write_text(json.dumps(info))
+    return open_corpus(tmp_path / "old")
+
+
+def test_the_reviews_of_format_1_are_its_splits_and_it_can_be_replaced(of_format_1, smaller, corpus, tmp_path):
+    assert (of_format_1.digest, of_format_1.titles) == (smaller.digest, {})
     rows = [(row["user"], row["text"], split) for split, table in smaller.splits.items() for row in table.to_pylist()]
-    assert [(row["user"], row["text"], row["split"]) for row in opened.reviews.to_pylist()] == rows
+    assert [(row["user"], row["text"], row["split"]) for row in of_format_1.reviews.to_pylist()] == rows
+    write_corpus(corpus, tmp_path / "old")
+    assert open_corpus(tmp_path / "old").whole_digest == corpus.whole_digest
+
+
+@pytest.mark.parametrize("change", [{"rating": 3}, {"text": "The case is ugly."}, {"user": "other"}, {"item": "B009"}])
+def test_a_source_is_known_by_its_reviews_whatever_was_cut_from_them(
+    corpus, of_format_1, prepare, reviews, as_csv, change
+):
+    recut = prepare(as_csv(reviews), keep_sentences=True, seed=1)
+    assert recut.digest != corpus.digest and recut.info["source_hash"] != corpus.info["source_hash"]
+    assert recut.has_reviews_of(corpus) and recut.has_reviews_of(of_format_1)
+    for other in (
+        prepare([*reviews[:20], reviews[20] | change, *reviews[21:]]),
+        prepare([*reviews, reviews[0] | change]),
+    ):
+        assert not other.has_reviews_of(corpus) and not other.has_reviews_of(of_format_1)
+
+
+def test_the_source_hash_follows_the_bytes_and_not_the_name(corpus, prepare, reviews):
+    assert prepare(reviews, name="moved").info["source_hash"] == corpus.info["source_hash"]
+
+
+@given(
+    st.lists(
+        st.tuples(st.lists(st.sampled_from(["a", '"', "\\", "\0", "u0000", "é😀", "\n"])).map("".join), st.floats())
+    )
+)
+def test_the_digest_is_that_of_the_rows_as_json(cells):
+    rows = [dict.fromkeys(SCHEMA.names, text) | {"rating": rating} for text, rating in cells]
+    table = pa.Table.from_pylist(rows, SCHEMA)
+    spelt = "".join(json.dumps([split, table.to_pydict()]) for split in SPLITS if rows)
+    assert Corpus(dict.fromkeys(SPLITS, table), {}).digest == hashlib.sha256(spelt.encode()).hexdigest()
 
 
 def test_the_whole_digest_does_not_depend_on_how_the_rows_are_stored(corpus):

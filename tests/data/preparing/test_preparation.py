@@ -160,7 +160,7 @@ def test_junk_in_test_rows_changes_nothing_else(prepare, split_rows, junk, dropp
 
     clean = prepare(without(split_rows))
     dirty = prepare(without({**row, **junk} if row["split"] == "test" else row for row in split_rows))
-    assert dirty.info == clean.info
+    assert dirty.info | {"source_hash": ""} == clean.info | {"source_hash": ""}
     assert all(dirty.splits[split].equals(clean.splits[split]) for split in ("train", "validation"))
 
 
