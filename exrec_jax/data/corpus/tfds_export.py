@@ -9,6 +9,7 @@ from etils import epath
 
 from exrec_jax.data.corpus.format import SCHEMA, SPLITS, Corpus
 from exrec_jax.system.errors import InputError
+from exrec_jax.system.packages import require
 from exrec_jax.system.storage import PathLike, as_path, staged_folder
 
 _NAME = "exrec_corpus"
@@ -19,16 +20,10 @@ _BATCH_ROWS = 1000
 
 
 def import_tfds() -> Any:
-    try:
-        import array_record  # noqa: F401
-        import tensorflow_datasets as tfds
-        from tensorflow_datasets.core.utils import gcs_utils
-    except ImportError as error:
-        raise InputError(
-            f"TFDS needs an extra ({error}). On Linux, install it with `pip install 'exrec_jax[tfds]'`."
-        ) from error
+    require("array_record", extra="tfds")
+    tfds = require("tensorflow_datasets", extra="tfds")
     # Some releases ask Google Cloud Storage about every data set, even a local one.
-    gcs_utils._is_gcs_disabled = True
+    require("tensorflow_datasets.core.utils.gcs_utils")._is_gcs_disabled = True  # type: ignore[attr-defined]
     return tfds
 
 

@@ -6,27 +6,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from exrec_jax.data.corpus.format import SPLITS
-from exrec_jax.data.readers.errors import check_size
+from exrec_jax.data.readers.errors import check_size, reading
 from exrec_jax.data.readers.rows import Row, RowSource, with_column_keys
 from exrec_jax.system.errors import InputError
-
-_SCRIPTS = (
-    "is built by a loading script, which datasets 4 and later do not run. Download its data files and give those: "
-    "for Amazon-Reviews-2023, the JSONL files under raw/review_categories/."
-)
+from exrec_jax.system.packages import require
 
 
 def read_hub(spec: str) -> Iterator[RowSource]:
     """Yields each split of `NAME`, `NAME:CONFIG` or a folder, with its name if there are several."""
     # datasets reads this when it is imported, and otherwise reports even local files to its counter.
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
-    import datasets
-
+    datasets = require("datasets", extra="hf")
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
     name, folder = f"hf:{spec}", pathlib.Path(spec).expanduser()
     if not folder.is_dir() and (not spec or spec.startswith((".", "/", "~")) or folder.exists()):
         raise InputError(f"{name}: there is no such folder. Give a folder or a Hub name; a single file needs no `hf:`.")
-    try:
+    with reading(name, _not_loaded):
         if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
             loaded = datasets.load_from_disk(str(folder))
         elif (folder / "corpus.json").exists():
@@ -37,29 +32,21 @@ def read_hub(spec: str) -> Iterator[RowSource]:
         else:
             repository, _, config = spec.partition(":")
             loaded = datasets.load_dataset(repository, config or None, streaming=True)
-    except Exception as error:  # datasets has no common base for its errors.
-        raise _explain(name, error) from error
     splits = loaded if isinstance(loaded, dict) else {"train": loaded}
     for split, rows in splits.items():
-        yield RowSource(f"{name} ({split})", _rows(name, rows), split=str(split) if len(splits) > 1 else None)
+        yield RowSource(f"{name} ({split})", _hub_rows(name, rows), split=str(split) if len(splits) > 1 else None)
 
 
-def _rows(name: str, rows: Any) -> Iterator[Row]:
-    try:
+def _hub_rows(name: str, rows: Any) -> Iterator[Row]:
+    with reading(name, _not_loaded):
         for number, row in enumerate(rows, 1):
             check_size(name, number, row.values())
             yield number, with_column_keys(row)
-    except InputError:
-        raise
-    except Exception as error:
-        raise _explain(name, error) from error
 
 
-def _explain(name: str, error: Exception) -> InputError:
-    if "scripts are no longer supported" in str(error):
-        return InputError(f"{name} {_SCRIPTS}")
-    also = f" It {_SCRIPTS}" if "amazon-reviews-2023" in name.lower() else ""
+def _not_loaded(name: str, error: Exception) -> InputError:
     return InputError(
         f"{name} could not be loaded: {error}\nCheck the name and the network, choose a config with hf:NAME:CONFIG, "
-        f"or download the files and give those.{also}"
+        "or download the files and give those. datasets 4 and later run no loading script, so for "
+        "Amazon-Reviews-2023 give the JSONL files under raw/review_categories/."
     )

@@ -12,7 +12,7 @@ import numpy as np
 
 from exrec_jax.data.corpus.format import SPLITS
 from exrec_jax.data.readers.charsets import decode
-from exrec_jax.data.readers.errors import NeedsPrepareOption, NotATable, check_size, damaged
+from exrec_jax.data.readers.errors import NeedsPrepareOption, NotATable, check_size, damaged, reading
 from exrec_jax.data.readers.files import File, open_files
 from exrec_jax.data.readers.rows import Broken, Row, RowSource, with_column_keys
 from exrec_jax.data.readers.values import parse_split
@@ -49,6 +49,15 @@ class _ForbiddenError(Exception):
     pass
 
 
+def _refusal(name: str, error: Exception) -> InputError:
+    if not isinstance(error, _ForbiddenError):
+        return damaged(name, repr(error))
+    return InputError(
+        f"{name} names {error}, and only plain containers and NumPy scalars are read from a pickle. "
+        "Nothing in it was run. If you trust it, load it yourself and save the rows as JSON Lines."
+    )
+
+
 class _PlainUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         match module, name:
@@ -67,17 +76,8 @@ class _PlainUnpickler(pickle.Unpickler):
 
 def read_pickle(file: File) -> Iterator[RowSource]:
     """Yields the list of reviews, or one table for each split of a dict of `train`, `val` and `test` lists."""
-    try:
+    with reading(file.name, _refusal):
         reviews = _PlainUnpickler(file.stream, encoding="utf-8", errors="replace").load()
-    except _ForbiddenError as error:
-        raise InputError(
-            f"{file.name} names {error}, and only plain containers and NumPy scalars are read from a pickle. "
-            "Nothing in it was run. If you trust it, load it yourself and save the rows as JSON Lines."
-        ) from None
-    except InputError:
-        raise
-    except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise damaged(file.name, repr(error)) from error
     parts = reviews.items() if isinstance(reviews, dict) else ()
     if splits := {key: rows for key, rows in parts if parse_split(key) and isinstance(rows, list | tuple)}:
         for key, rows in splits.items():

@@ -6,16 +6,18 @@ import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from exrec_jax.data.readers.errors import MAX_NESTING, NotATable, check_size, damaged, too_deep
+import pyarrow.parquet as pq
+
+from exrec_jax.data.readers.errors import MAX_NESTING, NotATable, check_size, reading, too_deep
 from exrec_jax.data.readers.files import File, seekable
+from exrec_jax.data.readers.frames import read_batches
 from exrec_jax.data.readers.rows import HEADER_SEARCH_ROWS, Row, RowSource, find_header, is_blank, records_under
-from exrec_jax.system.errors import InputError
+from exrec_jax.system.packages import require
 
 
 def read_workbook(file: File, expect: Collection[str]) -> Iterator[RowSource]:
     """Yields the visible sheets whose headers best match `expect`, and so no cover sheet or summary."""
-    import openpyxl
-
+    openpyxl = require("openpyxl")
     try:
         with warnings.catch_warnings(action="ignore"):
             workbook = openpyxl.load_workbook(file.stream, read_only=True, data_only=True)
@@ -39,19 +41,11 @@ def read_workbook(file: File, expect: Collection[str]) -> Iterator[RowSource]:
 
 
 def read_parquet(file: File) -> Iterator[Row]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from exrec_jax.data.readers.frames import read_batches
-
-    with seekable(file.stream) as stream:
-        try:
-            parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-            if any(1 + _depth(field.type) > MAX_NESTING for field in parquet.schema_arrow):
-                raise too_deep(file.name, 1)
-            yield from read_batches(file.name, parquet.iter_batches(batch_size=256))
-        except (pa.ArrowException, OSError) as error:
-            raise damaged(file.name, error) from error
+    with seekable(file.stream) as stream, reading(file.name):
+        parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        if any(1 + _depth(field.type) > MAX_NESTING for field in parquet.schema_arrow):
+            raise too_deep(file.name, 1)
+        yield from read_batches(file.name, parquet.iter_batches(batch_size=256))
 
 
 def _depth(kind: Any) -> int:
@@ -61,16 +55,12 @@ def _depth(kind: Any) -> int:
 def _sheet_rows(name: str, sheet: Any) -> Iterator[tuple[int, list[Any]]]:
     # Some writers declare a size of one cell, which read-only mode would believe.
     sheet.reset_dimensions()
-    try:
+    with reading(name):
         for number, row in enumerate(sheet.iter_rows(), 1):
             cells = [_shown(cell) for cell in row]
             if not all(map(is_blank, cells)):
                 check_size(name, number, cells)
                 yield number, cells
-    except InputError:
-        raise
-    except Exception as error:
-        raise damaged(name, error) from error
 
 
 def _shown(cell: Any) -> Any:

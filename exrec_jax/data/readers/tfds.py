@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from exrec_jax.data.corpus.tfds_export import INFO_FILE, import_tfds
-from exrec_jax.data.readers.errors import check_size, damaged
+from exrec_jax.data.readers.errors import check_size, reading
 from exrec_jax.data.readers.rows import Row, RowSource, with_column_keys
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import as_path
@@ -18,7 +18,7 @@ _BATCH_ROWS = 1000
 def read_tfds(spec: str) -> Iterator[RowSource]:
     """Yields each split of a folder, or of a set already built in TFDS_DATA_DIR, with its name if there are several."""
     name = f"tfds:{spec}"
-    builder = _builder(spec)
+    builder = _tfds_builder(spec)
     formats = [builder.info.file_format, *builder.info.alternative_file_formats]
     if "array_record" not in [getattr(found, "value", None) for found in formats]:
         raise InputError(
@@ -27,10 +27,10 @@ def read_tfds(spec: str) -> Iterator[RowSource]:
         )
     splits = builder.info.splits
     for split in splits:
-        yield RowSource(f"{name} ({split})", _rows(name, builder, split), split=split if len(splits) > 1 else None)
+        yield RowSource(f"{name} ({split})", _tfds_rows(name, builder, split), split=split if len(splits) > 1 else None)
 
 
-def _builder(spec: str) -> Any:
+def _tfds_builder(spec: str) -> Any:
     if spec.startswith("amazon_us_reviews") and not as_path(spec).exists():
         cure = "It is reported to be no longer downloadable; if you have its TSV files, give those."
     else:
@@ -51,8 +51,8 @@ def _builder(spec: str) -> Any:
     raise InputError(f"tfds:{spec} holds several data sets. Give one of: {', '.join(str(f.parent) for f in found)}.")
 
 
-def _rows(name: str, builder: Any, split: str) -> Iterator[Row]:
-    try:
+def _tfds_rows(name: str, builder: Any, split: str) -> Iterator[Row]:
+    with reading(name):
         source = builder.as_data_source(split=split)
         for start in range(0, len(source), _BATCH_ROWS):
             examples = source.__getitems__(range(start, min(start + _BATCH_ROWS, len(source))))
@@ -60,10 +60,6 @@ def _rows(name: str, builder: Any, split: str) -> Iterator[Row]:
                 record = {key: _plain(value) for key, value in with_column_keys(example).items()}
                 check_size(name, number, record.values())
                 yield number, record
-    except InputError:
-        raise
-    except Exception as error:
-        raise damaged(name, error) from error
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,6 @@ import functools
 import logging
 import math
 import re
-import shlex
 import time
 from typing import Any
 
@@ -27,11 +26,8 @@ _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.\- ])(\d\d?)(?:\2|, )(\d{4}|\d\d)\b")
 _NOISE = re.compile(r"^(?:Reviewed|Posted|Published)\b(?:.* on |:)?|(?:GMT|UTC)(?=\s?[-+]\d)|\([^()]*\)?$")
 _HOURS_AHEAD = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _HOURS_AHEAD |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10}
-# Spellings that are taken for others, to be offered for --date-format.
-_PATTERNS = [f"%y{mark}%m{mark}%d{clock}" for mark in ("/", "-", ".") for clock in ("", " %H:%M", " %H:%M:%S")]
-_PATTERNS += ["%y%m%d", "%Y%m", "%d%m%Y", "%m%d%Y", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
-_SAMPLES = 200
-_ANY_PATTERN = "Give their spelling with --date-format, a strptime pattern such as %d/%m/%Y"
+_YEAR_FIRST = re.compile(r"(\d\d)([/.\-])(?:0\d|1[0-2])\2[0-3]\d\b")
+_CURE = "Give their spelling with --date-format, a strptime pattern such as %d/%m/%Y, or write them as YYYY-MM-DD"
 
 
 def parse_time(value: Any, pattern: str | None = None) -> tuple[float, float]:
@@ -112,7 +108,6 @@ class Dates:
         self._pattern, self.day_first = pattern, day_first
         self._readings = array.array("d")
         self._examples: dict[str, str] = {}
-        self._samples: list[str] = []
         self._unreadable = 0
         # A shop's own clock may be a day ahead of UTC.
         self._latest = time.time() + 2 * DAY
@@ -121,12 +116,10 @@ class Dates:
         """Returns False, and holds NaN, if `value` is no date."""
         month_first, day_first = readings = (math.nan,) * 2 if value is None else parse_time(value, self._pattern)
         self._readings.extend(readings)
-        if month_first == day_first and _YEAR_1980 <= month_first <= self._latest and len(self._samples) == _SAMPLES:
+        if month_first == day_first and _YEAR_1980 <= month_first <= self._latest:
             return True
         if not (text := as_text(value)[:100]):
             return False
-        if len(self._samples) < _SAMPLES:
-            self._samples.append(text)
         possible = [reading for reading in readings if not math.isnan(reading)]
         kinds = {
             "unreadable": not possible,
@@ -135,6 +128,7 @@ class Dates:
             "either": len(set(possible)) == 2,
             "future": any(reading > self._latest for reading in possible),
             "early": any(reading < _YEAR_1980 for reading in possible),
+            "year last": not (found := _YEAR_FIRST.match(text)) or int(found[1]) > time.gmtime().tm_year % 100,
         }
         for kind in filter(kinds.get, kinds):
             self._examples.setdefault(kind, f"{text!r} ({file}, line {line})")
@@ -148,9 +142,7 @@ class Dates:
         """
         if self._unreadable:
             example = self._examples["unreadable"]
-            log.warning(
-                "Dates such as %s cannot be read, %s in all. %s.", example, f"{self._unreadable:,}", self._cure()
-            )
+            log.warning("Dates such as %s cannot be read, %s in all. %s.", example, f"{self._unreadable:,}", _CURE)
         readings = np.asarray(self._readings).reshape(-1, 2)
         if doubt := self._settle_order():
             self._refuse(doubt, needed)
@@ -165,11 +157,9 @@ class Dates:
             seconds[future | (future.mean() > 0.02)] = np.nan
         elif early := int((seconds < _YEAR_1980).sum()):
             example = self._examples["early"]
-            log.warning("Warning: %s dates are before 1980, such as %s. %s.", f"{early:,}", example, self._cure())
-        elif not self._pattern and (pattern := self._other_pattern()) and pattern.startswith("%y"):
-            log.warning(
-                "Warning: the dates could also have the year first. If so, add --date-format %s.", shlex.quote(pattern)
-            )
+            log.warning("Warning: %s dates are before 1980, such as %s. %s.", f"{early:,}", example, _CURE)
+        elif self._examples and "year last" not in self._examples and not self._pattern:
+            log.warning("Warning: the dates could also have the year first. If so, say so with --date-format.")
         return seconds
 
     def _settle_order(self) -> str | None:
@@ -185,20 +175,5 @@ class Dates:
 
     def _refuse(self, fault: str, needed: bool) -> None:
         if needed:
-            raise NeedsPrepareOption(f"{fault} {self._cure()}, or use --split random.", "--date-format", "--split")
-        log.warning("Warning: %s Dates in doubt are left out. %s.", fault, self._cure())
-
-    def _cure(self) -> str:
-        if pattern := self._other_pattern():
-            return f"They would all be read with --date-format {shlex.quote(pattern)}"
-        return f"{_ANY_PATTERN}, or write them as YYYY-MM-DD"
-
-    def _other_pattern(self) -> str | None:
-        """A pattern that spells the first dates exactly, and makes them all likely."""
-
-        def fits(text: str, pattern: str) -> bool:
-            seconds = _by_pattern(text, pattern)
-            return _YEAR_1980 <= seconds <= self._latest and time.strftime(pattern, time.gmtime(seconds)) == text
-
-        others = (pattern for pattern in _PATTERNS if pattern != self._pattern)
-        return next((pattern for pattern in others if all(fits(text, pattern) for text in self._samples)), None)
+            raise NeedsPrepareOption(f"{fault} {_CURE}, or use --split random.", "--date-format", "--split")
+        log.warning("Warning: %s Dates in doubt are left out. %s.", fault, _CURE)

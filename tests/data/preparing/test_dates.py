@@ -45,14 +45,14 @@ def test_an_old_import_is_all_training(prepare, clean):
     ("name", "pattern", "clock"),
     [("dates-year-first.csv", "%y/%m/%d", ""), ("dates-14-digits.csv", "%Y%m%d%H%M%S", " 09:30")],
 )
-def test_a_misread_spelling_is_told_the_pattern_that_reads_it(fault, clean, caplog, name, pattern, clock):
+def test_a_misread_spelling_names_the_option_that_reads_it(fault, clean, caplog, name, pattern, clock):
     # The year 31 of dates-year-first.csv stops being in the future one day.
     try:
         assert all(map(math.isnan, times(fault(name)))) or "year first" in caplog.text
         fault(name, split="time")
     except InputError as error:
-        assert f"--date-format {pattern}" in str(error)
-    assert f"--date-format {pattern}" in caplog.text
+        assert "--date-format" in str(error)
+    assert "--date-format" in caplog.text
     assert times(fault(name, split="time", date_format=pattern)) == [utc(row["date"] + clock) for row in clean]
 
 
@@ -66,12 +66,12 @@ def test_a_future_date_stops_a_time_split_and_otherwise_costs_one_date(prepare, 
 def test_dates_before_1980_get_a_warning(prepare, clean, caplog):
     prepare(respelt(clean, "%Y%m%d%H%M"), split="time")
     assert "before 1980" in caplog.text
-    assert "--date-format %Y%m%d%H%M" in caplog.text
+    assert "--date-format" in caplog.text
 
 
 def test_a_year_that_may_be_a_day_gets_a_warning_though_no_date_is_in_the_future(prepare, clean, caplog):
     prepare(respelt([row for row in clean if row["date"][-2:] < "25"], "%y-%m-%d"), split="time", min_reviews=1)
-    assert "year first. If so, add --date-format %y-%m-%d" in caplog.text
+    assert "year first. If so, say so with --date-format" in caplog.text
 
 
 def test_javascript_s_offset_is_ahead_of_utc(fault):
