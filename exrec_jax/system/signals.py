@@ -1,11 +1,13 @@
-"""Makes every Ctrl+C count, and lets a command that is told to stop clear up."""
+"""Makes every Ctrl+C count, and lets a process that gets SIGTERM save or clear up before it ends."""
 
 import _thread
 import contextlib
+import os
 import signal
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from exrec_jax.system.errors import causes
@@ -48,11 +50,44 @@ def reliable_ctrl_c() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
+class Terminated(SystemExit):
+    """Ends the process after SIGTERM, with the status that a shell gives for that signal."""
+
+    def __init__(self) -> None:
+        super().__init__(128 + signal.SIGTERM)
+
+
 @contextlib.contextmanager
-def unwinding_on_sigterm() -> Iterator[None]:
-    """By default SIGTERM ends the process where it stands, and its drafts stay. The status is the shell's still."""
-    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
+def on_signal(number: int, action: Callable[[], object]) -> Iterator[None]:
+    """Calls `action` for each such signal during the block. Python allows that on the main thread alone."""
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, number, signal.signal(number, lambda *_: action()) or signal.SIG_DFL)
         yield
-    finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+
+
+def unwinding_on_sigterm() -> contextlib.AbstractContextManager[None]:
+    """Makes SIGTERM raise `Terminated`. By default it ends the process where it stands, and nothing is cleared up."""
+
+    def unwind() -> None:
+        raise Terminated
+
+    return on_signal(signal.SIGTERM, unwind)
+
+
+@contextlib.contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Makes SIGTERM set an event, for a trainer that must reach a checkpoint before it raises `Terminated`."""
+    requested = threading.Event()
+    with on_signal(signal.SIGTERM, requested.set):
+        yield requested
+
+
+def stop_with_parent() -> None:
+    """Sends this process SIGTERM when its standard input closes, as a pipe does however its other end dies."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
