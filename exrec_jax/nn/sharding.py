@@ -1,18 +1,81 @@
-"""Devices and hosts: one mesh axis, over which batches and, by config, parameters are split."""
+"""Devices and hosts: starting JAX, keeping a job's processes in step, and the one mesh axis that splits arrays."""
 
+import contextlib
+import functools
+import itertools
+import logging
 import os
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from jax._src import distributed
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from exrec_jax.system.errors import InputError
+from exrec_jax.system import machine
+from exrec_jax.system.errors import InputError, TrainingError
 
 AXIS = "data"
 _TEXTS_IN_AN_EXCHANGE = 16_384
+_FAILED = "failed"
+_meetings = itertools.count()
+_log = logging.getLogger(__name__)
+
+
+class HostFailed(TrainingError):
+    """Another process of the job has stopped with an error."""
+
+
+def start_jax(compiled: os.PathLike[str] | None = None) -> None:
+    """Readies this process's devices and the cache of compiled programs, or says why they cannot be had."""
+    # JAX would take three quarters of each GPU at once, and leave too little for a second server, trial or update.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if jax.config.values["jax_platforms"] == "cuda" and not machine.has_nvidia_gpu():
+        raise InputError(
+            "JAX_PLATFORMS=cuda asks for an NVIDIA GPU, and this process sees none. Run where `nvidia-smi` lists one, "
+            "or unset JAX_PLATFORMS to use the CPU."
+        )
+    try:
+        platform = jax.default_backend()
+    except RuntimeError as error:
+        raise InputError(
+            f"JAX cannot start: {' '.join(str(error).split())}. Install the accelerator's plugin, with "
+            "`pip install 'exrec_jax[cuda]'` or `pip install 'exrec_jax[tpu]'`, or set JAX_PLATFORMS=cpu."
+        ) from error
+    if platform == "cpu" and machine.has_nvidia_gpu():
+        _warn_of_idle_gpu()
+    machine.use_compilation_cache(compiled)
+
+
+@functools.cache
+def _warn_of_idle_gpu() -> None:
+    cure = "run `pip install 'exrec_jax[cuda]'`, and check CUDA_VISIBLE_DEVICES"
+    chosen = jax.config.values["jax_platforms"]
+    _log.warning(
+        "Warning: this machine has a GPU, but JAX is using the CPU. To use the GPU, %s.",
+        f"unset JAX_PLATFORMS, which is {chosen!r}" if chosen else cure,
+    )
+
+
+@contextlib.contextmanager
+def jax_job(multihost: bool, compiled: os.PathLike[str] | None = None) -> Iterator[None]:
+    """Starts JAX for a job that may span hosts, which all leave the block together.
+
+    A host that left early would wait in JAX's shutdown, which aborts the job after 300 seconds. One that fails does
+    leave at once: that stops the others where they next wait for it, or by that abort if they are in a collective.
+    """
+    join_hosts(multihost)
+    start_jax(compiled)
+    try:
+        yield
+    except BaseException as error:
+        if jax.process_count() > 1 and not isinstance(error, HostFailed):
+            _tell_hosts(_FAILED)
+        raise
+    wait_for_hosts()
 
 
 def join_hosts(detect: bool) -> None:
@@ -49,8 +112,32 @@ def is_lead() -> bool:
 
 
 def on_any_host(flag: bool) -> bool:
-    """Waits for every process, and tells each whether any raised the flag."""
-    return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(np.asarray(flag)).any())
+    """Waits for every process, however long that takes, and tells each whether any raised the flag."""
+    if jax.process_count() == 1:
+        return flag
+    meeting, pause = _tell_hosts(str(bool(flag))), 0.001
+    while True:
+        answers = dict(_store().key_value_dir_get(f"exrec/{meeting}/"))
+        if failed := [key.rpartition("/")[2] for key, answer in answers.items() if answer == _FAILED]:
+            raise HostFailed(f"Process {failed[0]} of this job has stopped; its message says why.")
+        if len(answers) == jax.process_count():
+            break
+        time.sleep(pause := min(1.2 * pause, 0.2))
+    if is_lead():  # All have come to this meeting, so none is still reading the one before.
+        _store().key_value_delete(f"exrec/{meeting - 1}/")
+    return str(True) in answers.values()
+
+
+def _tell_hosts(answer: str) -> int:
+    """Posts this process's answer for the hosts' next meeting, and returns that meeting's number."""
+    meeting = next(_meetings)
+    _store().key_value_set(f"exrec/{meeting}/{jax.process_index()}", answer)
+    return meeting
+
+
+def _store() -> Any:
+    """Returns the coordinator's key-value store, which Orbax uses too. A collective would time out, or hang."""
+    return distributed.global_state.client
 
 
 def wait_for_hosts() -> None:

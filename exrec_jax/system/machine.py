@@ -44,6 +44,11 @@ def use_compilation_cache(common: os.PathLike[str] | None = None) -> None:
         jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 
 
+def has_nvidia_gpu() -> bool:
+    """Whether a driver shows this process a GPU: on bare metal, in a container or under WSL. JAX asks the same."""
+    return any(map(os.path.exists, ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")))
+
+
 def expects_accelerator() -> bool:
     """Whether JAX is told to use an accelerator or, told nothing, has a plugin for one. It does not start JAX."""
     if chosen := os.environ.get("JAX_PLATFORMS"):

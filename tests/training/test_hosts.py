@@ -1,8 +1,10 @@
-"""What two processes on loopback share before the first step: sentences to embed, compiled programs, and SIGTERM."""
+"""What two processes on loopback share: sentences to embed, compiled programs, waiting, failure and SIGTERM."""
 
 import contextlib
+import functools
 import os
 import signal
+import time
 
 import jax
 import numpy as np
@@ -15,16 +17,20 @@ from exrec_jax.recommender import grounds
 from exrec_jax.recommender.catalog import fit_catalog
 from exrec_jax.runs import lifecycle
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.system import machine
 from exrec_jax.system.errors import InputError
 from exrec_jax.training import assets
 from tests import processes, tiny
 
 pytestmark = pytest.mark.xdist_group("hosts")
 
+SHUTDOWN_SECONDS = 2
+
 
 def join(variables):
     os.environ.update(variables)
+    jax.distributed.initialize = functools.partial(
+        jax.distributed.initialize, shutdown_timeout_seconds=SHUTDOWN_SECONDS
+    )
     sharding.join_hosts(False)
 
 
@@ -85,7 +91,7 @@ def test_each_host_embeds_half_of_the_sentences_and_ends_with_all_the_vectors(on
 def compile_in(run):
     jax.config.update("jax_compilation_cache_dir", None)
     compilation_cache.reset_cache()
-    machine.use_compilation_cache(RunFolder(run).compiled)
+    sharding.start_jax(RunFolder(run).compiled)
     return processes.cache_hits()
 
 
@@ -96,6 +102,42 @@ def test_every_host_reads_the_programs_in_the_run_which_can_still_begin(on_both,
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="not a run"):
         lifecycle.check_claim(RunFolder(tmp_path))
+
+
+def flags_raised_by_each_host_in_turn():
+    return [sharding.on_any_host(jax.process_index() == raiser) for raiser in (0, None, 1, None)]
+
+
+def test_every_host_learns_of_a_flag_that_one_raised(on_both):
+    assert on_both(flags_raised_by_each_host_in_turn) == [[True, False, True, False]] * 2
+
+
+def fail_on(host):
+    try:
+        with sharding.jax_job(False):
+            if jax.process_index() == host:
+                raise InputError("The disk is full.")
+    except (InputError, sharding.HostFailed) as error:
+        return str(error).partition(" of this job")[0]
+
+
+def test_a_host_that_fails_is_named_to_the_other_and_both_can_run_another_job(on_both):
+    assert on_both(fail_on, 0) == ["The disk is full.", "Process 0"]
+    assert on_both(fail_on, 1) == ["Process 1", "The disk is full."]
+    assert on_both(fail_on, None) == [None, None]
+
+
+def score_slowly_and_leave():
+    with sharding.jax_job(False):
+        if sharding.is_lead():
+            time.sleep(SHUTDOWN_SECONDS + 1.5)
+    leave()
+    return "left"
+
+
+def test_the_lead_may_work_alone_for_longer_than_jax_waits_at_shutdown():
+    with joined() as on_both:
+        assert on_both(score_slowly_and_leave) == ["left", "left"]
 
 
 def join_and_be_terminated():
