@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TextIO, cast
 
 from exrec_jax.system.errors import InputError, TrainingError
+from exrec_jax.system.packages import naming_missing_packages
 from exrec_jax.system.signals import reliable_ctrl_c
 
 _INTERRUPTED = 130
@@ -55,7 +56,7 @@ def run(
         atexit.register(_skip_teardown, interrupted)
     with _terminal():
         try:
-            with reliable_ctrl_c():
+            with reliable_ctrl_c(), naming_missing_packages():
                 action(parser.parse_args(argv))
                 sys.stdout.flush()
         except BrokenPipeError:

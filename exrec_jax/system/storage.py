@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import hashlib
-import importlib.util
 import itertools
 import os
 import pathlib
@@ -18,6 +17,7 @@ import pyarrow.parquet as pq
 from etils import epath
 
 from exrec_jax.system.errors import InputError
+from exrec_jax.system.packages import check_installed
 
 PathLike = str | os.PathLike[str]
 # Starts the name of whatever is still being written.
@@ -31,8 +31,7 @@ def as_path(path: PathLike) -> epath.Path:
 
 
 def _set_up_buckets() -> None:
-    if not importlib.util.find_spec("gcsfs"):
-        raise InputError("A gs:// path needs gcsfs. Install it with `pip install gcsfs`.")
+    check_installed(["gcsfs"], extra="gcs")
     import fsspec
 
     # gcsfs keeps a folder's listing for ever, which would hide what other hosts write there.

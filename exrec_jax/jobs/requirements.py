@@ -1,0 +1,55 @@
+"""The packages and pretrained models that a config needs, so that a job can miss them before it trains."""
+
+from exrec_jax.config.schema import Config
+from exrec_jax.evaluation.metrics.judges import ENTAILMENT_JUDGE, FIT_JUDGE
+from exrec_jax.nn.pretrained import hub
+from exrec_jax.nn.pretrained.sentence_bert import MINILM
+from exrec_jax.system.errors import InputError
+from exrec_jax.system.packages import check_installed
+
+_JUDGES = {"relevance": [MINILM], "entailed": [MINILM, ENTAILMENT_JUDGE], "fit": [MINILM, FIT_JUDGE]}
+
+
+def _named_models(config: Config) -> dict[str, str]:
+    """Returns the pretrained models that training and answering load, by config key. An encoder may be "auto"."""
+    names = {"model.pretrained": config.model.pretrained_gpt2}
+    if config.persona:
+        names["persona.encoder"] = config.persona.encoder
+    if grounding := config.grounding:
+        names |= {"grounding.encoder": grounding.encoder, "grounding.writer": grounding.writer}
+        if grounding.writer or config.generates:
+            names["grounding.checker"] = grounding.checker
+    return {key: name for key, name in names.items() if name and name != "lexical"}
+
+
+def pretrained_models(config: Config) -> set[str]:
+    """Returns every model that a job on English reviews loads, the judges of its metrics included."""
+    judges = {name for metric in config.eval.extras for name in _JUDGES.get(metric, ())}
+    return judges | {MINILM if name == "auto" else name for name in _named_models(config).values()}
+
+
+def late_imports(config: Config) -> set[str]:
+    """Returns the packages that a job imports, or reads files from, only when it comes to use them."""
+    modules = {"better_profanity", "nltk", "tabulate", "textblob", "vaderSentiment"}
+    if config.model.has_network and config.train.tensorboard:
+        modules.add("tensorboardX")
+    if config.eval.protocol == "standard":
+        modules.add("rouge_score")
+    if pretrained_models(config):
+        modules |= {"huggingface_hub", "jinja2", "safetensors", "tokenizers", "transformers"}
+    return modules
+
+
+def check_packages(config: Config) -> None:
+    check_installed(late_imports(config))
+
+
+def check_models(config: Config) -> None:
+    """Fetches the models that a new run needs. Not the judges: a metric says so in place of a number."""
+    for key, name in _named_models(config).items():
+        if name != "auto":
+            try:
+                hub.model_folder(name, key)
+            except InputError as error:
+                bundle = "For a machine without a network, `exrec bundle --config` gathers a config's models."
+                raise InputError(f"{error} {bundle}") from error
