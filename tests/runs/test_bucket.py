@@ -92,13 +92,14 @@ def test_a_run_in_a_bucket_trains_resumes_evaluates_and_explains_like_one_on_dis
 
 
 HOLD_LEASE = f"""
-    import sys
-    from exrec_jax.system.errors import InputError
+    import signal, sys, time
+    from exrec_jax.system.errors import InputError, TrainingError
     from exrec_jax.runs import lock
-    from exrec_jax.runs.folder import RunFolder
+    from exrec_jax.system.storage import as_path
 
-    lock._HEARTBEAT_SECONDS, lock._SETTLE_SECONDS = float(sys.argv[1]), 0.0
-    folder = RunFolder("{ROOT}/run").path
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits SIG_IGN.
+    lock._HEARTBEAT_SECONDS = float(sys.argv[1])
+    folder = as_path("{ROOT}/run")
     for _ in sys.stdin:
         list(folder.iterdir())
         try:
@@ -108,6 +109,8 @@ HOLD_LEASE = f"""
             print("released", flush=True)
         except InputError:
             print("refused", flush=True)
+        except TrainingError:
+            print("lost", flush=True)
 """
 
 
@@ -133,6 +136,35 @@ def test_a_lease_keeps_a_second_trainer_out_until_it_is_released_or_abandoned(bu
     assert "run/train.lock" not in bucket.objects
 
 
+@pytest.mark.parametrize("before", [None, b"an abandoned lease"])
+def test_a_trainer_that_is_overtaken_between_reading_and_writing_the_lease_is_refused(bucket, monkeypatch, before):
+    def overtaken(method, target, *rest, answer=bucket.answer):
+        if "/upload/" in target:
+            bucket.put("run/train.lock", b"a quicker trainer")
+        return answer(method, target, *rest)
+
+    bucket.put("run/manifest.json", b"{}")
+    if before:
+        bucket.put("run/train.lock", before)
+    monkeypatch.setattr(bucket, "answer", overtaken)
+    with start(bucket, HOLD_LEASE, 0.01) as trainer:
+        assert tell(trainer) == "refused"
+    assert bucket.read("run/train.lock") == b"a quicker trainer"
+
+
+def test_a_trainer_whose_lease_was_taken_over_stops_and_leaves_it_to_the_other(bucket):
+    bucket.put("run/manifest.json", b"{}")
+    with start(bucket, HOLD_LEASE.replace("input()", "while True: time.sleep(0.01)"), 0.05) as trainer:
+        try:
+            assert tell(trainer) == "held"
+            with bucket.turn:
+                bucket.put("run/train.lock", b"another trainer")
+            assert trainer.stdout.readline() == "lost\n"
+        finally:
+            trainer.kill()
+    assert bucket.read("run/train.lock") == b"another trainer"
+
+
 def test_a_host_sees_the_checkpoint_that_another_has_just_written(bucket):
     code = f"""
         import sys
@@ -153,11 +185,12 @@ def test_every_host_reads_the_compiled_programs_in_a_bucket(bucket, tmp_path):
     code = """
         import os
         del os.environ["JAX_COMPILATION_CACHE_DIR"]
-        from exrec_jax import machine, sharding
+        from exrec_jax.nn import sharding
+        from exrec_jax.system import machine
         from tests.processes import cache_hits
 
         sharding.join_hosts(False)
-        machine.use_compilation_cache()
+        sharding.start_jax()
         print(cache_hits(), machine.cache_folder("embeddings"))
     """
     chosen = {"EXREC_CACHE": f"{ROOT}/cache/", "XDG_CACHE_HOME": str(tmp_path), "JAX_PLATFORMS": "cpu"}
@@ -172,5 +205,5 @@ def test_every_host_reads_the_compiled_programs_in_a_bucket(bucket, tmp_path):
 
 def test_a_run_in_a_bucket_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "gcsfs", None)
-    with pytest.raises(InputError, match="pip install gcsfs"):
+    with pytest.raises(InputError, match=r"gcsfs.*pip install 'exrec_jax\[gcs\]'"):
         RunFolder(f"{ROOT}/run")
