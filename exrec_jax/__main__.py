@@ -24,6 +24,7 @@ VERBS = {
     "serve": "answer requests over HTTP",
     "check": "test a model of your own",
     "benchmark": "measure speed and memory",
+    "bundle": "gather the wheels and models for a machine without a network",
 }
 
 
