@@ -3,7 +3,7 @@ import pathlib
 import pytest
 
 from exrec_jax.data.batching.requests import Request
-from exrec_jax.recommender.request_files import read_requests
+from exrec_jax.data.readers.request_files import read_requests
 from exrec_jax.system.errors import InputError
 
 EXPECTED = [Request("Zoë", "007", 4.5, ("pool", "view")), Request("17", "i4")]

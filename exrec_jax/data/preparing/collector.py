@@ -2,28 +2,32 @@
 
 import array
 import contextlib
+import dataclasses
 import logging
 import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+from tqdm import tqdm
+
 from exrec_jax.data.corpus.format import SPLITS
 from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA
 from exrec_jax.data.preparing import drops as reasons
-from exrec_jax.data.preparing.conventions import Conventions
+from exrec_jax.data.preparing.catalog import Titles, names_items
 from exrec_jax.data.preparing.drops import DropCounts
+from exrec_jax.data.preparing.identity import GUEST_IDS, Users, is_nobody, review_key
 from exrec_jax.data.preparing.moderation import Moderation
-from exrec_jax.data.preparing.spool import TextSpool
-from exrec_jax.data.preparing.titles import Titles, names_items
-from exrec_jax.data.preparing.users import GUEST_IDS, Users, is_nobody
-from exrec_jax.data.preparing.workers import Task
+from exrec_jax.data.preparing.ratings import with_thumbs_settled
+from exrec_jax.data.preparing.reviews import CLAUSES, UNSPLIT, Reviews, TextSpool
+from exrec_jax.data.preparing.workers import Task, extract_all
 from exrec_jax.data.readers.columns import REQUIRED
+from exrec_jax.data.readers.dates import Dates
 from exrec_jax.data.readers.nete import Indexes, is_quadruple
-from exrec_jax.data.readers.review_tables import ReviewTable
 from exrec_jax.data.readers.rows import Broken
-from exrec_jax.data.readers.sources import Sources
-from exrec_jax.data.readers.times import Dates
+from exrec_jax.data.readers.sources import ReviewTable, Sources
 from exrec_jax.data.readers.values import (
     as_label,
     as_text,
@@ -38,7 +42,6 @@ from exrec_jax.text.extraction import Clause
 
 log = logging.getLogger(__name__)
 
-UNSPLIT = -1
 _POLARITIES = {"positive": 1, "pos": 1, "negative": -1, "neg": -1}
 _ROWS_BEFORE_GIVING_UP = 5000
 # A name changes too freely to split any but a guest's ID, and a plain `author` may be the book's.
@@ -55,7 +58,8 @@ class Collector:
     `splits` is the index files, True to follow the splits that the sources give, or False to ignore them.
     """
 
-    def __init__(self, sources: Sources, conventions: Conventions, splits: Indexes | bool) -> None:
+    def __init__(self, sources: Sources, splits: Indexes | bool) -> None:
+        conventions = sources.conventions
         self._sources, self._conventions, self._splits = sources, conventions, splits
         self.columns: dict[str, array.array[Any]] = {name: array.array(code) for name, code in _TYPECODES.items()}
         self.items: dict[str, int] = {}
@@ -108,7 +112,7 @@ class Collector:
         user, item, text = (record.get(table.roles.get(role, "")) for role in ("user", "item", "text"))
         user = as_label(user)
         user = "" if is_nobody(user) or user in self._conventions.shared_ids else user
-        self.drops.withheld.add(reasons.review_key(user, as_label(item), with_line_breaks(as_text(text))))
+        self.drops.withheld.add(review_key(user, as_label(item), with_line_breaks(as_text(text))))
 
     def _check_faults(self) -> None:
         if not isinstance(self._splits, Indexes):
@@ -204,3 +208,60 @@ def _given_clauses(
 def _clause(text: Any, feature: Any, opinion: Any, polarity: Any) -> Clause:
     sign = _POLARITIES.get(as_text(polarity).lower()) or parse_rating(polarity) or 0
     return Clause(as_text(text), as_text(feature), as_text(opinion), (sign > 0) - (sign < 0))
+
+
+def collect_reviews(sources: Sources, splits: Indexes | bool, *, whole_sentences: bool | None) -> Reviews:
+    """With `whole_sentences` None, no clause is extracted. `splits` is as for `Collector`."""
+    collector, conventions = Collector(sources, splits), sources.conventions
+    tasks = collector.tasks()
+    if whole_sentences is None:
+        tasks = (task._replace(given=[]) for task in tasks)
+    counts, wordings, long, batches = array.array("i"), array.array("q"), array.array("b"), []
+    with (
+        tqdm(desc="Reading", unit=" reviews", unit_scale=True, delay=3, mininterval=1, leave=False) as progress,
+        contextlib.closing(extract_all(tasks, bool(whole_sentences))) as results,
+    ):
+        for result in results:
+            counts.extend(result.counts)
+            wordings.extend(result.wordings)
+            long.extend(result.long)
+            if result.clauses:
+                batches.append(pa.record_batch(list(zip(*result.clauses, strict=True)), schema=CLAUSES))
+            progress.update(collector.drops.read - progress.n)
+    if isinstance(splits, Indexes):
+        splits.check_range(collector.drops.read)
+    collector.moderation.report()
+    collector.drops.refuse_if_faulty(gaps_allowed=not sources.needs_text)
+    columns, wording = {name: np.asarray(column) for name, column in collector.columns.items()}, np.asarray(wordings)
+    authors, (titles, title_column) = collector.users.settle(columns["item"], wording), collector.titles.settle()
+    thumb, time = columns.pop("thumb").view(bool), collector.dates.seconds(needed=sources.timed)
+    reviews = Reviews(
+        usable=columns.pop("complete").view(bool),
+        has_text=columns.pop("has_text").view(bool),
+        **columns,
+        user=authors.user,
+        anonymous=authors.anonymous,
+        time=time,
+        wording=wording,
+        fingerprint=wording * np.asarray(long),
+        texts=collector.texts,
+        clauses=pa.Table.from_batches(batches, CLAUSES),
+        owner=np.repeat(np.arange(len(counts), dtype=np.int32), np.asarray(counts)),
+        user_names=authors.names,
+        item_names=pa.array(list(collector.items), pa.string()),
+        file_names=collector.file_names,
+        titles=titles,
+        stated_top=next(iter(collector.tops), None),
+        conventions=dataclasses.replace(
+            conventions,
+            roles=collector.roles,
+            day_first=collector.dates.day_first,
+            shared_ids=authors.shared_ids,
+            title_column=title_column or conventions.title_column,
+        ),
+        drops=collector.drops,
+    )
+    reviews.set_aside(reviews.user == reviews.user_names.index("").as_py(), reasons.NO_ID, usual=True)
+    # A source that is already split keeps its rows, under whatever name.
+    reviews.set_aside(reviews.anonymous & (reviews.split == UNSPLIT), reasons.ANONYMOUS)
+    return with_thumbs_settled(reviews, thumb) if thumb.any() else reviews

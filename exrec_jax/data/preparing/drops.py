@@ -26,11 +26,6 @@ _FAULTS = (BROKEN, NO_ID, NO_RATING, NO_TEXT, NO_TIME, NO_SPLIT, OFF_SCALE)
 _PLACES_KEPT = 5
 
 
-def review_key(user: str, item: str, text: str) -> int:
-    """Tells a review from others, within one process. An anonymous `user` is empty."""
-    return hash((user, item, text))
-
-
 @dataclasses.dataclass
 class DropCounts:
     """`usual` counts the gaps that shops' exports are full of, such as a rating without words.

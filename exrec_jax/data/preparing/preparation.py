@@ -1,29 +1,27 @@
-"""Reviews in, corpus out."""
+"""Reviews in, corpus out; and further reviews for a corpus that exists, read by the same rules."""
 
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from exrec_jax.data.corpus.format import SPLITS, Corpus, check_destination, describe, write_corpus
-from exrec_jax.data.corpus.reviews import ReviewFile
-from exrec_jax.data.preparing.collector import UNSPLIT
-from exrec_jax.data.preparing.conventions import Conventions
-from exrec_jax.data.preparing.fresh_splits import Settings, check_core, select_all, select_core
-from exrec_jax.data.preparing.given_splits import keep_splits
-from exrec_jax.data.preparing.reviews import Reviews, collect_reviews, refuse_if_empty
-from exrec_jax.data.preparing.scales import settle_given_scale, settle_scale
-from exrec_jax.data.preparing.splits import TRAIN
-from exrec_jax.data.preparing.titles import Catalogue
-from exrec_jax.data.preparing.whole import sides_of, whole_tables, without_repeats
+from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
+from exrec_jax.data.preparing.catalog import Catalog
+from exrec_jax.data.preparing.collector import collect_reviews
+from exrec_jax.data.preparing.identity import sides_of, without_repeats
+from exrec_jax.data.preparing.ratings import settle_given_scale, settle_scale
+from exrec_jax.data.preparing.reviews import TRAIN, UNSPLIT, Reviews, refuse_if_empty, whole_tables
+from exrec_jax.data.preparing.selection import Settings, check_core, select_all, select_core
+from exrec_jax.data.preparing.splits import keep_splits
 from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.files import source_hash
 from exrec_jax.data.readers.nete import find_indexes
-from exrec_jax.data.readers.sources import Source, Sources, as_sources, source_name
+from exrec_jax.data.readers.sources import Conventions, Source, Sources, as_sources, source_name
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import PathLike
 
@@ -91,12 +89,12 @@ def make_corpus(
     sparse: bool = False,
 ) -> Corpus:
     """With `sparse`, the limits are lifted where they would leave too little, and the splits may be empty."""
-    reading = sources_of(sources, conventions, timed=settings.split == "time", needs_text=not sparse)
+    reading = Sources(as_sources(sources), conventions, timed=settings.split == "time", needs_text=not sparse)
     if resplit and split_index is not None:
         raise InputError("--resplit ignores index files and --split-index names some. Give only one of them.")
     indexes = None if resplit else find_indexes(reading.lone_path, split_index)
-    catalogue = None if items is None else Catalogue(items)
-    reviews = collect_reviews(reading, conventions, indexes or not resplit, whole_sentences=settings.keep_sentences)
+    catalog = None if items is None else Catalog(items)
+    reviews = collect_reviews(reading, indexes or not resplit, whole_sentences=settings.keep_sentences)
     refuse_if_empty(reviews)
     reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
 
@@ -128,18 +126,12 @@ def make_corpus(
     if indexes is None and (hashed := source_hash(reading.names)):
         info["source_hash"] = hashed
     log.info("%s", drops.describe(kept_whole=len(whole)))
-    corpus = Corpus(tables, info, titles_of(reviews, catalogue), whole)
+    corpus = Corpus(tables, info, titles_of(reviews, catalog), whole)
     return dataclasses.replace(corpus, info=describe(corpus))
 
 
-def sources_of(
-    sources: Source | Sequence[Source], conventions: Conventions, *, timed: bool, needs_text: bool
-) -> Sources:
-    return Sources(as_sources(sources), conventions.columns, conventions.encoding, timed, needs_text, conventions.roles)
-
-
-def titles_of(reviews: Reviews, catalogue: Catalogue | None) -> dict[str, str]:
-    return reviews.titles | (catalogue.titles(reviews.item_names.to_pylist()) if catalogue else {})
+def titles_of(reviews: Reviews, catalog: Catalog | None) -> dict[str, str]:
+    return reviews.titles | (catalog.titles(reviews.item_names.to_pylist()) if catalog else {})
 
 
 def _split_afresh(
@@ -174,3 +166,34 @@ def _table(reviews: Reviews, clauses: np.ndarray, timed: bool) -> pa.Table:
         **{name: said[name] for name in ("feature", "opinion", "polarity")},
     }
     return pa.table(columns | {"time": reviews.time[rows]} if timed else columns)
+
+
+class Addition(NamedTuple):
+    """`withheld` has the `review_key` of each review that the sources mark as not published."""
+
+    reviews: pa.Table
+    titles: dict[str, str]
+    withheld: set[int]
+
+
+def read_reviews(
+    sources: Source | Sequence[Source], like: Mapping[str, Any], *, items: PathLike | None = None
+) -> tuple[pa.Table, dict[str, str]]:
+    """Returns a table like `Corpus.reviews`, all of it "train", and the titles.
+
+    `like` is the `info` of the corpus whose conventions the sources follow. `items` is a catalogue.
+    """
+    return read_addition(sources, Conventions.of(like), None if items is None else Catalog(items))[:2]
+
+
+def read_addition(
+    sources: Source | Sequence[Source], conventions: Conventions, catalog: Catalog | None = None
+) -> Addition:
+    reading = Sources(as_sources(sources), conventions, timed=False, needs_text=False)
+    reviews = collect_reviews(reading, False, whole_sentences=None)
+    scale = settle_scale(reviews)
+    reviews.drops.refuse_if_faulty(gaps_allowed=True)
+    parts = whole_tables(reviews, without_repeats(reviews), np.full(len(reviews.user), TRAIN), scale)
+    table = pa.concat_tables([REVIEW_SCHEMA.empty_table(), *parts])
+    log.info("%s", reviews.drops.describe(kept_whole=table.num_rows))
+    return Addition(table, titles_of(reviews, catalog), reviews.drops.withheld)

@@ -1,25 +1,54 @@
-"""Every kept row of the sources, with its user, rating and time settled by what all the rows together show."""
+"""Every kept row of the sources, in columns. The texts wait on disk until each row's split is known."""
 
-import array
-import contextlib
 import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-from tqdm import tqdm
+import pyarrow.compute as pc
 
+from exrec_jax.data.corpus.format import SPLITS
+from exrec_jax.data.corpus.reviews import BATCH_ROWS, REVIEW_SCHEMA, scratch_file, writing_scratch
 from exrec_jax.data.preparing import drops as reasons
-from exrec_jax.data.preparing.collector import UNSPLIT, Collector
-from exrec_jax.data.preparing.conventions import Conventions
 from exrec_jax.data.preparing.drops import DropCounts
-from exrec_jax.data.preparing.splits import TEST
-from exrec_jax.data.preparing.spool import TextSpool
-from exrec_jax.data.preparing.workers import extract_all
 from exrec_jax.data.readers.errors import NeedsPrepareOption
-from exrec_jax.data.readers.nete import Indexes
-from exrec_jax.data.readers.sources import Sources
+from exrec_jax.data.readers.sources import Conventions
 
+_SCHEMA = pa.schema({"text": pa.string()})
+_BATCH_CHARACTERS = 4_000_000
+# A row's side is its split's place in `SPLITS`.
+TRAIN, VALIDATION, TEST, UNSPLIT = 0, 1, 2, -1
 CLAUSES = pa.schema({"text": pa.large_string(), "feature": pa.string(), "opinion": pa.string(), "polarity": pa.int8()})
+
+
+class TextSpool:
+    def __init__(self) -> None:
+        self._file = scratch_file(self)
+        options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+        self._writer = pa.ipc.new_stream(self._file, _SCHEMA, options=options)
+        self._waiting: list[str] = []
+        self._characters = 0
+
+    def add(self, text: str) -> None:
+        self._waiting.append(text)
+        self._characters += len(text)
+        if len(self._waiting) == BATCH_ROWS or self._characters > _BATCH_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> None:
+        with writing_scratch():
+            self._writer.write_batch(pa.record_batch([self._waiting], schema=_SCHEMA))
+            self._file.flush()
+        self._waiting, self._characters = [], 0
+
+    def parts(self) -> Iterator[tuple[slice, pa.Array]]:
+        """Yields the texts that have been flushed, a part at a time, each with the rows that it covers."""
+        self._file.seek(0)
+        start = 0
+        for batch in pa.ipc.open_stream(self._file, options=pa.ipc.IpcReadOptions(use_threads=False)):
+            yield slice(start, start + len(batch)), batch["text"]
+            start += len(batch)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,65 +91,6 @@ class Reviews:
         self.usable[rows] = False
 
 
-def collect_reviews(
-    sources: Sources, conventions: Conventions, splits: Indexes | bool, *, whole_sentences: bool | None
-) -> Reviews:
-    """With `whole_sentences` None, no clause is extracted. `splits` is as for `Collector`."""
-    collector = Collector(sources, conventions, splits)
-    tasks = collector.tasks()
-    if whole_sentences is None:
-        tasks = (task._replace(given=[]) for task in tasks)
-    counts, wordings, long, batches = array.array("i"), array.array("q"), array.array("b"), []
-    with (
-        tqdm(desc="Reading", unit=" reviews", unit_scale=True, delay=3, mininterval=1, leave=False) as progress,
-        contextlib.closing(extract_all(tasks, bool(whole_sentences))) as results,
-    ):
-        for result in results:
-            counts.extend(result.counts)
-            wordings.extend(result.wordings)
-            long.extend(result.long)
-            if result.clauses:
-                batches.append(pa.record_batch(list(zip(*result.clauses, strict=True)), schema=CLAUSES))
-            progress.update(collector.drops.read - progress.n)
-    if isinstance(splits, Indexes):
-        splits.check_range(collector.drops.read)
-    collector.moderation.report()
-    collector.drops.refuse_if_faulty(gaps_allowed=not sources.needs_text)
-    columns, wording = {name: np.asarray(column) for name, column in collector.columns.items()}, np.asarray(wordings)
-    authors, (titles, title_column) = collector.users.settle(columns["item"], wording), collector.titles.settle()
-    thumb, time = columns.pop("thumb").view(bool), collector.dates.seconds(needed=sources.timed)
-    reviews = Reviews(
-        usable=columns.pop("complete").view(bool),
-        has_text=columns.pop("has_text").view(bool),
-        **columns,
-        user=authors.user,
-        anonymous=authors.anonymous,
-        time=time,
-        wording=wording,
-        fingerprint=wording * np.asarray(long),
-        texts=collector.texts,
-        clauses=pa.Table.from_batches(batches, CLAUSES),
-        owner=np.repeat(np.arange(len(counts), dtype=np.int32), np.asarray(counts)),
-        user_names=authors.names,
-        item_names=pa.array(list(collector.items), pa.string()),
-        file_names=collector.file_names,
-        titles=titles,
-        stated_top=next(iter(collector.tops), None),
-        conventions=dataclasses.replace(
-            conventions,
-            roles=collector.roles,
-            day_first=collector.dates.day_first,
-            shared_ids=authors.shared_ids,
-            title_column=title_column or conventions.title_column,
-        ),
-        drops=collector.drops,
-    )
-    reviews.set_aside(reviews.user == reviews.user_names.index("").as_py(), reasons.NO_ID, usual=True)
-    # A source that is already split keeps its rows, under whatever name.
-    reviews.set_aside(reviews.anonymous & (reviews.split == UNSPLIT), reasons.ANONYMOUS)
-    return _with_thumbs_settled(reviews, thumb) if thumb.any() else reviews
-
-
 def refuse_if_empty(reviews: Reviews) -> None:
     if not (reviews.usable | np.isfinite(reviews.rating)).any():
         cure = "--columns status= keeps unpublished reviews" if reviews.drops.dropped[reasons.WITHHELD] else None
@@ -131,15 +101,18 @@ def refuse_if_empty(reviews: Reviews) -> None:
         )
 
 
-def _with_thumbs_settled(reviews: Reviews, thumb: np.ndarray) -> Reviews:
-    """Yes and no are the two ends of the scale, unless they are strays among stars."""
-    counted = reviews.split != TEST
-    stars = np.isfinite(reviews.rating) & ~np.isin(reviews.rating, (0, 1))
-    if (stars & counted).sum() >= (thumb & counted).sum():
-        reviews.rating[thumb] = np.nan
-        reviews.set_aside(thumb & counted, reasons.NO_RATING)
-        return reviews
-    if (scale := reviews.conventions.rating_scale) is not None:
-        reviews.rating[thumb] = np.where(reviews.rating[thumb], scale[1], scale[0])
-        return reviews
-    return dataclasses.replace(reviews, conventions=dataclasses.replace(reviews.conventions, rating_scale=(0, 1)))
+def whole_tables(reviews: Reviews, kept: np.ndarray, sides: np.ndarray, scale: Sequence[float]) -> Iterator[pa.Table]:
+    """Yields the rows of the mask `kept`, a part at a time. A rating off the scale becomes NaN."""
+    rating = np.where((reviews.rating >= scale[0]) & (reviews.rating <= scale[1]), reviews.rating, np.nan)
+    for part, text in reviews.texts.parts():
+        user = pc.if_else(reviews.anonymous[part], "", reviews.user_names.take(reviews.user[part]))
+        item, split = reviews.item_names.take(reviews.item[part]), pa.array(SPLITS).take(sides[part])
+        table = pa.table([user, item, rating[part], text, reviews.time[part], split], schema=REVIEW_SCHEMA)
+        yield table.filter(kept[part])
+
+
+def codes(column: pa.ChunkedArray) -> np.ndarray:
+    """Numbers a column's distinct values, by their hashes: Arrow's dictionary would hold all the text a second time."""
+    cells = itertools.chain.from_iterable(chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks)
+    hashes = np.fromiter(map(hash, cells), np.int64, len(column))
+    return np.searchsorted(np.sort(hashes), hashes).astype(np.int32)

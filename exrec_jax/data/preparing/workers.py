@@ -1,25 +1,21 @@
 """Runs the extractor over a stream of reviews on every core."""
 
 import collections
-import hashlib
 import itertools
 import os
-import re
 import signal
 import threading
 import time
 from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple
 
+from exrec_jax.data.preparing.identity import wording_of
 from exrec_jax.text.extraction import Clause, extract
 
 _BATCH_ROWS = 500
 _BATCH_CHARACTERS = 1_000_000
 # Workers take about as long to start as the extractor takes over this many batches.
 _BATCHES_WITHOUT_WORKERS = 8
-# Two people may well write the same short review, but hardly the same long one.
-_WORDS_IN_A_COPY = 20
-_ASCII_WORDS = re.sub(rb"\W", b" ", bytes(range(256))).lower()
 
 
 class Task(NamedTuple):
@@ -96,14 +92,3 @@ def _clauses(task: Task, whole_sentences: bool) -> list[Clause]:
     if task.keep_text:
         return [found[0]._replace(text=task.text) if found else Clause(task.text)]
     return found
-
-
-def wording_of(text: str) -> tuple[int, bool]:
-    """A hash that ignores case, spacing and punctuation, or 0 for no words; and whether the text is long."""
-    if text.isascii():  # Nearly every review is, and this is much faster than the pattern.
-        spelt, unspaced = text.encode().translate(_ASCII_WORDS).decode().split(), 0
-    else:
-        # Chinese, Japanese and Thai have no spaces, and take about two characters for a word.
-        spelt, unspaced = re.findall(r"\w+", text.lower()), len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", text))
-    digest = hashlib.blake2b("".join(spelt).encode(), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True) if spelt else 0, len(spelt) + unspaced // 2 >= _WORDS_IN_A_COPY

@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from exrec_jax.data.readers.charsets import split_lines
 from exrec_jax.data.readers.errors import MAX_NESTING, MAX_RECORD_CHARACTERS, too_deep, too_long
+from exrec_jax.data.readers.files import split_lines
 from exrec_jax.data.readers.rows import Broken, Row, bare, with_column_keys
 from exrec_jax.data.readers.values import parse_split
 from exrec_jax.system.errors import InputError

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from exrec_jax.data.corpus.format import SPLITS
-from exrec_jax.data.readers.charsets import decode
 from exrec_jax.data.readers.errors import NeedsPrepareOption, NotATable, check_size, damaged, reading
-from exrec_jax.data.readers.files import File, open_files
+from exrec_jax.data.readers.files import File, decode, open_files
 from exrec_jax.data.readers.rows import Broken, Row, RowSource, with_column_keys
 from exrec_jax.data.readers.values import parse_split
 from exrec_jax.system.errors import InputError

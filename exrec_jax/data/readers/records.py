@@ -5,14 +5,12 @@ import itertools
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from exrec_jax.data.readers.charsets import decode, split_lines
-from exrec_jax.data.readers.delimited import read_delimited
+from exrec_jax.data.readers.delimited import find_keys, read_delimited, read_key_values
 from exrec_jax.data.readers.errors import NotATable
-from exrec_jax.data.readers.files import File, open_files
+from exrec_jax.data.readers.files import File, decode, open_files, split_lines
 from exrec_jax.data.readers.json_rows import looks_like_json, read_json
-from exrec_jax.data.readers.key_values import find_keys, read_key_values
 from exrec_jax.data.readers.rows import Broken, RowSource
-from exrec_jax.data.readers.sheets import read_parquet, read_workbook
+from exrec_jax.data.readers.typed_tables import read_parquet, read_workbook
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import PathLike
 

@@ -1,32 +1,176 @@
-"""The review tables in a list of sources, each with its columns' roles."""
+"""The tables of reviews in a list of sources, each with the roles that its first rows show its columns to have."""
 
 import contextlib
 import dataclasses
+import itertools
 import logging
+import math
 import os
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from typing import TypeGuard
+from typing import Any, Self, TypeGuard
 
-from exrec_jax.data.readers.columns import likely_names
-from exrec_jax.data.readers.errors import EmptySource, MissingColumn, NotATable
+from exrec_jax.data.readers.columns import REQUIRED, assign_roles, candidates, likely_names
+from exrec_jax.data.readers.dates import check_pattern
+from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, EmptySource, MissingColumn, NotATable
 from exrec_jax.data.readers.files import File, open_files
-from exrec_jax.data.readers.frames import Frame, read_frame
-from exrec_jax.data.readers.hub import read_hub
-from exrec_jax.data.readers.nete import is_index, is_pickle, read_pickle
+from exrec_jax.data.readers.libraries import read_hub, read_tfds
+from exrec_jax.data.readers.nete import is_index, is_pickle, is_quadruple, read_pickle
 from exrec_jax.data.readers.records import read_tables
-from exrec_jax.data.readers.review_tables import ReviewTable, review_table
-from exrec_jax.data.readers.rows import RowSource
-from exrec_jax.data.readers.tfds import read_tfds
+from exrec_jax.data.readers.rows import Broken, Row, RowSource, with_column_keys
+from exrec_jax.data.readers.typed_tables import Frame, read_frame
+from exrec_jax.data.readers.values import as_text, parse_split
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import PathLike
 
 log = logging.getLogger(__name__)
 
+Records = Sequence[dict[str, Any]]
+
+# A JSON record may leave out a field, and a column may be empty, so the columns are judged on this many rows.
+_ROWS_FOR_COLUMNS = 1000
+_EMPTY = ("", "null", "none", "nan", "n/a", "\\n", "-")
 Source = PathLike | Frame
 
 _LIBRARIES = ("hf:", "tfds:")
 _NOT_TABLES = re.compile(r"(\.(md|pdf|html?|py|sh|png|jpe?g|docx?|ya?ml)|/(readme|licen[sc]e)[^/]*)$", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Conventions:
+    """How a shop's exports are read. corpus.json records it, so that a later, smaller export is read like the first.
+
+    The first four are the user's options. The rest are learnt from the rows, where there are enough to tell.
+    """
+
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    encoding: str | None = None
+    date_format: str | None = None
+    rating_scale: Sequence[float] | None = None
+    roles: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    day_first: bool | None = None
+    shared_ids: Sequence[str] = ()
+    title_column: str | None = None
+
+    def __post_init__(self) -> None:
+        scale = self.rating_scale
+        if scale is not None and (len(scale) != 2 or not -math.inf < scale[0] < scale[1] < math.inf):
+            raise InputError(f"--rating-scale takes the lowest rating and then the highest, such as 1 5, not {scale}.")
+        if self.date_format is not None:
+            check_pattern(self.date_format)
+
+    @classmethod
+    def of(cls, info: Mapping[str, Any]) -> Self:
+        """The conventions in a corpus's `info`, with the defaults for those that it does not record."""
+        known = {field.name for field in dataclasses.fields(cls)}
+        recorded = {key: value for key, value in info.get("reading", {}).items() if key in known}
+        return cls(**recorded, rating_scale=info.get("rating_scale"))
+
+    def as_info(self) -> dict[str, Any]:
+        reading = dataclasses.asdict(self) | {"shared_ids": list(self.shared_ids)}
+        return {"rating_scale": list(map(float, reading.pop("rating_scale"))), "reading": reading}
+
+
+@dataclasses.dataclass(frozen=True)
+class ReviewTable:
+    """`split` is the split that the table's name gives it. `annotated` marks Sentires output.
+
+    `columns` are all its columns, with a role or without.
+    """
+
+    name: str
+    rows: Iterator[Row]
+    roles: dict[str, str]
+    split: str | None
+    annotated: bool
+    columns: Sequence[str]
+
+
+def _review_table(table: RowSource, conventions: Conventions, timed: bool, needs_text: bool) -> ReviewTable:
+    """Finds the columns' roles. Those of an earlier export hold wherever this table has the same column."""
+    head, rows = _peek(table.rows)
+    if any(_lists_reviews(record) for _, record in head):
+        head, rows = _peek(_one_review_a_row(rows))
+    records = [record for _, record in head if not isinstance(record, Broken)]
+    if not records:
+        fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
+        raise (NotATable if head else EmptySource)(
+            f"{table.name} has no rows.{fault} Give a header, then one review a row."
+        )
+    filled = _count_filled(records)
+    chosen = {**{role: name for role, name in conventions.roles.items() if name in filled}, **conventions.columns}
+    try:
+        roles = assign_roles(table.name, filled, chosen, timed)
+    except MissingColumn:
+        if needs_text:
+            raise
+        chosen = {"text": "", **chosen}
+        roles = assign_roles(table.name, filled, chosen, timed)
+        if any(_is_prose(record.get(name)) for name in filled.keys() - roles.values() for record in records):
+            raise
+    for name in (roles.get(role, "") for role in ("user", "email") if role not in chosen):
+        if "author" in name and _follows(records, name, roles["item"]):
+            log.info("%s: %r is the same in all of an item's rows, so it is not the reviewer.", table.name, name)
+            del filled[name]
+            roles = assign_roles(table.name, filled, chosen, timed)
+    for role in (role for role in REQUIRED if role not in chosen):
+        if filled[best := candidates(role, filled)[0][0]] < filled[roles[role]] / 2:
+            log.warning(
+                "%s: %r is empty in %d of the first %d rows, so the %s is read from %r. --columns overrules this.",
+                *(table.name, best, len(records) - filled[best], len(records), role, roles[role]),
+            )
+    sentences = (record.get("sentence") for record in records)
+    annotated = any(isinstance(found, list) and any(map(is_quadruple, found)) for found in sentences)
+    return ReviewTable(table.name, rows, roles, parse_split(table.split), annotated, list(filled))
+
+
+def _peek(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
+    """The first rows, fewer if they are very long, and all the rows."""
+    head, size = [], 0
+    for row in itertools.islice(rows, _ROWS_FOR_COLUMNS):
+        head.append(row)
+        if (size := size + len(str(row))) > 20 * MAX_RECORD_CHARACTERS:
+            break
+    return head, itertools.chain(head, rows)
+
+
+def _one_review_a_row(rows: Iterator[Row]) -> Iterator[Row]:
+    """Spreads out a record that holds a list of `reviews`, as scrapers write one for each product."""
+    for line, record in rows:
+        if isinstance(record, Broken) or not _lists_reviews(record):
+            yield line, record
+        else:
+            for review in record.pop("reviews"):
+                yield line, record | with_column_keys(review, "reviews.")
+
+
+def _lists_reviews(record: dict[str, Any] | Broken) -> bool:
+    reviews = None if isinstance(record, Broken) else record.get("reviews")
+    return isinstance(reviews, list) and all(isinstance(review, dict) for review in reviews)
+
+
+def _count_filled(records: Records) -> dict[str, int]:
+    """How many records fill each column. An object is no column; its fields are."""
+    objects = {name for record in records for name, cell in record.items() if isinstance(cell, dict)}
+    filled: dict[str, int] = {}
+    for record in records:
+        for name, cell in record.items():
+            filled[name] = filled.get(name, 0) + (as_text(cell).lower() not in _EMPTY)
+    return {name: count for name, count in filled.items() if count or name not in objects}
+
+
+def _follows(records: Records, column: str, item: str) -> bool:
+    """Whether the item settles a column's value, as a book does its author, in at least ten rows that could differ."""
+    pairs = {(as_text(record.get(item)), as_text(record.get(column))) for record in records}
+    distinct = {str(record) for record in records}
+    return len(pairs) == len(dict(pairs)) <= len(distinct) - 10 and len(pairs) <= len(distinct) / 2
+
+
+def _is_prose(cell: object) -> bool:
+    """Five words, or five letters of a script that has no spaces."""
+    return isinstance(cell, str) and bool(
+        re.search(r"(\w{2,}\W* ){4}[^\W\d]|[\u0e00-\u0e7f\u3040-\u9fff]{5}", cell[:200])
+    )
 
 
 def as_sources(sources: Source | Iterable[Source]) -> list[str | Frame]:
@@ -55,11 +199,9 @@ class Sources:
     """Without `needs_text`, a lone table that has no column of prose is read as ratings alone."""
 
     names: Sequence[str | Frame]
-    columns: Mapping[str, str]
-    encoding: str | None
+    conventions: Conventions
     timed: bool
-    needs_text: bool = True
-    earlier_roles: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    needs_text: bool
 
     @property
     def lone_path(self) -> str | None:
@@ -75,7 +217,7 @@ class Sources:
             with contextlib.closing(self._row_sources(source, passed_over)) as tables:
                 for table in tables:
                     try:
-                        reviews = self._with_roles(table)
+                        reviews = _review_table(table, self.conventions, self.timed, self.needs_text or table.inside)
                     except (EmptySource, MissingColumn, NotATable) as error:
                         if not _is_path(source) and not isinstance(error, EmptySource):
                             raise
@@ -108,13 +250,9 @@ class Sources:
         # A lone train.csv is only a file with that name.
         stem = re.split(r"[/\\]", file.name)[-1].partition(".")[0]
         split = stem if file.inside or len(self.names) > 1 else None
-        tables = read_pickle(file) if is_pickle(file) else read_tables(file, likely_names(self.columns), self.encoding)
+        expect, encoding = likely_names(self.conventions.columns), self.conventions.encoding
+        tables = read_pickle(file) if is_pickle(file) else read_tables(file, expect, encoding)
         yield from (dataclasses.replace(table, split=table.split or split) for table in tables)
-
-    def _with_roles(self, table: RowSource) -> ReviewTable:
-        return review_table(
-            table, self.columns, self.earlier_roles, timed=self.timed, needs_text=self.needs_text or table.inside
-        )
 
 
 def _is_path(source: str | Frame) -> TypeGuard[str]:

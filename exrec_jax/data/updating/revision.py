@@ -1,25 +1,29 @@
-"""A corpus and a change in, a new corpus out."""
+"""A corpus and a change in, a new corpus out, with its clauses kept true to its whole reviews."""
 
+import collections
 import dataclasses
 import itertools
 import logging
+import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import Corpus, describe
 from exrec_jax.data.corpus.reviews import ReviewFile
-from exrec_jax.data.preparing.additions import Addition
-from exrec_jax.data.preparing.titles import Catalogue
-from exrec_jax.data.updating.clauses import still_said, with_clauses_of
-from exrec_jax.data.updating.ids import as_ids, describe_unknown, unknown_ids
-from exrec_jax.data.updating.merging import merge, with_sides, without_withdrawn
-from exrec_jax.data.updating.rows import Row, rows_of, table_of
-from exrec_jax.data.updating.suppression import Suppression
+from exrec_jax.data.preparing.catalog import Catalog
+from exrec_jax.data.preparing.preparation import Addition
+from exrec_jax.data.updating.merging import Review, merge, rows_of, table_of, with_sides, without_withdrawn
+from exrec_jax.data.updating.suppression import Suppression, as_ids, describe_unknown, unknown_ids
 from exrec_jax.system.errors import InputError
+from exrec_jax.text.cleaning import is_quoted_from
+from exrec_jax.text.extraction import extract
+
+log = logging.getLogger(__name__)
 
 # What can become of a review, in the order in which it is reported.
 OUTCOMES = {
@@ -31,7 +35,6 @@ OUTCOMES = {
     "dropped": "dropped with their user or item",
     "copies": "left without text, being copies of a forgotten user's",
 }
-_log = logging.getLogger(__name__)
 
 
 class Revision(NamedTuple):
@@ -47,7 +50,7 @@ def revise(
     additions: Sequence[Addition] = (),
     forget: Sequence[str] = (),
     remove: Sequence[str] = (),
-    catalogue: Catalogue | None = None,
+    catalog: Catalog | None = None,
     *,
     only_ids: bool = False,
 ) -> Revision:
@@ -75,7 +78,7 @@ def revise(
         raise InputError("No review with a rating would be left, so there is no run to make. Drop fewer, or add some.")
 
     titles = corpus.titles | {item: title for addition in additions for item, title in addition.titles.items()}
-    titles |= catalogue.titles({row.item for row in rows}) if catalogue else {}
+    titles |= catalog.titles({row.item for row in rows}) if catalog else {}
     titles = {item: title for item, title in titles.items() if not suppression.holds("item", item)}
     info = corpus.info | suppression.as_info() | {"anonymous": sum(not row.user for row in rows)}
     info.pop("source_hash", None)
@@ -96,12 +99,12 @@ def _suppression(
     if told := " ".join(describe_unknown(side, ids) for side, ids in unknown.items() if ids):
         if only_ids and sum(map(len, unknown.values())) == len(forget) + len(remove):
             raise InputError(f"{told} That leaves nothing to update. Give the IDs as the reviews have them.")
-        _log.warning("Warning: %s Any that arrives later is kept out.", told)
+        log.warning("Warning: %s Any that arrives later is kept out.", told)
     return suppression
 
 
 def _splits(
-    corpus: Corpus, reviews: pa.Table, old: list[Row], rows: list[Row]
+    corpus: Corpus, reviews: pa.Table, old: list[Review], rows: list[Review]
 ) -> tuple[dict[str, pa.Table], dict[str, pa.Table]]:
     """Returns the new splits, and what the old ones lose. `reviews` is the table of `rows`, the old ones first."""
     changed = {row.pair for row in set(old).difference(rows)}
@@ -110,3 +113,43 @@ def _splits(
     added = reviews[sum(row.position < len(old) for row in rows) :]
     splits["train"] = with_clauses_of(added, Corpus(splits, corpus.info))
     return splits, {split: table.filter(~kept[split]) for split, table in corpus.splits.items()}
+
+
+def still_said(clauses: pa.Table, reviews: pa.Table, changed: Collection[tuple[str, str]]) -> np.ndarray:
+    """Marks the clauses that stay. One of a `changed` user and item needs a review with its words and rating."""
+    items = pa.array({item for _, item in changed}, pa.string())
+    said = collections.defaultdict(list)
+    for review in reviews.filter(pc.is_in(reviews["item"], items)).to_pylist():
+        said[review["user"], review["item"]].append(review)
+    kept = np.ones(len(clauses), bool)
+    suspects = np.flatnonzero(pc.is_in(clauses["item"], items))
+    for at, clause in zip(suspects, clauses.take(suspects).to_pylist(), strict=True):
+        pair = clause["user"], clause["item"]
+        # The splits of a source that came split keep a name such as "Guest", which the whole reviews do not.
+        pair = pair if pair in changed or pair in said else ("", clause["item"])
+        kept[at] = pair not in changed or any(_says(review, clause) for review in said[pair])
+    return kept
+
+
+def _says(review: dict[str, Any], clause: dict[str, Any]) -> bool:
+    return review["rating"] == clause["rating"] and is_quoted_from(clause["text"], review["text"])
+
+
+def with_clauses_of(added: pa.Table, corpus: Corpus) -> pa.Table:
+    """The training split, and the best clause of each added review that is fit for it."""
+    train = corpus.splits["train"]
+    return pa.concat_tables([train, pa.Table.from_pylist(list(_clauses(added, corpus)), train.schema)])
+
+
+def _clauses(added: pa.Table, corpus: Corpus) -> Iterator[dict[str, Any]]:
+    """As in `prepare`, there is one row for a user and an item, and one for a user and a clause."""
+    whole_sentences = bool(corpus.info.get("settings", {}).get("keep_sentences"))
+    users = pc.unique(added["user"])
+    held = [row for table in corpus.splits.values() for row in table.filter(pc.is_in(table["user"], users)).to_pylist()]
+    pairs, sayings = ({(row["user"], row[name]) for row in held} for name in ("item", "text"))
+    for review in added.filter(pc.equal(added["split"], "train")).to_pylist():
+        if review["user"] and math.isfinite(review["rating"]) and (review["user"], review["item"]) not in pairs:
+            for clause in extract(review["text"], whole_sentences)[:1]:
+                if (review["user"], clause.text) not in sayings:
+                    sayings.add((review["user"], clause.text))
+                    yield review | clause._asdict()

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from exrec_jax.data.readers.times import parse_time
+from exrec_jax.data.readers.dates import parse_time
 from exrec_jax.system.errors import InputError
 
 

@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from exrec_jax.data.preparing.reviews import TEST, TRAIN, VALIDATION
 from exrec_jax.data.preparing.selection import k_core
-from exrec_jax.data.preparing.splits import DROPPED, TEST, TRAIN, VALIDATION, split_at_random, split_by_time
+from exrec_jax.data.preparing.splits import DROPPED, split_at_random, split_by_time
 
 ROWS = st.lists(
     st.tuples(st.integers(0, 7), st.integers(0, 7), st.sampled_from([0, 0, 0, 0, 5, -9, 2**62])),

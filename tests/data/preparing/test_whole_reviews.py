@@ -6,9 +6,7 @@ import shutil
 import pytest
 
 from exrec_jax.data.corpus.format import open_corpus
-from exrec_jax.data.preparing import spool
-from exrec_jax.data.preparing.additions import read_reviews
-from exrec_jax.data.preparing.preparation import prepare_corpus
+from exrec_jax.data.preparing.preparation import prepare_corpus, read_reviews
 from exrec_jax.data.readers.values import with_line_breaks
 from exrec_jax.system.errors import InputError
 
@@ -22,7 +20,7 @@ def plain(table, *names):
 
 
 def test_every_usable_row_is_kept_once_and_as_written(prepare, reviews, tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "BATCH_ROWS", 7)
+    monkeypatch.setattr("exrec_jax.data.preparing.reviews.BATCH_ROWS", 7)
     extra = [
         ("", "B001", 4, "No name, <b>GREAT</b> &amp; cheap"),
         ("u5", "lone", 3, "Only one review of this."),

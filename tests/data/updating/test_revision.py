@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from exrec_jax.data.corpus.format import SCHEMA, SPLITS, Corpus
 from exrec_jax.data.corpus.reviews import ReviewFile
-from exrec_jax.data.preparing.additions import Addition
-from exrec_jax.data.preparing.drops import review_key
+from exrec_jax.data.preparing.identity import review_key
+from exrec_jax.data.preparing.preparation import Addition
 from exrec_jax.data.updating.revision import revise
 from exrec_jax.system.errors import InputError
 from tests.components.ranking.shops import table

@@ -1,7 +1,8 @@
-"""Who wrote each review, where one ID or name stands for several people."""
+"""Who wrote each review, where one ID stands for several people, and which reviews are repeats or copies of others."""
 
 import array
 import dataclasses
+import hashlib
 import logging
 import re
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from exrec_jax.data.preparing.reviews import TEST, TRAIN, VALIDATION, Reviews
 from exrec_jax.data.readers.rows import bare
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,11 @@ _GAPS = ("na", "n/a", "null", "none", "nan", "nil", "undefined", "\\n", "-", "--
 # A customer may well change her address once.
 _ADDRESSES_OF_A_CROWD = 3
 _NAMES_SHOWN = 3
+# Two people may well write the same short review, but hardly the same long one.
+_WORDS_IN_A_COPY = 20
+_ASCII_WORDS = re.sub(rb"\W", b" ", bytes(range(256))).lower()
+# An odd number, so that multiplying by it loses nothing.
+_MIX = np.int64(0x2545F4914F6CDD1D)
 
 
 def is_nobody(name: str) -> bool:
@@ -118,3 +125,63 @@ def _listed(ids: list[str], user: np.ndarray) -> str:
     codes, counts = np.unique(user, return_counts=True)
     commonest = (ids[code] for code in codes[np.argsort(-counts, kind="stable")[:_NAMES_SHOWN]])
     return ", ".join(repr(name) if name else "no ID" for name in commonest) + ", ..." * (len(codes) > _NAMES_SHOWN)
+
+
+def _key(*columns: np.ndarray) -> np.ndarray:
+    """One 64-bit hash for each row of the columns."""
+    key = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        bits = np.nan_to_num(column, nan=-np.inf).view(np.int64) if column.dtype == float else column
+        key = (key ^ (key >> 32) & 0xFFFFFFFF) * _MIX + bits
+    return key
+
+
+def without_repeats(reviews: Reviews) -> np.ndarray:
+    """Marks the first of each set of rows that agree in everything.
+
+    Two anonymous rows may be two people's, unless they share a long text, or a text and a time.
+    """
+    key = _key(reviews.text_hash, reviews.user, reviews.item, reviews.rating, reviews.time)
+    kept = reviews.anonymous & (reviews.fingerprint == 0) & ~(reviews.has_text & np.isfinite(reviews.time))
+    kept[np.unique(key, return_index=True)[1]] = True
+    return kept
+
+
+def sides_of(reviews: Reviews, rows: Sequence[np.ndarray], *, by_time: bool) -> np.ndarray:
+    """Gives each review the side of the held-out row that it is or copies. `rows` are each split's.
+
+    A copy is by the same user and of the same item, or has the same wording and is by the same user or long. In a
+    split by time, whatever is later than the first held-out row is held out too.
+    """
+    sides = np.maximum(reviews.split, TRAIN)
+    named = ~reviews.anonymous
+    likenesses = (
+        (_key(reviews.user, reviews.item), named),
+        (_key(reviews.wording, reviews.user), named & (reviews.wording != 0)),
+        (reviews.fingerprint, reviews.fingerprint != 0),
+    )
+    for side in (VALIDATION, TEST):
+        held = rows[side]
+        for key, counts in likenesses:
+            sides[counts & np.isin(key, key[held[counts[held]]]) & (sides < side)] = side
+        if by_time and len(held):
+            sides[reviews.time > reviews.time[held].min()] = side
+    for side in (VALIDATION, TEST):
+        sides[rows[side]] = side
+    return sides
+
+
+def wording_of(text: str) -> tuple[int, bool]:
+    """A hash that ignores case, spacing and punctuation, or 0 for no words; and whether the text is long."""
+    if text.isascii():  # Nearly every review is, and this is much faster than the pattern.
+        spelt, unspaced = text.encode().translate(_ASCII_WORDS).decode().split(), 0
+    else:
+        # Chinese, Japanese and Thai have no spaces, and take about two characters for a word.
+        spelt, unspaced = re.findall(r"\w+", text.lower()), len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", text))
+    digest = hashlib.blake2b("".join(spelt).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True) if spelt else 0, len(spelt) + unspaced // 2 >= _WORDS_IN_A_COPY
+
+
+def review_key(user: str, item: str, text: str) -> int:
+    """Tells a review from others, within one process. An anonymous `user` is empty."""
+    return hash((user, item, text))
