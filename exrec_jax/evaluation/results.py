@@ -97,7 +97,7 @@ def score_rows(
                     answer["central"] = sentence
         context = Context(protocol, background.rating_range, background, embed, sample)
         floors = _score_floors(rows, answers, context, [name for name in extras if name in card.scores])
-        floors["unigram"] = {"text_ppl": unigram_perplexity(background.sentences, predictions.references)}
+        floors["unigram"] = {"text_ppl": unigram_perplexity(background, predictions.references)}
         for name, value in model_scores.items():
             cure = Unavailable(f"the model gave {value}; train it with a lower learning rate")
             card.add(name, float(value) if math.isfinite(value) else cure)

@@ -11,7 +11,15 @@ import numpy as np
 
 from exrec_jax.evaluation.metrics.bootstrap import Difference, RowStats, difference, mean_of_known, resample
 from exrec_jax.evaluation.metrics.inputs import Context, Predictions
-from exrec_jax.evaluation.metrics.registry import JUDGED, MAIN_METRICS, METRICS, RANKING, RANKING_FLOORS, in_order
+from exrec_jax.evaluation.metrics.registry import (
+    JUDGED,
+    MAIN_METRICS,
+    METRICS,
+    RANKING,
+    RANKING_FLOORS,
+    in_order,
+    resampled,
+)
 from exrec_jax.evaluation.metrics.scorer import measure
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.reporting.evaluations import UNKNOWN, Evaluation
@@ -121,10 +129,9 @@ def _stats(
     system: System, evaluation: Evaluation, rows: Sequence[Mapping[str, Any]], metrics: Sequence[str]
 ) -> dict[str, RowStats]:
     context = Context(evaluation.result["protocol"], tuple(evaluation.result["rating_range"]))
-    names = [name for name in metrics if name in METRICS and METRICS[name].resampled]
-    stats = measure(Predictions.from_rows(rows), context, names).row_stats
+    stats = measure(Predictions.from_rows(rows), context, set(metrics) & set(resampled())).row_stats
     for name in JUDGED:
-        if np.isfinite(values := np.array([row.get(name, np.nan) for row in rows])).any():
+        if np.isfinite(values := np.array([row.get(name) for row in rows], float)).any():
             stats[name] = mean_of_known(values)
     return {name: metric for name, metric in stats.items() if name in metrics and name in system.scores(evaluation)}
 
@@ -161,8 +168,8 @@ def _add_differences(
     baseline = averaged(systems[names.index(against)])
     if not baseline:
         raise InputError(
-            f"{against} has none of the table's metrics that can be resampled (BLEU, ROUGE, lift, fmr, answered, "
-            "entailed, fit, rmse and mae). Choose another row, or other --metrics."
+            f"{against} has none of the table's metrics that can be resampled ({', '.join(resampled() + JUDGED)}). "
+            "Choose another row, or other --metrics."
         )
     for line, system in zip(lines, systems, strict=True):
         if line.name != against:

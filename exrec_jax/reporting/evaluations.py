@@ -10,20 +10,11 @@ from typing import Any
 from etils import epath
 
 from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
+from exrec_jax.evaluation import results
 from exrec_jax.evaluation.matching import match_rows, missing_pairs
 from exrec_jax.evaluation.metrics.inputs import DEFAULT_MAX_WORDS
 from exrec_jax.evaluation.metrics.registry import EXTRAS
 from exrec_jax.evaluation.prediction_files import read_answers
-from exrec_jax.evaluation.results import (
-    FLOORS_FILE,
-    PREDICTIONS_FILE,
-    SCORES_FILE,
-    Results,
-    read_rows,
-    read_scores,
-    result_beside,
-    score_rows,
-)
 from exrec_jax.runs.folder import read_json
 from exrec_jax.system.errors import InputError
 
@@ -37,22 +28,20 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Evaluation:
-    """One evaluation folder, with its scores.json as `result` and its run's config.json as `config`."""
+    """One evaluation folder, with its scores.json as `result` and its run's config.json as `config`.
+
+    `stem` is its run's name, and `suffix` tells it from that run's first evaluation. Another program's file is both
+    `run` and `folder`, and has in `scored` what a folder would hold.
+    """
 
     run: epath.Path
     folder: epath.Path
     result: dict[str, Any]
     config: dict[str, Any]
     synthetic: bool
-
-    @property
-    def stem(self) -> str:
-        return self.run.name
-
-    @property
-    def suffix(self) -> str:
-        """What tells this from its run's first evaluation."""
-        return "" if self.folder.name == "test" else f"/{self.folder.name}"
+    stem: str
+    suffix: str = ""
+    scored: results.Results | None = None
 
     @property
     def name(self) -> str:
@@ -63,10 +52,13 @@ class Evaluation:
         return self.result["corpus_hash"]
 
     def predictions(self) -> list[dict[str, Any]]:
-        return read_rows(self.folder, PREDICTIONS_FILE, self.result["rows"])
+        return self.scored.rows if self.scored else self._read(results.PREDICTIONS_FILE)
 
     def floor_answers(self) -> list[dict[str, Any]]:
-        return read_rows(self.folder, FLOORS_FILE, self.result["rows"])
+        return self.scored.floor_answers if self.scored else self._read(results.FLOORS_FILE)
+
+    def _read(self, name: str) -> list[dict[str, Any]]:
+        return results.read_rows(self.folder, name, self.result["rows"])
 
 
 def absolute(path: str | os.PathLike[str]) -> epath.Path:
@@ -86,37 +78,17 @@ def open_evaluation(path: str | os.PathLike[str]) -> Evaluation:
     manifest = read_json(run / "manifest.json")
     status = manifest.get("status")
     if status != "complete":
-        if not (folder / SCORES_FILE).exists():
+        if not (folder / results.SCORES_FILE).exists():
             raise InputError(f"{path} has no scores yet (its status is {status}). Repeat its `exrec train` command.")
         _log.warning("%s has the status %s, so its scores may be those of an earlier checkpoint.", path, status)
-    config = read_json(run / "config.json")
-    return Evaluation(run, folder, read_scores(folder), config, bool(manifest.get("synthetic")))
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class ScoredFile(Evaluation):
-    """An evaluation that lies in no folder. `run` and `folder` are both the file."""
-
-    scored: Results
-
-    @property
-    def stem(self) -> str:
-        return _ENDINGS.sub("", self.run.name)
-
-    @property
-    def suffix(self) -> str:
-        return ""
-
-    def predictions(self) -> list[dict[str, Any]]:
-        return self.scored.rows
-
-    def floor_answers(self) -> list[dict[str, Any]]:
-        return self.scored.floor_answers
+    config, result = read_json(run / "config.json"), results.read_scores(folder)
+    suffix = "" if folder.name == "test" else f"/{folder.name}"
+    return Evaluation(run, folder, result, config, bool(manifest.get("synthetic")), run.name, suffix)
 
 
 def score_files(
     paths: Sequence[str], runs: Sequence[Evaluation], corpus: str | None, metrics: Sequence[str]
-) -> list[ScoredFile]:
+) -> list[Evaluation]:
     """Of the slow metrics, only those among `metrics` are computed."""
     if not paths:
         return []
@@ -143,15 +115,15 @@ def _corpora_of(runs: Sequence[Evaluation], file: str) -> list[Corpus]:
 
 def _score(
     path: str, given: list[dict[str, Any]], corpora: Sequence[Corpus], like: Mapping[str, Any], extras: Sequence[str]
-) -> ScoredFile:
+) -> Evaluation:
     split, max_words, file = like["split"], like["max_words"], absolute(path)
     corpus = min(corpora, key=lambda each: len(missing_pairs(given, each.splits[split])))
     rows = match_rows(path, given, corpus, split, max_words)
-    sees = result_beside(path).get("sees", UNKNOWN)
-    scored = score_rows(
+    sees = results.result_beside(path).get("sees", UNKNOWN)
+    scored = results.score_rows(
         rows, corpus, split, sees=sees, protocol=like["protocol"], max_words=max_words, model_scores={}, extras=extras
     )
     # A file has no settings, so its name alone says which system and which repetition it is.
     stem = _ENDINGS.sub("", file.name)
     config = {"file": _SEEDS_AND_SPLITS.sub("", stem), "seed": stem}
-    return ScoredFile(file, file, scored.result, config, bool(corpus.info.get("synthetic")), scored)
+    return Evaluation(file, file, scored.result, config, bool(corpus.info.get("synthetic")), stem, scored=scored)

@@ -14,11 +14,6 @@ class FeatureSet:
             if rest:
                 self._lengths[first].add(1 + len(rest))
 
-    @property
-    def phrase_openers(self) -> list[str]:
-        """The first words of the features that have several."""
-        return list(self._lengths)
-
     def __len__(self) -> int:
         return len(self.names)
 

@@ -21,6 +21,7 @@ def report(tmp_path_factory):
     corpus = hotel_corpus(rows=600)
     rows = prediction_rows(corpus)
     rows[0] |= dict.fromkeys(("user", "item", "reference", "explanation"), MARKUP) | {"evidence": [MARKUP]}
+    rows[1] |= {"evidence": None}
     rows[-1] |= {"evidence": ["a Zebra in the lobby"], "quote": True, "predicted_rating": None}
     runs = [make_run(folder / NAME, corpus=corpus, rows=rows), make_run(folder / "other corpus", seed=3)]
     assert main([*map(str, runs), "--out", str(folder / "pages" / "report.html")]) == 0

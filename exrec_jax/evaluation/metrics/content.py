@@ -1,6 +1,7 @@
 """The metrics of what explanations say, apart from overlap: variety, features and sentiment; and the rating errors."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Sequence, Set
 
@@ -21,7 +22,7 @@ def answered(predictions: Predictions, context: Context) -> RowStats:
 
 
 def usr(predictions: Predictions, context: Context) -> float:
-    return len(set(map(" ".join, predictions.words))) / len(predictions.words)
+    return len(set(predictions.words)) / len(predictions.words)
 
 
 def repetition(predictions: Predictions, context: Context) -> float:
@@ -49,7 +50,7 @@ def features(predictions: Predictions, context: Context) -> dict[str, float | Un
     background = from_corpus(context.background)
     if not background.features:
         raise Unavailable("needs a corpus with features")
-    named = list(map(background.features.named_in, predictions.explanations))
+    named = list(map(functools.cache(background.features.named_in), predictions.explanations))
     support: float | Unavailable
     if predictions.items is None:
         support = Unavailable("needs an item in every row")

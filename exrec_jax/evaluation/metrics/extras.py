@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from exrec_jax.evaluation.metrics.inputs import Context, Measurement, Predictions
+from exrec_jax.evaluation.metrics.inputs import Context, Measurement, Predictions, split_words
 from exrec_jax.evaluation.metrics.meaning import Embeddings
 from exrec_jax.system.errors import Unavailable
 from exrec_jax.text import sentiment
@@ -38,7 +38,7 @@ def meteor(predictions: Predictions, context: Context) -> Measurement:
         ) from error
     except OSError as error:
         raise Unavailable(f"NLTK cannot read its WordNet ({error}): run `python -m nltk.downloader wordnet`") from error
-    values = list(map(single_meteor_score, map(str.split, predictions.references), predictions.words))
+    values = list(map(single_meteor_score, split_words(predictions.references), predictions.words))
     signature = f"NLTK {nltk.__version__} single_meteor_score, WordNet {version}"
     return Measurement(100 * sum(values) / len(values), signature)
 

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.evaluation.metrics.inputs import Background
+from exrec_jax.evaluation.metrics.registry import JUDGED
 
 SENTENCE_FLOORS = ("constant", "random", "consensus")
 # "central" needs the sentence encoder, so it answers only the rows on which `entailed` or `fit` is judged.
 JUDGED_FLOORS = ("random", "central")
-_FACTS_OF_A_ROW = ("user", "item", "reference", "rating", "feature", "history")
 # Only an item's most typical sentences meet each user's, so that a much-reviewed item costs no quadratic time.
 _SHORTLIST = 50
 _SHRINKAGES = (1.0, 2.0, 5.0, 10.0, 25.0, 100.0)
@@ -28,11 +28,11 @@ def floor_answers(background: Background, users: Sequence[str], items: Sequence[
 
     An item without training sentences gets the constant one.
     """
-    words = _WordSets(background.sentences)
+    words = _WordSets(background.words)
     typicality = words.typicality(np.arange(len(background.sentences)))
     constant = int(typicality.argmax())
     draws = np.random.RandomState(0).random_sample(len(items))
-    pools = [background.rows_of_item.get(item, [constant]) for item in items]
+    pools = [background.rows_of_item.get(item, (constant,)) for item in items]
     consensus = _consensus(background, words, typicality, users, items)
     mean = pc.mean(background.corpus.splits["train"]["rating"]).as_py()
     biases = _bias_ratings(background.corpus, users, items, background.rating_range).tolist()
@@ -53,9 +53,11 @@ def floor_rows(
 ) -> list[dict[str, Any]]:
     """Returns prediction rows with the floor's answers in place of the model's."""
     rating = {"constant": "mean", "biases": "biases"}.get(floor)
+    of_the_model = dict.fromkeys(("display", "declined", *JUDGED))
     return [
         {
-            **{key: row[key] for key in _FACTS_OF_A_ROW if key in row},
+            **row,
+            **of_the_model,
             **answer.get("judged", {}).get(floor, {}),
             "explanation": answer.get(floor, "") if floor in (*SENTENCE_FLOORS, *JUDGED_FLOORS) else "",
             "predicted_rating": answer[rating] if rating else None,
@@ -64,32 +66,27 @@ def floor_rows(
     ]
 
 
-def unigram_perplexity(sentences: Sequence[str], references: Sequence[str]) -> float:
+def unigram_perplexity(background: Background, references: Sequence[str]) -> float:
     """`text_ppl` of word frequencies with add-one smoothing, over the training words, `<unk>` and the end token."""
-    found = _split(sentences).flatten().value_counts()
-    counts = dict(zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True))
-    total = sum(counts.values()) + len(sentences) + len(counts) + 2
-    tokens = [counts.get(word, 0) for text in references for word in text.split()] + [len(sentences)] * len(references)
+    found, ends = background.words.flatten().value_counts().to_pylist(), len(background.words)
+    counts = {each["values"]: each["counts"] for each in found if each["values"]}
+    total = sum(counts.values()) + ends + len(counts) + 2
+    tokens = [counts.get(word, 0) for text in references for word in text.split()] + [ends] * len(references)
     return math.exp(-np.log((np.array(tokens) + 1) / total).mean())
-
-
-def _split(sentences: Sequence[str]) -> pa.ListArray:
-    """Arrow would find one empty word in an empty sentence, and finds none in a null."""
-    return pc.split_pattern(pa.array([text or None for text in sentences], pa.large_string()), " ")
 
 
 class _WordSets:
     """Sentences as sets of words: a line for each, with its distinct words, numbered from 1, and then zeros."""
 
-    def __init__(self, sentences: Sequence[str]) -> None:
-        split = _split(sentences)
-        lengths = split.value_lengths().fill_null(0).to_numpy()
-        places = np.arange(max(lengths.max(), 1))
-        words = np.zeros((len(sentences), len(places)), np.int32)
-        words[places < lengths[:, None]] = split.flatten().dictionary_encode().indices.to_numpy() + 1
-        for place in places[1:]:
-            words[(words[:, :place] == words[:, place, None]).any(axis=1), place] = 0
-        self._sizes, self._words = np.count_nonzero(words, axis=1), np.zeros_like(words)
+    def __init__(self, sentences: pa.ListArray) -> None:
+        lengths, encoded = sentences.value_lengths().to_numpy(), sentences.flatten().dictionary_encode()
+        numbers = np.arange(1, len(encoded.dictionary) + 1) * (pc.binary_length(encoded.dictionary).to_numpy() > 0)
+        places = np.arange(lengths.max())
+        words = np.zeros((len(sentences), len(places)), np.int32, order="F")
+        words[places < lengths[:, None]] = numbers[encoded.indices.to_numpy()]
+        for earlier, later in itertools.combinations(words.T, 2):
+            later[later == earlier] = 0
+        self._sizes, self._words = np.count_nonzero(words, axis=1), np.zeros(words.shape, np.int32)
         self._words[places < self._sizes[:, None]] = words[words > 0]
         sizes = np.arange(len(places) + 1)
         self._worth_of_a_word = 2 / np.maximum(sizes[:, None] + sizes, 1)
@@ -124,7 +121,7 @@ def _consensus(
     """Maps each pair of a known item to the item's sentence that is most like all, the item's and the user's."""
     scores, shortlists = typicality.copy(), {}
     for item in background.rows_of_item.keys() & set(items):
-        own = np.array(background.rows_of_item[item])
+        own = background.rows_of_item[item]
         scores[own] += words.typicality(own)
         shortlists[item] = own[np.argsort(-scores[own], kind="stable")[:_SHORTLIST]]
     shortlists_of_user = collections.defaultdict[str, dict[int, np.ndarray]](dict)
@@ -135,8 +132,8 @@ def _consensus(
     for user, lists in shortlists_of_user.items():
         candidates = np.concatenate(list(lists.values()))
         totals = scores[candidates]
-        if history := background.rows_of_user.get(user):
-            totals += words.summed_overlap(candidates, np.array(history)) / len(history)
+        if (history := background.rows_of_user.get(user)) is not None:
+            totals += words.summed_overlap(candidates, history) / len(history)
         for pair, shortlist in lists.items():
             chosen[pair], totals = int(shortlist[totals[: len(shortlist)].argmax()]), totals[len(shortlist) :]
     return chosen

@@ -1,16 +1,14 @@
 """What a metric's function is given: a system's predictions, and the corpus and models to judge them by."""
 
-import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.system.errors import InputError, Unavailable
@@ -22,7 +20,11 @@ if TYPE_CHECKING:
 Embed = Callable[[Sequence[str]], np.ndarray]  # A unit vector for each text.
 T = TypeVar("T")
 DEFAULT_MAX_WORDS = 15
-_ROWS_AT_ONCE = 100_000
+
+
+def split_words(texts: Sequence[str]) -> list[tuple[str, ...]]:
+    """Gives tuples, since the garbage collector would walk through so many lists again and again."""
+    return [tuple(text.split()) for text in texts]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +53,8 @@ class Predictions:
             raise InputError("There is nothing to score: give at least one reference and its explanation.")
 
     @functools.cached_property
-    def words(self) -> list[list[str]]:
-        """The explanations, split at white space."""
-        return [text.split() for text in self.explanations]
+    def words(self) -> list[tuple[str, ...]]:
+        return split_words(self.explanations)
 
     @classmethod
     def from_rows(cls, rows: Sequence[Mapping[str, Any]]) -> Self:
@@ -85,7 +86,7 @@ class Background:
     """What the scorer needs to know of a corpus at one word limit, worked out once for any number of systems."""
 
     def __init__(self, corpus: Corpus, max_words: int = DEFAULT_MAX_WORDS) -> None:
-        self.corpus = corpus
+        self.corpus, self._training = corpus, corpus.splits["train"]
         self.max_words = max_words
 
     @functools.cached_property
@@ -105,60 +106,40 @@ class Background:
         return low, high
 
     @functools.cached_property
+    def words(self) -> pa.ListArray:
+        """The words of each training sentence, up to the word limit. An empty sentence has one empty word."""
+        texts = self._training["text"].cast(pa.large_string()).combine_chunks()
+        return pc.list_slice(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts)), 0, self.max_words)
+
+    @functools.cached_property
     def sentences(self) -> list[str]:
         """The training sentences, cut to the word limit."""
-        return [
-            text
-            for _, words in self._training_words()
-            for text in pc.binary_join(pc.list_slice(words, 0, self.max_words), " ").to_pylist()
-        ]
-
-    @functools.cached_property
-    def rows_of_item(self) -> dict[str, list[int]]:
-        return self._group("item")
-
-    @functools.cached_property
-    def rows_of_user(self) -> dict[str, list[int]]:
-        return self._group("user")
-
-    @functools.cached_property
-    def item_features(self) -> dict[str, frozenset[str]]:
-        """The features that each item's training sentences name, however far into a sentence."""
-        names = np.array(sorted(self.features.names), object)
-        items = self.corpus.splits["train"]["item"].unique()
-        single_words, openers = pa.array(names, pa.string()), pa.array(self.features.phrase_openers, pa.string())
-        numbers = {name: number for number, name in enumerate(names)}
-        pairs = []
-        for batch, words in self._training_words():
-            item_of_row = pc.index_in(batch["item"], items).to_numpy()
-            rows, flat = pc.list_parent_indices(words).to_numpy(), pc.list_flatten(words)
-            found = pc.index_in(flat, single_words).fill_null(-1).to_numpy()
-            pairs.append(np.stack([item_of_row[rows], found])[:, found >= 0])
-            # Arrow finds single words for all rows at once; only rows that may hold a phrase are read one by one.
-            phrases = [
-                (item_of_row[row], numbers[name])
-                for row in np.unique(rows[pc.is_in(flat, openers).to_numpy(zero_copy_only=False)])
-                for name in self.features.named_in(batch["text"][row].as_py())
-            ]
-            pairs.append(np.array(phrases, np.int32).reshape(-1, 2).T)
-        cells = np.hstack(pairs)
-        named = sparse.csr_array((np.ones(cells.shape[1], bool), tuple(cells)), shape=(len(items), len(names)))
-        groups = np.split(names[named.indices], named.indptr[1:-1])
-        return dict(zip(items.to_pylist(), map(frozenset, groups), strict=True))
+        return pc.binary_join(self.words, pa.scalar(" ", pa.large_string())).to_pylist()
 
     @functools.cached_property
     def distinct_sentences(self) -> frozenset[str]:
         return frozenset(self.sentences) - {""}
 
-    def _training_words(self) -> Iterator[tuple[pa.RecordBatch, pa.ListArray]]:
-        for batch in self.corpus.splits["train"].select(["item", "text"]).to_batches(_ROWS_AT_ONCE):
-            yield batch, pc.utf8_split_whitespace(pc.utf8_trim_whitespace(batch["text"]))
+    @functools.cached_property
+    def rows_of_item(self) -> dict[str, np.ndarray]:
+        return self._group("item")
 
-    def _group(self, column: str) -> dict[str, list[int]]:
-        groups = collections.defaultdict(list)
-        for row, name in enumerate(self.corpus.splits["train"][column].to_pylist()):
-            groups[name].append(row)
-        return dict(groups)
+    @functools.cached_property
+    def rows_of_user(self) -> dict[str, np.ndarray]:
+        return self._group("user")
+
+    @functools.cached_property
+    def item_features(self) -> dict[str, frozenset[str]]:
+        """The features that each item's training sentences name, however far into a sentence."""
+        texts = self._training["text"].to_numpy()
+        # The mark between sentences keeps a feature of several words from spanning two.
+        return {item: self.features.named_in(" \0 ".join(texts[rows])) for item, rows in self.rows_of_item.items()}
+
+    def _group(self, column: str) -> dict[str, np.ndarray]:
+        ids = self._training[column].unique()
+        numbers = pc.index_in(self._training[column], ids).to_numpy()
+        groups = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum())
+        return dict(zip(ids.to_pylist(), groups[:-1], strict=True))
 
 
 @dataclasses.dataclass(frozen=True)

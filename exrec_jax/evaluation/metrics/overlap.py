@@ -15,7 +15,7 @@ from sacrebleu.metrics import BLEU
 from scipy import sparse
 
 from exrec_jax.evaluation.metrics.bootstrap import RowStats, mean_of
-from exrec_jax.evaluation.metrics.inputs import Context, Predictions
+from exrec_jax.evaluation.metrics.inputs import Context, Predictions, split_words
 from exrec_jax.system.errors import Unavailable
 
 LIFT_NEIGHBOURS = 100
@@ -57,7 +57,7 @@ def bleu_tokenizer(references: Sequence[str]) -> str:
 
 
 def _peter(predictions: Predictions) -> dict[str, RowStats]:
-    wanted, written = [text.split() for text in predictions.references], predictions.words
+    wanted, written = split_words(predictions.references), predictions.words
     counts = _count_ngrams(wanted, written, 4)
     stats = _bleu(counts, smoothing="none")
     sets = [(reference.sign(), output.sign()) for reference, output in counts[:2]]
@@ -130,9 +130,10 @@ def _rouge1_with_neighbours(
     # Sorted by word and then by row, the neighbours that share a word with a row are one stretch of the list.
     starts, stops = (np.searchsorted(held, sought + shift, side="right") for shift in (0, neighbours))
     sizes, holder_sizes, total = first.sum(axis=1), second.sum(axis=1)[holders], np.zeros(len(order))
-    for size in np.unique(holder_sizes):
-        so_far = np.append(0, np.cumsum(holder_sizes == size))
-        total += 200 * np.bincount(seekers, so_far[stops] - so_far[starts], len(order)) / (sizes + size)
+    so_far = np.zeros(len(held) + 1, np.int32)
+    for size in np.flatnonzero(np.bincount(holder_sizes)):
+        np.cumsum(holder_sizes == size, out=so_far[1:])
+        total += 200 * np.bincount(seekers, so_far.take(stops) - so_far.take(starts), len(order)) / (sizes + size)
     return total[np.argsort(order)] / neighbours
 
 

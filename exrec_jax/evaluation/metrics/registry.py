@@ -128,6 +128,10 @@ def of_kind(*kinds: str) -> list[str]:
     return [name for kind in kinds for name, metric in METRICS.items() if metric.kind == kind]
 
 
+def resampled() -> list[str]:
+    return [name for name, metric in METRICS.items() if metric.resampled]
+
+
 JUDGED = of_kind("judged")
 EXTRAS = of_kind("judged", "extra")
 # A run's ranker does not depend on its model, so tables of models show these only when asked.

@@ -58,7 +58,8 @@ def test_floors_read_nothing_of_the_test_rows():
 
 def test_unigram_perplexity_counts_the_end_token_and_unknown_words():
     # With one added to each: a 3, b 2, the end token 3 and <unk> 1, out of 9.
-    assert unigram_perplexity(["a b", "a"], ["a z"]) == pytest.approx(math.prod([3 / 9, 1 / 9, 3 / 9]) ** (-1 / 3))
+    background = Background(corpus_of([("u", "i", 3.0, text, "") for text in ("a b", "a")]))
+    assert unigram_perplexity(background, ["a z"]) == pytest.approx(math.prod([3 / 9, 1 / 9, 3 / 9]) ** (-1 / 3))
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,11 @@ def test_the_corpus_is_split_into_words_as_python_splits_it(reviews):
     assert background.item_features.get("i", set()) == named
 
 
+def test_a_feature_of_two_words_does_not_span_two_sentences():
+    corpus = corpus_of([("u", "i", 3.0, "a small front", "front desk"), ("u", "i", 3.0, "desk is fine", "desk")])
+    assert Background(corpus).item_features == {"i": {"desk"}}
+
+
 def test_copied_counts_training_sentences_up_to_the_word_limit():
     outputs = ["the room and", "kind  staff", "the room", "cold pool", ""]
     assert card_for(outputs, Background(CORPUS, max_words=3)).scores["copied"] == 2 / 5
