@@ -16,7 +16,7 @@ from etils import epath
 
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.evaluation.metrics.registry import EXTRAS, LOWER_IS_BETTER, METRICS
+from exrec_jax.evaluation.metrics.registry import EXTRAS, METRICS
 from exrec_jax.evaluation.results import SCORES_FILE, read_scores
 from exrec_jax.jobs import sweep
 from exrec_jax.jobs.sweep import Job
@@ -252,5 +252,5 @@ def _ranked(outcomes: Sequence[Outcome], metric: str) -> list[Outcome]:
         raise InputError(f"No trial has {metric}: {reason}. {cure}")
     if metric == "text_ppl" and len({result["vocabulary"] for result in results}) > 1:
         raise InputError(f"The trials have different vocabularies, so their text_ppl does not compare. {cure}")
-    sign = 1 if metric in LOWER_IS_BETTER else -1
+    sign = 1 if METRICS[metric].better == "lower" else -1
     return sorted(outcomes, key=lambda outcome: (outcome.score(metric) is None, sign * (outcome.score(metric) or 0)))

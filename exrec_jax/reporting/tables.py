@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from exrec_jax.evaluation.metrics.bootstrap import RESAMPLES
-from exrec_jax.evaluation.metrics.registry import LOWER_IS_BETTER, METRICS, format_value
+from exrec_jax.evaluation.metrics.registry import better_side, format_value
 from exrec_jax.evaluation.results import WORDS
 from exrec_jax.reporting.comparison import Comparison, SystemScores
 from exrec_jax.reporting.evaluations import UNKNOWN
@@ -64,7 +64,7 @@ def lay_out(comparison: Comparison, publications: Sequence[Publication] = ()) ->
 
 def arrow(column: str) -> str:
     """Points to the better side of a metric."""
-    return {"higher": "↑", "lower": "↓", None: ""}[METRICS[column].better if column in METRICS else None]
+    return {"higher": "↑", "lower": "↓", None: ""}[better_side(column)]
 
 
 def sees_label(sees: Sequence[str]) -> str:
@@ -98,7 +98,7 @@ def _results(comparison: Comparison) -> ResultsTable:
             f" * and ** mark a difference from {comparison.against}, either way, at p < {_LEVELS[0]} and "
             f"p < {_LEVELS[1]} in a paired bootstrap" + f" (not tested: {', '.join(untested)})" * bool(untested) + "."
         )
-    lower = [name for name in metrics if name in LOWER_IS_BETTER]
+    lower = [name for name in metrics if better_side(name) == "lower"]
     return ResultsTable(
         ["run", "sees", "runs", *metrics],
         _by_sees(lines, cells),
@@ -206,7 +206,7 @@ def _seen(line: SystemScores) -> set[str]:
 
 def _place(name: str, value: float, values: Sequence[float]) -> int | None:
     """Figures that are printed alike share a place, so a tie for first leaves no second. If all tie, none wins."""
-    order = sorted((float(format_value(name, each)) for each in values), reverse=name not in LOWER_IS_BETTER)
+    order = sorted((float(format_value(name, each)) for each in values), reverse=better_side(name) == "higher")
     if len(set(order)) < 2 or not arrow(name):
         return None
     return {0: 1, 1: 2}.get(order.index(float(format_value(name, value))))

@@ -73,6 +73,20 @@ def test_a_trainer_is_told_to_stop_when_the_sweep_is_killed(tmp_path):
     assert parent.returncode == -signal.SIGKILL
 
 
+def test_on_sigterm_a_sweep_waits_for_its_trainer_to_save_and_starts_no_other(tmp_path):
+    trainer = """
+import os, pathlib, signal, sys, time
+os.kill(os.getppid(), signal.SIGTERM)
+sys.stdin.read()
+time.sleep(0.2)
+pathlib.Path(sys.argv[-1]).touch()
+"""
+    jobs = [sweep.Job("row", "config", None, epath.Path(tmp_path / name), []) for name in "ab"]
+    with pytest.raises(SystemExit) as stopped:
+        sweep.run_jobs(jobs, 1, [sys.executable, "-c", trainer])
+    assert stopped.value.code == 143 and [path.name for path in tmp_path.iterdir()] == ["a"]
+
+
 # Waits until as many trainers run as argv[1] says, and notes the GPUs that it was given.
 SIDE_BY_SIDE = """
 import os, pathlib, sys, time

@@ -128,6 +128,11 @@ def of_kind(*kinds: str) -> list[str]:
     return [name for kind in kinds for name, metric in METRICS.items() if metric.kind == kind]
 
 
+def better_side(name: str) -> Literal["higher", "lower"] | None:
+    """Returns None also for a column that is no metric."""
+    return METRICS[name].better if name in METRICS else None
+
+
 def resampled() -> list[str]:
     return [name for name, metric in METRICS.items() if metric.resampled]
 
@@ -137,7 +142,6 @@ EXTRAS = of_kind("judged", "extra")
 # A run's ranker does not depend on its model, so tables of models show these only when asked.
 RANKING = of_kind("ranking")
 MAIN_METRICS = [name for name, metric in METRICS.items() if metric.main or name in EXTRAS]
-LOWER_IS_BETTER = [name for name, metric in METRICS.items() if metric.better == "lower"]
 
 
 @dataclasses.dataclass(frozen=True)
