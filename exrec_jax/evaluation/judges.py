@@ -1,5 +1,6 @@
 """The metrics' pretrained models. Each is imported and loaded on first use, so scoring without them needs no JAX."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,28 +8,26 @@ import numpy as np
 from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE, Judges
 
 
-def _embed_for_relevance(texts: Sequence[str]) -> np.ndarray:
-    from exrec_jax.nn.pretrained.sentence_bert import MINILM, load_embedder
+def _embed(texts: Sequence[str], model: str | None = None, exact: bool = False) -> np.ndarray:
+    """The default model is MiniLM. `exact` vectors are in full precision, and so are not cached."""
+    from exrec_jax.nn import sharding
+    from exrec_jax.nn.pretrained.sentence_bert import MINILM, cached_embedder, load_embedder
 
-    return load_embedder(MINILM, key=None, exact=True)(texts)
-
-
-def _embed_for_search(texts: Sequence[str]) -> np.ndarray:
-    from exrec_jax.nn.pretrained.sentence_bert import MINILM, cached_embedder
-
-    return cached_embedder(MINILM, key=None)(texts)
-
-
-def _embed_for_fit(texts: Sequence[str]) -> np.ndarray:
-    from exrec_jax.nn.pretrained.sentence_bert import cached_embedder
-
-    return cached_embedder(FIT_JUDGE, key=None)(texts)
+    sharding.start_jax()
+    return (load_embedder if exact else cached_embedder)(model or MINILM, key=None, exact=exact)(texts)
 
 
 def _entail(premises: Sequence[str], hypotheses: Sequence[str]) -> np.ndarray:
+    from exrec_jax.nn import sharding
     from exrec_jax.nn.pretrained.entailment import load_entailer
 
+    sharding.start_jax()
     return load_entailer(ENTAILMENT_JUDGE, key=None)(premises, hypotheses)
 
 
-PRETRAINED_JUDGES = Judges(_embed_for_relevance, _embed_for_search, _embed_for_fit, _entail)
+PRETRAINED_JUDGES = Judges(
+    embed_for_relevance=functools.partial(_embed, exact=True),
+    embed_for_search=_embed,
+    embed_for_fit=functools.partial(_embed, model=FIT_JUDGE),
+    entail=_entail,
+)

@@ -22,12 +22,9 @@ from exrec_jax.text.words import printable
 
 _SETTING = re.compile(r"([\w.]+)=(.*)", re.DOTALL)
 _FLAGS_FOR_KEYS = {"seed": "--seeds", "data.split_index": "--splits", "data.path": "--data"}
-_TRAINER = (
-    "import sys, exrec_jax.{0}, exrec_jax.training.interruption as interruption;"
-    "interruption.stop_with_parent(); sys.exit(exrec_jax.{0}.main())"
-)
-TRAIN_COMMAND = (sys.executable, "-c", _TRAINER.format("train"))
-TRIAL_COMMAND = (sys.executable, "-c", _TRAINER.format("jobs.trial"))
+_TRAINER = "import sys, exrec_jax.system.signals as s; s.stop_with_parent(); import {0}; sys.exit({0}.main())"
+TRAIN_COMMAND = (sys.executable, "-c", _TRAINER.format("exrec_jax.train"))
+TRIAL_COMMAND = (sys.executable, "-c", _TRAINER.format("exrec_jax.jobs.trial"))
 _BAD_INPUT = 2
 _LINES_SHOWN = 20
 _log = logging.getLogger(__name__)
