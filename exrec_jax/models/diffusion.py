@@ -16,7 +16,6 @@ from exrec_jax.nn.attention import Memory
 from exrec_jax.nn.copying import Pointer, Sources
 from exrec_jax.nn.noise import Schedule, add_noise, gammas
 from exrec_jax.nn.packing import Layout
-from exrec_jax.nn.tiles import tiled_product
 from exrec_jax.nn.transformer import Transformer, sinusoids
 
 
@@ -84,7 +83,7 @@ class Diffusion(Peter):
     def at_time(self, start: Float[Array, "B 1 D"], x_t: Float[Array, "B L D"], t: Int[Array, " B"]) -> Array:
         """Puts the start token before the words and adds the time's code, which is zero at t = 0."""
         codes = sinusoids(self.config.time_steps + 1, self.config.width)
-        return jnp.concatenate([start, x_t + tiled_product(codes[t] - codes[0], self.time)[:, None]], 1)
+        return jnp.concatenate([start, x_t + ((codes[t] - codes[0]) @ self.time)[:, None]], 1)
 
     def corrupt(self, x: Float[Array, "B L D"], key: PRNGKeyArray) -> Float[Array, "B L D"] | None:
         if not self.config.diffusion:

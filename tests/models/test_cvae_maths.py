@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -6,10 +7,17 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from exrec_jax.models.cvae import losses
-from exrec_jax.models.cvae.blocks import Gaussian, SpectralDense
+from exrec_jax.models.cvae.blocks import (
+    Gaussian,
+    SpectralDense,
+    TransformationBlock,
+    side_by_side,
+    spectrally_normalised,
+)
+from exrec_jax.nn import backend
 
 seeds = st.integers(0, 2**32 - 1)
-LAYER = SpectralDense(5)
+LAYER = SpectralDense((7, 5))
 
 
 def normal(seed, *shape, deviation=1.0):
@@ -18,14 +26,13 @@ def normal(seed, *shape, deviation=1.0):
 
 @jax.jit
 def matrix_after(calls, variables):
-    """GELU passes large inputs through, so the layer's answer to a multiple of the identity is its matrix."""
-    probe = 100 * np.eye(7, dtype=np.float32)
+    def normalised(layer):
+        return spectrally_normalised([layer], (8, 8))[0, :7, :5]
 
     def train(_, state):
-        return LAYER.apply(variables | state, probe, mutable="state")[1]
+        return LAYER.apply(variables | state, method=normalised, mutable="state")[1]
 
-    state = jax.lax.fori_loop(0, calls, train, {"state": variables["state"]})
-    return LAYER.apply(variables | state, probe) / 100
+    return LAYER.apply(variables | jax.lax.fori_loop(0, calls, train, {"state": variables["state"]}), method=normalised)
 
 
 @given(seeds, st.floats(0.01, 100))
@@ -38,6 +45,35 @@ def test_spectral_norm_divides_by_the_largest_singular_value(seed, scale):
     # Inference makes no iteration of its own.
     stale = np.linalg.norm(kernel @ variables["state"]["singular_vector"])
     np.testing.assert_allclose(matrix_after(0, variables), kernel / stale, atol=1e-3)
+
+
+class Twins(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return side_by_side(*([TransformationBlock(7, 5, name=name)] for name in "ab"))[0](x)
+
+
+def block_by_the_equations(params, state, x):
+    def gelu(x):
+        return x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2
+
+    def dense(number, x):
+        layer, right = params[f"SpectralDense_{number}"], state[f"SpectralDense_{number}"]["singular_vector"]
+        return gelu(x) @ layer["kernel"] / np.linalg.norm(layer["kernel"] @ right) + layer["bias"]
+
+    normed = stats.zscore(x + dense(3, dense(2, dense(1, dense(0, x)))), 1)
+    return dense(4, normed * params["LayerNorm_0"]["scale"] + params["LayerNorm_0"]["bias"])
+
+
+@pytest.mark.parametrize("choices", [backend.CPU, backend.GPU], ids=["exact", "padded"])
+def test_blocks_side_by_side_each_follow_the_papers_equations(choices):
+    x, random = normal(0, 2, 3, 7), np.random.default_rng(1)
+    shapes = jax.eval_shape(Twins().init, jax.random.key(0), x)
+    weights = jax.tree.map(lambda leaf: random.normal(size=leaf.shape).astype(np.float32), shapes)
+    with backend.assuming(choices):
+        found = jax.jit(Twins().apply)(weights, x)
+    expected = [block_by_the_equations(weights["params"][n], weights["state"][n], x[at]) for at, n in enumerate("ab")]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def matrix_kl(q_mean, q_log_std, p_mean, p_log_std):

@@ -6,7 +6,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from exrec_jax.jobs.benchmark.flops import product_flops
 from exrec_jax.models.cvae import CONFIG, losses
-from exrec_jax.models.cvae.blocks import LatentEncoder, orthogonal
+from exrec_jax.models.cvae.blocks import LatentEncoder, encode, orthogonal
 from tests import tiny
 from tests.models.parts import Parts
 
@@ -20,7 +20,8 @@ def test_an_orthogonal_kernel_is_the_one_that_flax_draws(shape):
 def test_the_cvae_starts_with_no_kl_to_shed_and_a_signal_that_depends_on_its_input():
     config, y = CONFIG(), np.random.default_rng(0).normal(size=(8, 16)).astype(np.float32)
     network = LatentEncoder(16, (), config.latent_widths[-1:], config.latent_gain)
-    first = jax.jit(lambda seed: network.init_with_output(jax.random.key(seed), y)[0])
+    run = nn.init_with_output(lambda network: encode([network], [y])[0], network)
+    first = jax.jit(lambda seed: run(jax.random.key(seed))[0])
     (signal, (prior,)), (_, (posterior,)) = first(0), first(1)
     assert losses.gaussian_kl(posterior, prior).mean() < config.free_nats
     assert signal.std(0).mean() > 0.1

@@ -1,7 +1,15 @@
-"""Spectrally normalised transformation blocks, and the three networks that are stacks of them."""
+"""Spectrally normalised transformation blocks, and the three networks that are stacks of them.
 
+There are ninety small layers, and a GPU takes longer to start a kernel for one than to run it. So the modules only hold
+weights, under the names that runs store. The functions normalise many layers at once, and run the prior and recognition
+networks side by side: T counts such twins.
+"""
+
+import collections
 import functools
-from collections.abc import Sequence
+import itertools
+import operator
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -11,7 +19,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from exrec_jax.nn import backend
-from exrec_jax.nn.tiles import padded, square_for, tiled_dense, unpadded
+
+_SMALL, _LARGE = 192, 768
 
 
 class Gaussian(NamedTuple):
@@ -22,8 +31,15 @@ class Gaussian(NamedTuple):
         return self.mean + jnp.exp(self.log_std) * noise
 
 
-def _unit(x: Array) -> Array:
-    return x * jax.lax.rsqrt((x * x).sum() + 1e-24)
+def _square_for(shape: Sequence[int]) -> int:
+    """Returns the side of a common square that holds a matrix."""
+    return _SMALL if max(shape) <= _SMALL else -(-max(shape) // _LARGE) * _LARGE
+
+
+def _padded(x: Array, *sizes: int) -> Array:
+    """Adds zeros to the last axes."""
+    shape = (*x.shape[: -len(sizes)], *sizes)
+    return jnp.pad(x, [(0, new - old) for new, old in zip(shape, x.shape, strict=True)])
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -36,93 +52,139 @@ def _orthonormal_columns(key: PRNGKeyArray, size: int, rows: Array, columns: Arr
 
 def orthogonal(key: PRNGKeyArray, shape: tuple[int, int]) -> Float[Array, "A B"]:
     """Draws what Flax's `orthogonal` does, in the corner of a square. That one compiles a QR for each shape."""
-    q = _orthonormal_columns(key, square_for(shape), max(shape), min(shape))
+    q = _orthonormal_columns(key, _square_for(shape), max(shape), min(shape))
     return (q if shape[0] >= shape[1] else q.T)[: shape[0], : shape[1]]
 
 
-def _normalised_product(x: Array, kernel: Array, right: Array, iterate: bool) -> tuple[Array, Array]:
-    """Returns x SN(W), and the estimate of W's first right singular vector. Padding with zeros changes neither."""
-    if iterate:
-        fixed = jax.lax.stop_gradient(kernel)
-        right = _unit((fixed @ right) @ fixed)
-    # |W v| is the usual estimate u'Wv, and has its gradient u v'.
-    return x @ kernel / jnp.linalg.norm(kernel @ right), right
-
-
 class SpectralDense(nn.Module):
-    """f(x) = SN(W) GELU(x) + b. Training makes one power iteration for each call; at inference its vector is fixed.
+    """The weights of f(x) = SN(W) GELU(x) + b, and an estimate of W's first right singular vector."""
 
-    Flax's SpectralNorm iterates at inference too, and stores other state than runs hold.
-    """
-
-    features: int
+    shape: tuple[int, int]
     gains: tuple[float, ...] = (1.0,)  # Scale the first weights of that many equal parts of the output.
 
-    @nn.compact
-    def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
-        shape = (x.shape[-1], self.features)
-        gains = np.repeat(np.array(self.gains, np.float32), self.features // len(self.gains))
+    def setup(self) -> None:
+        outputs = self.shape[1]
+        gains = np.repeat(np.array(self.gains, np.float32), outputs // len(self.gains))
         # With equal singular values, the norm shrinks no direction. Otherwise few would survive a stack of blocks.
-        kernel = self.param("kernel", lambda key: orthogonal(key, shape) * gains)
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        right = self.variable("state", "singular_vector", jnp.full, self.features, self.features**-0.5)
-        training = self.is_mutable_collection("state") and not self.is_initializing()
-        if backend.current().shares_shapes:
-            side = square_for(shape)
-            operands = padded(nn.gelu(x), len(x), side), padded(kernel, side, side), padded(right.value, side)
-            y, vector = (unpadded(part, self.features) for part in _normalised_product(*operands, training))
-        else:
-            y, vector = _normalised_product(nn.gelu(x), kernel, right.value, training)
-        if training:
-            right.value = vector
-        return y + bias
+        self.kernel = self.param("kernel", lambda key: orthogonal(key, self.shape) * gains)
+        self.bias = self.param("bias", nn.initializers.zeros, (outputs,))
+        self.right = self.variable("state", "singular_vector", jnp.full, outputs, outputs**-0.5)
+
+
+def spectrally_normalised(layers: Sequence[SpectralDense], shape: tuple[int, int]) -> Float[Array, "N A B"]:
+    """Returns SN(W) for each layer, padded to `shape` with zeros, which change no singular value.
+
+    Training makes one power iteration for each call. Flax's SpectralNorm iterates at inference too.
+    """
+    kernels = jnp.stack([_padded(layer.kernel, *shape) for layer in layers])
+    right = jnp.stack([_padded(layer.right.value, shape[1]) for layer in layers])
+    if layers[0].is_mutable_collection("state") and not layers[0].is_initializing():
+        fixed = jax.lax.stop_gradient(kernels)
+        right = jnp.vecmat(jnp.matvec(fixed, right), fixed)
+        right *= jax.lax.rsqrt((right * right).sum(1, keepdims=True) + 1e-24)
+        for layer, vector in zip(layers, jnp.unstack(right), strict=True):
+            layer.right.value = vector[: layer.shape[1]]
+    # |W v| is the usual estimate u'Wv, and has its gradient u v'.
+    return kernels / jnp.linalg.norm(jnp.matvec(kernels, right), axis=1)[:, None, None]
+
+
+class Affine(nn.Module):
+    """The weights of a layer norm."""
+
+    width: int
+
+    def setup(self) -> None:
+        self.scale = self.param("scale", nn.initializers.ones, (self.width,))
+        self.bias = self.param("bias", nn.initializers.zeros, (self.width,))
 
 
 class TransformationBlock(nn.Module):
-    """TB (Eqs. 4 and 5), with the inner width d2 equal to the output's."""
+    """The weights of TB (Eqs. 4 and 5), with the inner width d2 equal to the output's."""
 
-    features: int
+    inputs: int
+    outputs: int
     gains: tuple[float, ...] = (1.0,)
 
-    @nn.compact
-    def __call__(self, x: Float[Array, "B D"]) -> Float[Array, "B F"]:
-        inner = x
-        for width in (self.features, self.features, x.shape[-1], x.shape[-1]):
-            inner = SpectralDense(width)(inner)
-        return SpectralDense(self.features, self.gains)(nn.LayerNorm()(inner + x))
+    def setup(self) -> None:
+        inner = itertools.pairwise((self.inputs, self.outputs, self.outputs, self.inputs, self.inputs))
+        layers = [*((shape, (1.0,)) for shape in inner), ((self.inputs, self.outputs), self.gains)]
+        self.layers = [SpectralDense(*layer, name=f"SpectralDense_{number}") for number, layer in enumerate(layers)]
+        self.norm = Affine(self.inputs, name="LayerNorm_0")
+
+
+def _transform(twins: Sequence[TransformationBlock], kernels: Sequence[Array], x: Float[Array, "T B D"]) -> Array:
+    def dense(number: int, x: Array) -> Array:
+        # Padding stays zero from layer to layer, since GELU(0) = 0.
+        inputs, outputs = kernels[number].shape[1:]
+        bias = jnp.stack([_padded(block.layers[number].bias, outputs) for block in twins])
+        return _padded(nn.gelu(x), inputs) @ kernels[number] + bias[:, None]
+
+    inner = x
+    for number in range(4):
+        inner = dense(number, inner)
+    scale, bias = jnp.stack([block.norm.scale for block in twins]), jnp.stack([block.norm.bias for block in twins])
+    normed = jax.nn.standardize(inner[..., : x.shape[-1]] + x, epsilon=1e-6) * scale[:, None] + bias[:, None]
+    return dense(4, normed)[..., : twins[0].outputs]
+
+
+def side_by_side(*stacks: Sequence[TransformationBlock]) -> list[Callable[[Array], Array]]:
+    """Returns a function for each depth, which applies the stacks' blocks of that depth to a [T, B, D] array."""
+    depths, by_shape = list(zip(*stacks, strict=True)), collections.defaultdict(list)
+    for depth, twins in enumerate(depths):
+        square = (_square_for((twins[0].inputs, twins[0].outputs)),) * 2
+        for number, layer in enumerate(twins[0].layers):
+            by_shape[square if backend.current().shares_shapes else layer.shape].append((depth, number))
+    kernels = {}
+    for shape, places in by_shape.items():
+        layers = [block.layers[number] for depth, number in places for block in depths[depth]]
+        kernels.update(zip(places, jnp.split(spectrally_normalised(layers, shape), len(places)), strict=True))
+    return [
+        functools.partial(_transform, twins, [kernels[depth, number] for number in range(len(twins[0].layers))])
+        for depth, twins in enumerate(depths)
+    ]
+
+
+def _stack(blocks: Sequence[tuple]) -> list[TransformationBlock]:
+    return [TransformationBlock(*block, name=f"TransformationBlock_{number}") for number, block in enumerate(blocks)]
 
 
 class LatentEncoder(nn.Module):
-    """The recognition network (Eqs. 6 and 7) or the prior network (Eq. 8)."""
+    """The weights of the recognition network (Eqs. 6 and 7) or of the prior network (Eq. 8)."""
 
     width: int
     plain_widths: Sequence[int]
     latent_widths: Sequence[int]
     latent_gain: float
 
-    @nn.compact
-    def __call__(self, inputs: Float[Array, "B I"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
-        hidden, groups = tiled_dense(self.width)(inputs), []
-        for width in self.plain_widths:
-            hidden = TransformationBlock(width)(hidden)
-        for width in self.latent_widths:
-            block = TransformationBlock(3 * width, (self.latent_gain, self.latent_gain, 1.0))
-            mean, log_std, hidden = jnp.split(block(hidden), 3, -1)
+    def setup(self) -> None:
+        self.first = nn.Dense(self.width, name="Dense_0")
+        widths = list(itertools.pairwise((self.width, *self.plain_widths, *self.latent_widths)))
+        gains, plain = (self.latent_gain, self.latent_gain, 1.0), len(self.plain_widths)
+        self.blocks = _stack([*widths[:plain], *((inputs, 3 * width, gains) for inputs, width in widths[plain:])])
+
+
+def encode(encoders: Sequence[LatentEncoder], inputs: Sequence[Array]) -> list[tuple[Array, list[Gaussian]]]:
+    """Runs encoders of one size, each on its own input. Returns each one's last hidden state and latent groups."""
+    hidden, groups = jnp.stack([encoder.first(x) for encoder, x in zip(encoders, inputs, strict=True)]), []
+    for depth, block in enumerate(side_by_side(*(encoder.blocks for encoder in encoders))):
+        hidden = block(hidden)
+        if depth >= len(encoders[0].plain_widths):
+            mean, log_std, hidden = jnp.split(hidden, 3, -1)
             # Spectral norm keeps the means within about a unit, so noise of deviation 1 would drown them at the start.
             groups.append(Gaussian(mean, log_std - 2))
-        return hidden, groups
+    return [jax.tree.map(operator.itemgetter(twin), (hidden, groups)) for twin in range(len(encoders))]
 
 
 class Reconstruction(nn.Module):
     """The encoder's mirror: adds each latent group, the last first (Eq. 15), then widens to a token (Eq. 16)."""
 
-    width: int
-    plain_widths: Sequence[int]
-    latent_widths: Sequence[int]
+    widths: Sequence[int]  # The encoder's, from the token's to the last group's.
 
-    @nn.compact
+    def setup(self) -> None:
+        self.blocks = _stack(list(itertools.pairwise(reversed(self.widths))))
+
     def __call__(self, signal: Float[Array, "B H"], latents: Sequence[Array]) -> Float[Array, "B D"]:
-        hidden, waiting = signal, list(latents)
-        for width in reversed((self.width, *self.plain_widths, *self.latent_widths[:-1])):
-            hidden = TransformationBlock(width)(hidden + waiting.pop() if waiting else hidden)
-        return hidden
+        hidden, waiting = signal[None], list(latents)
+        for block in side_by_side(self.blocks):
+            hidden = block(hidden + waiting.pop() if waiting else hidden)
+        return hidden[0]

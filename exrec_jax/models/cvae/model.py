@@ -11,7 +11,7 @@ from pydantic import Field
 
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.cvae import losses
-from exrec_jax.models.cvae.blocks import Gaussian, LatentEncoder, Reconstruction
+from exrec_jax.models.cvae.blocks import Gaussian, LatentEncoder, Reconstruction, encode
 from exrec_jax.models.interface import (
     Count,
     Dimensions,
@@ -32,7 +32,6 @@ from exrec_jax.nn.output import bag_of_words_loss
 from exrec_jax.nn.packing import Layout
 from exrec_jax.nn.products import Dense
 from exrec_jax.nn.rating import RatingEmbedding, RatingHead
-from exrec_jax.nn.tiles import tiled_dense
 from exrec_jax.nn.transformer import Architecture, Cache, Transformer, sinusoids
 
 # A bias moves by about the table's learning rate each time that its ID is met, and must reach the size of a star.
@@ -129,7 +128,7 @@ class Cvae(PrefixedGPT2):
         stacks = (config.plain_widths, config.latent_widths)
         self.recognition = LatentEncoder(config.width, *stacks, config.latent_gain)
         self.prior = LatentEncoder(config.width, *stacks, config.latent_gain)
-        self.reconstruction = Reconstruction(self.decoder.shape.width, *stacks)
+        self.reconstruction = Reconstruction((self.decoder.shape.width, *config.plain_widths, *config.latent_widths))
         if config.shortcuts:
             self.to_signal, self.to_token = nn.Dense(config.latent_widths[-1]), nn.Dense(self.decoder.shape.width)
         self.rating_embedding = RatingEmbedding(config.width, 0.2)
@@ -137,7 +136,7 @@ class Cvae(PrefixedGPT2):
         self.dropout = [Dropout(config.dropout) for _ in range(2)]
         if config.regulariser == "css":
             self.bag = [
-                nn.Sequential([tiled_dense(min(config.width, 128)), nn.gelu, nn.Dense(self.decoder.vocabulary)])
+                nn.Sequential([nn.Dense(min(config.width, 128)), nn.gelu, nn.Dense(self.decoder.vocabulary)])
                 for _ in range(2)
             ]
         if config.disentanglement == "fdis":
@@ -155,28 +154,25 @@ class Cvae(PrefixedGPT2):
         """y = [user, item, rating]."""
         return jnp.concatenate([self.pair(condition), self.rating_embedding(self.on_unit_scale(rating))], -1)
 
-    def encode_prior(self, y: Float[Array, "B D"]) -> tuple[Float[Array, "B H"], list[Gaussian]]:
-        """Returns the condition signal and p(z | y)."""
-        signal, groups = self.prior(y)
-        return signal + self.to_signal(y) if self.config.shortcuts else signal, groups
+    def encode(self, y: Float[Array, "B D"], summary: Array | None = None) -> list[tuple[Array, list[Gaussian]]]:
+        """Returns the condition signal with p(z | y) and, given the text's summary, the state with q(z | x, y)."""
+        inputs = [y] if summary is None else [y, jnp.concatenate([summary, y], -1)]
+        (signal, groups), *posterior = encode([self.prior, self.recognition][: len(inputs)], inputs)
+        return [(signal + self.to_signal(y) if self.config.shortcuts else signal, groups), *posterior]
 
-    def encode_posterior(
-        self, y: Array, condition: Condition, target: Target, seed: Array | None
-    ) -> tuple[Array, list]:
-        """q(z | x, y), from the first output of a Transformer that reads the text in both directions."""
+    def summarise(self, condition: Condition, target: Target, seed: Array | None) -> Float[Array, "B D"]:
+        """C, the first output of a Transformer that reads the text in both directions."""
         tokens, budget = self.shift_right(target), condition.budget
         prefix_length = 1 + bool(self.dimensions.pretrained) + condition.keywords.shape[1]
         layout = Layout.of(tokens >= 0, budget.groups, budget.words, seed).like_one_longer_by(prefix_length)
         x = self.text_input(layout.pack(self.decoder.words.embed(tokens))) * self.config.width**0.5
         x += sinusoids(tokens.shape[1], self.config.width)[layout.places() % tokens.shape[1]]
-        summary = layout.unpack(self.text_encoder(x, layout)[0])[:, 0]
-        return self.recognition(jnp.concatenate([summary, y], -1))
+        return layout.unpack(self.text_encoder(x, layout)[0])[:, 0]
 
     def prior_prompt(self, condition: Condition, sample: bool) -> Float[Array, "B P D"]:
         """The decoder's prompt at inference, through the prior alone."""
-        signal, groups = self.encode_prior(
-            self.inputs(condition, self.rating_to_explain(condition, self.predict_rating(condition)))
-        )
+        rating = self.rating_to_explain(condition, self.predict_rating(condition))
+        signal, groups = self.encode(self.inputs(condition, rating))[0]
         z = _joined(groups).mean
         if sample:
             noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), z.shape[1:]))(condition.seed)
@@ -201,14 +197,14 @@ class Cvae(PrefixedGPT2):
 
     def latents(self, condition: Condition, target: Target) -> tuple[Array, Array, list[Array]]:
         """Returns the condition signal, the recognition state and each group's posterior mean, for `analyze`."""
-        y = self.inputs(condition, target.rating)
-        state, groups = self.encode_posterior(y, condition, target, None)
-        return self.encode_prior(y)[0], state, [group.mean for group in groups]
+        y, summary = self.inputs(condition, target.rating), self.summarise(condition, target, None)
+        (signal, _), (state, groups) = self.encode(y, summary)
+        return signal, state, [group.mean for group in groups]
 
     def loss(self, condition: Condition, target: Target, key: PRNGKeyArray, train: bool) -> Terms:
         seed, y = dropout_seed(key, train), self.inputs(condition, target.rating)
-        signal, priors = self.encode_prior(self.dropout[0](y, seed))
-        state, posteriors = self.encode_posterior(self.dropout[0](y, seed), condition, target, seed)
+        summary = self.summarise(condition, target, seed)
+        (signal, priors), (state, posteriors) = self.encode(self.dropout[0](y, seed), summary)
         q = _joined(posteriors)
         z = q.sample(jax.random.normal(jax.random.fold_in(key, 1), q.mean.shape))
         terms = {
@@ -247,7 +243,7 @@ class Cvae(PrefixedGPT2):
         if kind == "none":
             return {}
         if kind != "css":
-            other = self.encode_prior(self.dropout[1](y, seed))[0] if kind == "simcse" else state
+            other = self.encode(self.dropout[1](y, seed))[0][0] if kind == "simcse" else state
             return {kind: per_row(losses.contrastive(signal, other, target.weight > 0), target)}
         words, from_prior, from_text = self.bag_of_words(target), self.bag[0](signal), self.bag[1](state)
         return {
