@@ -21,6 +21,8 @@ from exrec_jax.nn.pretrained import gpt2 as pretrained_gpt2
 from exrec_jax.training.blocks import scan_part
 
 _READ_ON_HOST = ("max_steps", "learning_rate", "plateau_", "checkpoint_", "log_", "tensorboard", "profile")
+# An array up to this size takes a GPU less time to read than a kernel takes to start.
+_SMALL = 2**18
 
 
 @functools.lru_cache(maxsize=8)
@@ -78,6 +80,23 @@ def update_rows(
 
     updates, touched = optimizer.update(gradient, jax.tree.map(take, state), take(table))
     return put(table, take(table) + updates), jax.tree.map(put, state, touched)
+
+
+def clip_by_global_norm(gradients: Any, limit: float | None, few_kernels: bool) -> tuple[Any, Float[Array, ""]]:
+    """Also returns the norm. With `few_kernels`, a GPU starts far fewer than two or three kernels for each array."""
+    parts = jax.tree.leaves(gradients)
+    if few_kernels and (small := [x.ravel() for x in parts if x.size <= _SMALL]):
+        parts = [jnp.concatenate(small), *(x for x in parts if x.size > _SMALL)]
+    norm = optax.tree.norm(parts)
+    if limit is None:
+        return gradients, norm
+    factor = limit / jnp.maximum(norm, limit)
+    if not few_kernels:
+        return optax.tree.scale(factor, gradients), norm
+    # XLA updates several arrays in one kernel if they share an input that is no scalar.
+    widths = sorted({x.shape[-1:] for x in jax.tree.leaves(gradients)})
+    factors = {width: jax.lax.optimization_barrier(jnp.full(width, factor)) for width in widths}
+    return jax.tree.map(lambda x: x * factors[x.shape[-1:]], gradients), norm
 
 
 class TrainState(NamedTuple):
@@ -212,9 +231,9 @@ class Stepper:
             absent = len(weights.tables[name])
             asked = jnp.where(target.weight > 0, getattr(condition, self._network.tables[name].of), absent).reshape(-1)
             ids[name], row_grads[name] = merge_repeats(asked, vector_grads[name].reshape(len(asked), -1), absent)
-        norm = optax.tree.norm((param_grads, row_grads))
-        if clip is not None:
-            param_grads, row_grads = optax.tree.scale(clip / jnp.maximum(norm, clip), (param_grads, row_grads))
+        # Joining arrays that are split over the devices would gather them.
+        few_kernels = backend.current().shares_shapes and self._config.sharding.mode != "fsdp"
+        (param_grads, row_grads), norm = clip_by_global_norm((param_grads, row_grads), clip, few_kernels)
         trainable = self._trainable("params", weights.params)
         updates, optimizer = self._optimizer.update(param_grads, state.optimizer, trainable)
         updates = {path: update * self._learning_rate_share(path) for path, update in updates.items()}
