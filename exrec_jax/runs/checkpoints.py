@@ -111,9 +111,11 @@ class CheckpointWriter:
             # Hosts meet at barriers that are named after the step, and two folders may be writing the same step.
             multiprocessing_options=ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=folder.name),
         )
+        # Compressing weights saves little room, and took most of a checkpoint's time.
+        handlers = {"arrays": ocp.PyTreeCheckpointHandler(use_compression=False), "notes": ocp.JsonCheckpointHandler()}
         self._folder = folder
         with self._writing():
-            self._manager = ocp.CheckpointManager(folder, options=options)
+            self._manager = ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -125,7 +127,7 @@ class CheckpointWriter:
     def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
         """Copies the arrays to the host and returns; the files are written meanwhile."""
         notes = {**notes, "checksum": int(_checksum(arrays))}
-        parts = ocp.args.Composite(arrays=ocp.args.StandardSave(_by_path(arrays)), notes=ocp.args.JsonSave(notes))
+        parts = ocp.args.Composite(arrays=ocp.args.PyTreeSave(_by_path(arrays)), notes=ocp.args.JsonSave(notes))
         with self._writing():
             if step in self._manager.all_steps():
                 self._manager.delete(step)

@@ -5,6 +5,8 @@ import json
 import os
 import shutil
 import tempfile
+import time
+from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
@@ -14,6 +16,30 @@ from exrec_jax.runs.folder import write_failure
 from exrec_jax.system.storage import is_remote, write_whole
 
 _NOT_CURVES = ("step", "stage", "epoch", "split")
+
+
+class _EventFile:
+    """Writes in the caller's thread: when the disk fills, `SummaryWriter` loses its thread and then blocks for ever."""
+
+    def __init__(self, folder: str, first_step: int) -> None:
+        from tensorboardX.event_file_writer import EventsWriter
+
+        os.makedirs(folder, exist_ok=True)
+        self._writer = EventsWriter(os.path.join(folder, "events"), f".{first_step}")
+        # Tells TensorBoard to drop what an interrupted attempt logged after its last checkpoint.
+        self._write(first_step, session_log={"status": "START"})
+
+    def _write(self, step: int, **content: Any) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        self._writer.write_event(Event(wall_time=time.time(), step=step, **content))
+
+    def add(self, step: int, values: Mapping[str, float]) -> None:
+        self._write(step, summary={"value": [{"tag": tag, "simple_value": value} for tag, value in values.items()]})
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()
 
 
 class TrainingLog:
@@ -29,11 +55,9 @@ class TrainingLog:
             return
         write_whole(self._path, "".join(self._lines))
         if tensorboard:
-            from exrec_jax.runs.events import EventFile
-
             # Objects in a bucket cannot be appended to, so events are written here and copied at checkpoints.
             self._staging = tempfile.mkdtemp(prefix="exrec-events-") if self._remote else os.fspath(self._events)
-            self._writer = EventFile(self._staging, step + 1)
+            self._writer = _EventFile(self._staging, step + 1)
 
     def __len__(self) -> int:
         return len(self._lines)

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from exrec_jax.config.schema import Config
 from exrec_jax.data.batching.batches import Conditions, Targets
-from exrec_jax.data.batching.feature_guess import FeatureGuesser
-from exrec_jax.data.batching.history import strings
+from exrec_jax.data.batching.history import FeatureGuesser, strings
 from exrec_jax.data.batching.persona import Embedder, PersonaStore
 from exrec_jax.data.batching.requests import Request
 from exrec_jax.data.batching.tokenizers import PAD, encode_sentences

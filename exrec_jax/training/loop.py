@@ -23,9 +23,9 @@ from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.log import TrainingLog
 from exrec_jax.system.errors import Diverged
+from exrec_jax.system.signals import Terminated, stop_requests
 from exrec_jax.training.assets import Assets
 from exrec_jax.training.feed import Block
-from exrec_jax.training.interruption import Preempted, stop_requests
 from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.progress import Checkpointer, Progress, step_limit
 from exrec_jax.training.step import Stepper, TrainState
@@ -112,7 +112,7 @@ class TrainingLoop:
                 progress.step, progress.stage_step = progress.step + steps, progress.stage_step + steps
                 bar.update(steps)
                 epoch_ends = progress.stage_step % per_epoch == 0
-                due = epoch_ends or progress.stage_step == limit or progress.step % train.checkpoint_every_steps == 0
+                due = epoch_ends or progress.stage_step == limit or self._checkpoint_is_due()
                 if due or stopping or progress.step % train.log_every_steps == 0:
                     bar.set_postfix_str(f"loss {self._report(stepper, unlogged):.3f}", refresh=False)
                     unlogged = []
@@ -147,10 +147,15 @@ class TrainingLoop:
                         profiler.close()
                     start = end
 
+    def _checkpoint_is_due(self) -> bool:
+        """None is due just before an epoch's own, which would have to wait until it was written."""
+        every, progress = self._train.checkpoint_every_steps, self._progress
+        return progress.step % every == 0 and -progress.stage_step % self._feed.steps_per_epoch > every / 10
+
     def _stop(self) -> NoReturn:
         self._checkpointer.tidy()
         _log.warning("Stopped by SIGTERM after saving step %d. The same command resumes.", self._progress.step)
-        raise Preempted
+        raise Terminated
 
     @contextlib.contextmanager
     def _bar(self, total: int) -> Iterator[Any]:
