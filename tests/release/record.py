@@ -136,7 +136,7 @@ def interface():
     }
 
 
-def answers(name):
+def answers(name, nudges=(0.48, 0.52)):
     """Asks about items that the user never reviewed. An answer that a nudge changes is a near tie, and is left out."""
     with open("reviews.csv", encoding="utf-8") as file:
         reviewed = {(row["user"], row["item"]) for row in csv.DictReader(file)}
@@ -150,7 +150,6 @@ def answers(name):
         request["keywords"] = [list(ASPECTS)[int(request["item"].removeprefix("pack")) % 5]]
     explainer = exrec_jax.load(name)
     given = explainer.explain_batch(requests)
-    nudges = () if name == "grounded" else (0.48, 0.52)
     nudged = [exrec_jax.load(name, {"decode.guidance": nudge}).explain_batch(requests) for nudge in nudges]
     return {
         "users": explainer.users,
@@ -190,7 +189,9 @@ def record():
     for name, command in TRAIN.items():
         exrec(command)
         tidy(STORED / name)
-        runs[name] = {"command": command, **answers(name)} | ({"resumed": resumed(name)} if name in RESUME else {})
+        runs[name] = {"command": command, **(answers(name, ()) if name == "grounded" else answers(name))} | (
+            {"resumed": resumed(name)} if name in RESUME else {}
+        )
     with tempfile.TemporaryDirectory() as scratch:
         analysis = json.loads(exrec(f"analyze cvae --out {scratch}"))
     recorded = {
