@@ -5,7 +5,7 @@ import sys
 import types
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Names resolve on first use, so that `--help` and scoring never wait for JAX.
 _HOMES = {

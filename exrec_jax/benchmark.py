@@ -33,15 +33,15 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     sharding.join_hosts(config.sharding.multihost)
     # A program fetched from the cache would make compiling look free.
     jax.config.update("jax_enable_compilation_cache", False)
-    sparse = not config.model.has_network
+    sparse = config.network is None
     # The synthetic corpus has no real word, so nothing in it could be quoted.
     if sparse and "data.path" not in settings:
         config = loading.changed(config, {"data.path": None})
     if sparse or "data.path" in settings:
-        corpus, name = load_corpus(config, sparse=sparse), config.data.path or "the built-in synthetic sample"
+        corpus, name = load_corpus(config), config.data.path or "the built-in synthetic sample"
     else:
         corpus, name = synthetic.make_corpus(synthetic.TRIPADVISOR, config.seed), "synthetic, of TripAdvisor's shape"
-    job = speed if config.model.has_network else grounded
+    job = grounded if sparse else speed
     figures = job.measure(config, corpus, name, arguments.rounds)
     if sharding.is_lead():
         print(json.dumps(figures, indent=2) if arguments.json else job.format_figures(figures))

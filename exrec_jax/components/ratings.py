@@ -8,29 +8,61 @@ level, so that an erratic one says less about an item. Factors that the data doe
 
 import dataclasses
 import functools
+import io
+import json
 from collections.abc import Sequence
+from typing import ClassVar, Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
+from etils import epath
 
+from exrec_jax.components.component import TrainingData
+from exrec_jax.config.schema import Config
 from exrec_jax.data.batching.history import UNKNOWN, Owners
+from exrec_jax.runs.folder import RunFolder
 
 _FACTORS, _ROUNDS = 6, 60
 # A user's noise level is drawn towards everyone's, as if by this many ratings.
 _PRIOR_RATINGS = 100
 _RANGE, _USER_BIAS = 0, 1
+_ARRAYS = ("user_factors", "item_factors")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RatingModel:
     """A rating is the product of a user's column and an item's. Column 0, for an unseen ID, is the prior's mean."""
 
+    FILE: ClassVar[str] = "ratings/ratings.json"
+
     users: list[str]
     items: list[str]
     user_factors: np.ndarray
     item_factors: np.ndarray
     rating_range: Sequence[float]
+
+    @classmethod
+    def fit(cls, config: Config, data: TrainingData) -> Self:
+        """Anonymous reviews count as those of one user, for whom no request can ask."""
+        rated = data.reviews.select(["user", "item", "rating"]).filter(pc.is_finite(data.reviews["rating"]))
+        users, items, ratings = Owners(rated["user"]), Owners(rated["item"]), rated["rating"].to_numpy()
+        return cls(users.ids, items.ids, *_factors((users, items), ratings), (ratings.min(), ratings.max()))
+
+    def update(self, config: Config, data: TrainingData) -> Self:
+        return self.fit(config, data)
+
+    def save(self, assets: epath.Path) -> None:
+        (assets / "ratings").mkdir()
+        for name in _ARRAYS:
+            np.save(assets / f"ratings/{name}.npy", getattr(self, name), allow_pickle=False)
+        record = {"users": self.users, "items": self.items, "rating_range": self.rating_range}
+        (assets / self.FILE).write_text(json.dumps(record))
+
+    @classmethod
+    def load(cls, config: Config, run: RunFolder) -> Self:
+        record = json.loads(run.read_asset(cls.FILE))
+        users, items = (np.load(io.BytesIO(run.read_asset(f"ratings/{name}.npy"))) for name in _ARRAYS)
+        return cls(record["users"], record["items"], users, items, record["rating_range"])
 
     @functools.cached_property
     def _columns(self) -> list[dict[str, int]]:
@@ -42,13 +74,6 @@ class RatingModel:
         left = self.user_factors[:, [of_user.get(user, UNKNOWN) for user in users]]
         right = self.item_factors[:, [of_item.get(item, UNKNOWN) for item in items]]
         return (left * right).sum(0).clip(*self.rating_range)
-
-
-def fit_ratings(reviews: pa.Table) -> RatingModel:
-    """Anonymous reviews count as those of one user, for whom no request can ask."""
-    rated = reviews.select(["user", "item", "rating"]).filter(pc.is_finite(reviews["rating"]))
-    users, items, ratings = Owners(rated["user"]), Owners(rated["item"]), rated["rating"].to_numpy()
-    return RatingModel(users.ids, items.ids, *_factors((users, items), ratings), (ratings.min(), ratings.max()))
 
 
 def _factors(sides: tuple[Owners, Owners], ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,24 +1,25 @@
 """From a config file and `--set` flags to a checked `Config`."""
 
 import ast
+import collections
 import dataclasses
 import functools
 import hashlib
 import json
+import logging
 import os
 import pathlib
 import runpy
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pydantic
 
 from exrec_jax.config import schema
-from exrec_jax.config.idle import idle_keys, warn_of_idle
-from exrec_jax.config.schema import Config
-from exrec_jax.models.interface import ModelConfig
-from exrec_jax.models.registry import model_config_class
+from exrec_jax.config.schema import Config, NetworkConfig
+from exrec_jax.models.interface import MayChange, ModelConfig
+from exrec_jax.models.registry import GROUNDED, model_config_class
 from exrec_jax.system.errors import InputError, did_you_mean
 
 _SECTIONS: dict[str, type] = {
@@ -30,7 +31,10 @@ _SECTIONS: dict[str, type] = {
     "eval": schema.EvalConfig,
     "sharding": schema.ShardingConfig,
 }
+# Every config takes these, so that one `--set` serves a sweep over runs with and without a network.
+_OF_A_NETWORK = ("train.", "decode.")
 _MAX_EXTENDS = 16
+_log = logging.getLogger(__name__)
 _adapter = functools.cache(pydantic.TypeAdapter[Any])
 
 
@@ -63,7 +67,8 @@ class Recipe:
 
     def build(self) -> Config:
         config = build((self.base.settings if self.base else {}) | self.own)
-        warn_of_idle(config, self.own)
+        if config.network is None and (unused := [key for key in self.own if key.startswith(_OF_A_NETWORK)]):
+            _log.warning("Warning: no effect: %s. The grounded model trains no network.", ", ".join(unused))
         return config
 
 
@@ -86,7 +91,8 @@ def keys_of(config: Config) -> dict[str, Any]:
 
 
 def to_json(config: Config) -> dict[str, Any]:
-    return {key: value for key, value in dataclasses.asdict(config).items() if value is not None}
+    sections = {key: value for key, value in dataclasses.asdict(config).items() if value is not None}
+    return {"model": {"name": config.model_name}} | sections
 
 
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
@@ -166,39 +172,45 @@ def _field_types(kind: type) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
 
 
-def build(settings: Mapping[str, Any]) -> Config:
-    """Checks nested or dotted settings and fills in the defaults."""
-    flat = flatten(settings)
-    name = flat.get("model.name")
-    model = model_config_class(str(name) if isinstance(name, str) else name)
-    sections = {"model": model, **_SECTIONS}
-    if model.reads_history in (False, ModelConfig.reads_history):  # Under any settings, it reads none.
+def _key_types(model: type[ModelConfig] | None) -> dict[str, Any]:
+    """Returns the type of every key that a config of this model takes."""
+    sections = _SECTIONS | ({"model": model} if model else {})
+    if model is None or model.reads_history in (False, ModelConfig.reads_history):  # It reads none under any settings.
         del sections["persona"]
-    types = {field.name: field.type for field in dataclasses.fields(Config) if field.name in ("name", "seed")}
+    types = {"model.name": str, **{key: _field_types(Config)[key] for key in ("name", "seed")}}
     for section, kind in sections.items():
         types |= {f"{section}.{field}": annotation for field, annotation in _field_types(kind).items()}
-    values: dict[str, dict[str, Any]] = {section: {} for section in ("", *sections)}
+    return types
+
+
+def build(settings: Mapping[str, Any]) -> Config:
+    """Checks nested or dotted settings and fills in the defaults. This decides which components the run has."""
+    flat = flatten(settings)
+    name = flat.get("model.name")
+    model = None if name == GROUNDED else model_config_class(str(name) if isinstance(name, str) else name)
+    types, values = _key_types(model), collections.defaultdict[str, dict[str, Any]](dict)
     for key, value in flat.items():
-        if key in idle_keys(model):
-            continue
         if key not in types:
             same_ending = [known for known in types if known.rpartition(".")[2] == key.rpartition(".")[2]]
             hint = f" Did you mean {same_ending[0]!r}?" if len(same_ending) == 1 else did_you_mean(key, types)
-            raise InputError(f"{key!r} is not a config key of the model {name!r}.{hint} docs/configs.md lists them.")
+            raise InputError(f"{key!r} is not a config key of the model {name!r}.{hint} docs/reference.md lists them.")
         section, _, field = key.rpartition(".")
         values[section][field] = _checked(key, types[key], value)
-    if model.has_network and not any(key.startswith("grounding.") for key in flat):
-        del sections["grounding"]
-    if not model(**values["model"]).reads_history:
-        sections.pop("persona", None)
-        # A config that turns histories off may still inherit how they are chosen.
-        given = values.get("persona", {})
-        if given and ("model.history" not in flat or given.get("query") == "oracle"):
-            raise InputError(
-                f"persona.* is not a config key of the model {name!r} unless it reads histories. "
-                "Set model.history=true with a model.pretrained GPT-2, or leave those keys out."
-            )
-    return Config(**values[""], **{section: kind(**values[section]) for section, kind in sections.items()})
+
+    def made(*sections: str) -> dict[str, Any]:
+        return values[""] | {section: _SECTIONS[section](**values[section]) for section in sections}
+
+    if model is None:
+        return Config(**made("data", "grounding", "eval", "sharding"))
+    network, persona = model(**values["model"]), values["persona"]
+    # A config that turns histories off may still inherit how they are chosen.
+    if persona and not network.reads_history and ("model.history" not in flat or persona.get("query") == "oracle"):
+        raise InputError(
+            f"persona.* is not a config key of the model {name!r} unless it reads histories. "
+            "Set model.history=true with a model.pretrained GPT-2, or leave those keys out."
+        )
+    optional = ["persona"] * network.reads_history + ["grounding"] * bool(values["grounding"])
+    return NetworkConfig(model=network, **made("data", "train", "decode", "eval", "sharding", *optional))
 
 
 def read_recipe(source: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any] | None) -> Recipe:
@@ -218,13 +230,41 @@ def load_config(
 
 
 def changed(config: Config, settings: Mapping[str, Any]) -> Config:
-    config = build(keys_of(config) | flatten(settings))
-    warn_of_idle(config, flatten(settings))
-    return config
+    return build(keys_of(config) | flatten(settings))
 
 
-def differences(first: Config, second: Config, except_for: tuple[str, ...]) -> list[str]:
+def changeable_keys(config: Config, use: MayChange) -> list[str]:
+    """Returns the keys of `config` whose field, or whose whole section, is marked as free in this use."""
+
+    def free(part: Any, prefix: str, whole: bool) -> Iterator[str]:
+        for name, annotation in _field_types(type(part)).items():
+            marks = (mark for mark in getattr(annotation, "__metadata__", ()) if isinstance(mark, MayChange))
+            allowed, value = whole or any(use in mark for mark in marks), getattr(part, name)
+            if dataclasses.is_dataclass(value):
+                yield from free(value, f"{name}.", allowed)
+            elif allowed:
+                yield prefix + name
+
+    return list(free(config, "", False))
+
+
+def differences(first: Config, second: Config, except_for: tuple[str, ...] = ()) -> list[str]:
     """Describes each key that differs, leaving out those that start with one of `except_for`."""
     before, after = keys_of(first), keys_of(second)
     keys = [key for key in before | after if before.get(key) != after.get(key) and not key.startswith(except_for)]
     return [f"{key} ({before.get(key)!r}, now {after.get(key)!r})" for key in keys]
+
+
+def forbidden_changes(stored: Config, config: Config, use: MayChange) -> list[str]:
+    """Describes the changes that this use of a trained run cannot make. Any run may be given claims afterwards."""
+    added = ["grounding."] if stored.grounding is None else []
+    return differences(stored, config, (*changeable_keys(stored, use), *added))
+
+
+def changed_for(use: MayChange, stored: Config, settings: Mapping[str, Any]) -> Config:
+    """Applies settings to a trained run's config, or says which of them training has fixed."""
+    config = changed(stored, settings)
+    if fixed := forbidden_changes(stored, config, use):
+        free = ", ".join(changeable_keys(stored, use))
+        raise InputError(f"Training has fixed {', '.join(fixed)}; for that, train again. These can change: {free}.")
+    return config

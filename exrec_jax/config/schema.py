@@ -1,22 +1,33 @@
-"""Every config key outside `model`, with its default. docs/configs.md describes them."""
+"""Every config key outside `model`, with its default. A key is fixed by training unless its type says otherwise."""
 
 import dataclasses
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from exrec_jax.models.interface import Count, ModelConfig, Share, Weight
+from exrec_jax.models.interface import Count, MayChange, ModelConfig, Share, Weight
+from exrec_jax.models.registry import GROUNDED
+from exrec_jax.models.supplied import is_file_name, supplied
 from exrec_jax.system.errors import InputError
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Whole = Annotated[int, Field(ge=0, lt=2**31)]
 Optimizer = Literal["sgd", "adamw"]
 
+# In place of a pretrained encoder's name: sentences are compared by their words, and nothing is downloaded.
+LEXICAL = "lexical"
+
+T = TypeVar("T")
+OnResume = Annotated[T, MayChange.ON_RESUME]
+OnEvaluate = Annotated[T, MayChange.ON_EVALUATE]
+ForScoring = Annotated[T, MayChange.FOR_SCORING]
+Always = Annotated[T, MayChange.ALWAYS]
+
 
 @dataclasses.dataclass(frozen=True)
 class DataConfig:
-    path: str | None = None
-    split_index: Count | None = None
+    path: OnResume[str | None] = None
+    split_index: OnResume[Count | None] = None
     max_words: Annotated[int, Field(gt=1, le=200)] = 15
     max_tokens: Annotated[int, Field(gt=1, le=400)] = 24
     vocabulary_size: Count = 20_000
@@ -24,7 +35,7 @@ class DataConfig:
 
 @dataclasses.dataclass(frozen=True)
 class PersonaConfig:
-    query: Literal["history", "oracle"] = "history"
+    query: OnEvaluate[Literal["history", "oracle"]] = "history"
     encoder: str = "auto"
     sentences: Annotated[int, Field(gt=0, le=50)] = 5
     user_sentences: Whole | None = None
@@ -33,30 +44,30 @@ class PersonaConfig:
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
     batch_size: Count = 128
-    max_epochs: Count = 100
-    max_steps: Count | None = None
+    max_epochs: OnResume[Count] = 100
+    max_steps: OnResume[Count | None] = None
     optimizer: Optimizer = "sgd"
-    learning_rate: Positive = 1.0
+    learning_rate: OnResume[Positive] = 1.0
     weight_decay: Weight = 0.0
     clip_norm: Positive | None = 1.0
     warmup_steps: Whole = 0
     decay: Literal["none", "linear"] = "none"
     pretrained_rate_share: Positive = 1.0
     table_optimizer: Optimizer | None = None
-    table_learning_rate: Positive | None = None
+    table_learning_rate: OnResume[Positive | None] = None
     table_weight_decay: Weight = 0.0
     id_dropout: Share = 0.01
     condition_dropout: Share = 0.0
     plateau_factor: Annotated[float, Field(gt=0, le=1)] = 0.8
-    plateau_limit: Count = 10
+    plateau_limit: OnResume[Count] = 10
     plateau_reference: Literal["best", "previous"] = "best"
     plateau_threshold: Share = 0.0
-    accumulation_steps: Count = 1
-    dtype: Literal["float32", "bfloat16", "auto"] = "float32"
-    checkpoint_every_steps: Count = 1000
-    log_every_steps: Count = 50
-    tensorboard: bool = True
-    profile: bool = False
+    accumulation_steps: OnResume[Count] = 1
+    dtype: OnResume[Literal["float32", "bfloat16", "auto"]] = "float32"
+    checkpoint_every_steps: OnResume[Count] = 1000
+    log_every_steps: OnResume[Count] = 50
+    tensorboard: OnResume[bool] = True
+    profile: OnResume[bool] = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,21 +83,22 @@ class DecodeConfig:
     diffusion_update: Literal["renoise", "ddpm", "ddim"] = "renoise"
     diffusion_estimate: Literal["expected", "nearest"] = "nearest"
     diffusion_temperature: Positive = 0.01
-    diffusion_heeds_block_repeats: bool = True  # False in a run that was stored without this key.
-
-    @property
-    def blocks_repeats(self) -> bool:
-        return self.block_repeats and (self.sampler != "diffusion" or self.diffusion_heeds_block_repeats)
+    blocks_repeats = property(lambda self: self.block_repeats)  # SHIM
 
 
 @dataclasses.dataclass(frozen=True)
 class GroundingConfig:
-    encoder: str = "auto"  # A Sentence-BERT model, "lexical" for words alone, or "auto" to choose by the reviews.
-    writer: str | None = None  # An instruction model of the Llama family, which words claims at indexing time.
-    written_claims: Count = 3  # How many claims of each item and stance the writer words.
-    checker: str = "cross-encoder/nli-MiniLM2-L6-H768"  # The entailment model that checks all that a model wrote.
-    drafts: bool = True  # Whether a network's own sentence is shown where it passes the check.
-    quote: bool = True  # Whether to quote where no written sentence passed. If not, the answer is declined.
+    encoder: OnEvaluate[str] = (
+        "auto"  # A Sentence-BERT model, "lexical" for words alone, or "auto" to choose by the reviews.
+    )
+    writer: OnEvaluate[str | None] = (
+        None  # An instruction model of the Llama family, which words claims at indexing time.
+    )
+    written_claims: OnEvaluate[Count] = 3  # How many claims of each item and stance the writer words.
+    # The entailment model that checks all that a model wrote.
+    checker: Annotated[str, MayChange.ON_EVALUATE | MayChange.ON_LOAD] = "cross-encoder/nli-MiniLM2-L6-H768"
+    drafts: Always[bool] = True  # Whether a network's own sentence is shown where it passes the check.
+    quote: Always[bool] = True  # Whether to quote where no written sentence passed. If not, the answer is declined.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,18 +116,71 @@ class ShardingConfig:
     multihost: bool = False
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
-    model: ModelConfig
-    name: str = "run"
-    seed: Whole = 0
+    """A run's settings. As it stands it describes a run without a network, which explains by claims alone."""
+
+    name: OnResume[str] = "run"
+    seed: OnEvaluate[Whole] = 0
     data: DataConfig = DataConfig()
     persona: PersonaConfig | None = None
     train: TrainConfig = TrainConfig()
-    decode: DecodeConfig = DecodeConfig()
+    decode: Always[DecodeConfig] = DecodeConfig()
     grounding: GroundingConfig | None = None
-    eval: EvalConfig = EvalConfig()
-    sharding: ShardingConfig = ShardingConfig()
+    eval: ForScoring[EvalConfig] = EvalConfig()
+    sharding: ForScoring[ShardingConfig] = ShardingConfig()
+
+    @property
+    def network(self) -> "NetworkConfig | None":
+        """This config, if its run has a network."""
+        return self if isinstance(self, NetworkConfig) else None
+
+    @property
+    def model_name(self) -> str:
+        return GROUNDED
+
+    @property
+    def model_hash(self) -> str | None:
+        """The SHA-256 of the file that defines the model, if it is a user's own."""
+        return supplied(self.model_name).digest if is_file_name(self.model_name) else None
+
+    @property
+    def generates(self) -> bool:
+        """Whether answers need a network."""
+        return False
+
+    @property
+    def predicts_rating(self) -> bool:
+        return True
+
+    @property
+    def follows_rating(self) -> bool:
+        return True
+
+    @property
+    def follows_keywords(self) -> bool:
+        return True
+
+    @property
+    def oracle(self) -> bool:
+        return self.persona is not None and self.persona.query == "oracle"
+
+    @property
+    def given_keywords(self) -> tuple[str, ...]:
+        """The columns of a held-out row that scoring passes as keywords."""
+        return ("feature",) if self.eval.keywords == "given" else ()
+
+    @property
+    def sees(self) -> list[str]:
+        """What the model is given of a held-out row itself."""
+        return ["rating"] * (self.eval.rating == "given") + list(self.given_keywords) + ["reference"] * self.oracle
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NetworkConfig(Config):
+    """The settings of a run that trains a network. With `grounding`, it has claims too."""
+
+    model: ModelConfig
 
     def __post_init__(self) -> None:
         if self.decode.sampler == "diffusion" and not getattr(self.model, "diffusion", False):
@@ -131,17 +196,20 @@ class Config:
             raise InputError("grounding answers from training sentences alone. Leave persona.query at 'history'.")
 
     @property
+    def model_name(self) -> str:
+        return self.model.name
+
+    @property
     def generates(self) -> bool:
-        """Whether answers need the network."""
-        return self.model.has_network and (self.grounding is None or self.grounding.drafts)
+        return self.grounding is None or self.grounding.drafts
+
+    @property
+    def predicts_rating(self) -> bool:
+        return self.model.predicts_rating or self.grounding is not None
 
     @property
     def follows_rating(self) -> bool:
         return self.model.reads_rating or self.grounding is not None
-
-    @property
-    def oracle(self) -> bool:
-        return self.persona is not None and self.persona.query == "oracle"
 
     @property
     def follows_keywords(self) -> bool:
@@ -149,12 +217,6 @@ class Config:
 
     @property
     def given_keywords(self) -> tuple[str, ...]:
-        """The columns of a held-out row that scoring passes as keywords."""
         always_had_them = self.model.keyword_dropout == 0 and self.grounding is None
         given = self.eval.keywords == "given" or (self.eval.keywords == "auto" and always_had_them)
         return self.model.keyword_columns if given else ()
-
-    @property
-    def sees(self) -> list[str]:
-        """What the model is given of a held-out row itself."""
-        return ["rating"] * (self.eval.rating == "given") + list(self.given_keywords) + ["reference"] * self.oracle

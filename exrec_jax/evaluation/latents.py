@@ -15,7 +15,7 @@ from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system import machine
 from exrec_jax.system.errors import InputError
 from exrec_jax.training.conditions import ConditionBuilder
-from exrec_jax.training.trained import Trained, corpus_of, open_trained
+from exrec_jax.training.trained import Trained, open_trained
 
 MAX_ROWS = 3000
 
@@ -53,10 +53,10 @@ class Latents(NamedTuple):
 def open_cvae(run: RunFolder) -> Trained:
     machine.use_compilation_cache()
     config = run.config()
-    trained = open_trained(run, config, sharding.make_mesh(jax.local_devices()[:1]))
-    if not hasattr(trained.network.module, "latents"):
+    trained = config.network and open_trained(run, config.network, sharding.make_mesh(jax.local_devices()[:1]))
+    if not (trained and hasattr(trained.network.module, "latents")):
         raise InputError(
-            f"{run.path} holds a {config.model.name} model, which has no latent variables. "
+            f"{run.path} holds a {config.model_name} model, which has no latent variables. "
             "Name a CVAE's run, as from `exrec train --config small_cvae`."
         )
     return trained
@@ -78,7 +78,7 @@ def read_latents(trained: Trained, table: pa.Table) -> Latents:
 
 
 def measure_latents(run: RunFolder) -> LatentSpace:
-    trained, table = open_cvae(run), corpus_of(run).splits["validation"]
+    trained, table = open_cvae(run), run.open_corpus().splits["validation"]
     if table.num_rows < 2:
         raise InputError(f"{run.path} has one validation row, and no spread can be measured. Train on more reviews.")
     table = table.take(np.random.RandomState(0).permutation(table.num_rows)[:MAX_ROWS])

@@ -5,11 +5,9 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 
-from exrec_jax.components.ranking.amounts import Amounts
-from exrec_jax.components.ranking.holdout import Holdout
+from exrec_jax.components.ranking.holdout import Holdout, ranking_scores
 from exrec_jax.components.ranking.interactions import Interactions
-from exrec_jax.components.ranking.metrics import ranking_scores
-from exrec_jax.components.ranking.signals import Signals
+from exrec_jax.components.ranking.signals import EaseConfig, Signals
 from exrec_jax.components.ranking.tuning import tune_rows
 from exrec_jax.system.errors import Unavailable
 
@@ -23,15 +21,15 @@ class RankingScores:
     scores: dict[str, float]
     floors: dict[str, dict[str, float]]
     users: int
-    amounts: Amounts
+    amounts: EaseConfig
 
 
 def score_ranking(
-    reviews: pa.Table, scale: tuple[float, float], split: str, amounts: Amounts | None = None
+    reviews: pa.Table, scale: tuple[float, float], split: str, config: EaseConfig | None = None
 ) -> RankingScores:
     """Tunes and fits without the rows of `split` and the test rows. Raises `Unavailable` if there is nothing to score.
 
-    `amounts`, from `tune`, save tuning again for the test split. They have seen the other splits, so those ignore them.
+    `config`, from `tune`, save tuning again for the test split. They have seen the other splits, so those ignore them.
     """
     rows = Interactions.of(reviews, scale)
     known = rows.take((rows.split != split) & (rows.split != "test")).distinct()
@@ -41,15 +39,15 @@ def score_ranking(
     holdout = Holdout(signals, rows.take(rows.split == split).distinct(), MOST_USERS)
     if not len(holdout.users):
         raise Unavailable(f"no named user likes a new item in the {split} rows; it takes more reviews")
-    if amounts is None or split != "test":
-        amounts = tune_rows(known)
+    if config is None or split != "test":
+        config = tune_rows(known)
 
     def scored(lists: np.ndarray) -> dict[str, float]:
         return ranking_scores(lists, holdout.liked, int(np.count_nonzero(signals.reviews)))
 
-    plain = signals.model(amounts.plain())
+    plain = signals.model(config.plain())
     floors = {
         "popularity": scored(holdout.lists(plain, lambda histories: np.tile(signals.likes, (histories.shape[0], 1)))),
         "ease": scored(holdout.lists(plain)),
     }
-    return RankingScores(scored(holdout.lists(signals.model(amounts))), floors, len(holdout.users), amounts)
+    return RankingScores(scored(holdout.lists(signals.model(config))), floors, len(holdout.users), config)

@@ -8,29 +8,29 @@ import numpy as np
 import pyarrow as pa
 from etils import epath
 
-from exrec_jax.components.ranking.amounts import Amounts
+from exrec_jax.components.component import TrainingData
+from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.evaluation.ranking import score_ranking
 from exrec_jax.evaluation.results import WORDS, write_results
+from exrec_jax.models.interface import MayChange
 from exrec_jax.nn import sharding
-from exrec_jax.recommender.catalog import fit_catalog
 from exrec_jax.recommender.explainer import make_answerer
-from exrec_jax.recommender.grounds import Grounds
+from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.text.words import cut
 from exrec_jax.training.conditions import ConditionBuilder, requests_from
 from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.trained import Trained
 
-# The keys that may change without training again.
-SCORING_KEYS = ("decode.", "eval.", "grounding.", "sharding.", "persona.query", "model.sample_prior")
 _log = logging.getLogger(__name__)
 
 
 def scoring_settings(config: Config, step: int | None) -> dict[str, Any]:
-    keys = loading.keys_of(config)
-    settings = {key: value for key, value in keys.items() if key.startswith(SCORING_KEYS) and "sharding" not in key}
+    """Returns what scores.json records of how its scores were made."""
+    keys, free = loading.keys_of(config), loading.changeable_keys(config, MayChange.ON_EVALUATE)
+    settings = {key: keys[key] for key in free if not key.startswith(("seed", "sharding."))}
     return {**settings, "eval.extras": list(config.eval.extras), "best_step": step}
 
 
@@ -49,9 +49,9 @@ def _vocabulary(trained: Trained) -> str:
     return WORDS if trained.assets.tokenizer.size < size else f"the {size:,} commonest words"
 
 
-def _perplexities(trained: Trained, table: pa.Table, meter: LossMeter | None) -> dict[str, float]:
+def _perplexities(trained: Trained, table: pa.Table, meter: LossMeter) -> dict[str, float]:
     config, builder = trained.config, ConditionBuilder(trained.config, trained.assets)
-    meter, targets = meter or LossMeter(trained.network, trained.mesh, config.eval.batch_size), builder.targets(table)
+    targets = builder.targets(table)
     loss = meter(trained.weights, builder.of_split(table, config.given_keywords), targets)["inference_text"]
     scores = {"text_ppl": float(np.exp(loss))}
     if config.model.pretrained_gpt2:
@@ -60,28 +60,18 @@ def _perplexities(trained: Trained, table: pa.Table, meter: LossMeter | None) ->
     return scores
 
 
-def score_split(
-    config: Config,
-    trained: Trained | None,
-    grounds: Grounds | None,
-    corpus: Corpus,
-    split: str,
-    folder: epath.Path,
-    meter: LossMeter | None = None,
-    *,
-    amounts: Amounts | None,
-) -> dict[str, Any]:
+def score_split(recommender: Recommender, corpus: Corpus, split: str, folder: epath.Path) -> dict[str, Any]:
     """Every host takes part in generating. The lead writes `folder` and returns scores.json; the others return {}.
 
-    The run's `grounds` have seen the held-out reviews, so claims and ratings are fitted again without those.
-    So is the ranker, whose `amounts` save tuning it again.
+    The run's claims, ratings and ranker have seen the held-out reviews, so they are fitted again without those.
     """
-    table = corpus.splits[split]
-    catalog = fit_catalog(config, corpus, training_rows_only=True, earlier=grounds, every_host=True)
+    config, table, generation = recommender.config, corpus.splits[split], recommender.generation
+    data = TrainingData.of(corpus, training_rows_only=True, every_host=True)
     requests = list(requests_from(table, config.given_keywords, config.eval.rating == "given"))
-    answerer = make_answerer(config, catalog, trained, bulk=True)
+    answerer = make_answerer(recommender.update(config, data), bulk=True)
     answers = answerer.answer(requests, table["text"] if config.oracle else None)
-    model_scores = _perplexities(trained, table, meter) if trained else {}
+    trained = generation and generation.trained
+    model_scores = _perplexities(generation.trained, table, generation.meter) if generation else {}
     if not sharding.is_lead():
         return {}
     rows = [
@@ -93,10 +83,12 @@ def score_split(
             "rating": row["rating"] if math.isfinite(row["rating"]) else None,
             "predicted_rating": answer.predicted_rating,
             "feature": row["feature"],
-            **{name: getattr(answer, name) for name in ("evidence", "quote", "cold_start", "display", "declined")},
+            "evidence": answer.evidence if config.grounding else None,
+            **{name: getattr(answer, name) for name in ("quote", "cold_start", "display", "declined")},
         }
         for row, answer in zip(table.to_pylist(), answers, strict=True)
     ]
+    tuned = recommender[Ranker].config if Ranker in recommender.reusable else None
     return write_results(
         folder,
         rows,
@@ -109,5 +101,5 @@ def score_split(
         extras=config.eval.extras,
         settings=scoring_settings(config, trained.step if trained else None),
         vocabulary=_vocabulary(trained) if trained else WORDS,
-        rank=lambda: score_ranking(corpus.reviews, catalog.rating_scale, split, amounts),
+        rank=lambda: score_ranking(corpus.reviews, data.rating_scale, split, tuned),
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.recommender.explainer import Explainer, load
 from exrec_jax.recommender.user_files import read_users
 from exrec_jax.reporting.lists import check_destination, json_line, write_lists
@@ -23,7 +24,7 @@ def write_recommendations(
     if out is not None:
         check_destination(out)
     explainer = load(run)
-    users = explainer._catalog.ranker.users
+    users = explainer.recommender[Ranker].users
     if user is not None or file is not None:
         known = frozenset(users)
         users = [user] if user is not None else read_users(str(file), known, columns)
@@ -40,8 +41,8 @@ def write_recommendations(
 
 def _rows(explainer: Explainer, users: Iterable[str], k: int) -> Iterator[dict[str, Any]]:
     for user in users:
-        for rank, offer in enumerate(explainer.recommend(user, k), 1):
-            yield {"user": user, "rank": rank, "item": offer.item, **dataclasses.asdict(offer)}
+        for rank, item in enumerate(explainer.recommend(user, k), 1):
+            yield {"user": user, "rank": rank, "item": item.item, **dataclasses.asdict(item)}
 
 
 def _warn_of_unknown(unknown: list[str], asked: int) -> None:

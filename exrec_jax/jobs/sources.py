@@ -1,10 +1,8 @@
 """Turns `data.path` into a corpus."""
 
-import contextlib
 import logging
 import os
 import pathlib
-import re
 import shlex
 
 import numpy as np
@@ -13,6 +11,7 @@ import pyarrow.compute as pc
 from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.data.corpus.sample import make_sample
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.frames import Frame
 from exrec_jax.system.errors import InputError
 
@@ -22,27 +21,20 @@ _PUBLISHED = {
     "data/amazon_movies": "Amazon Movies and TV",
     "data/yelp": "Yelp",
 }
-_PREPARE_FLAG = re.compile(
-    r"(?<!\S)--(columns|date-format|encoding|keep-sentences|min-|rating-scale|resplit|seed|split)"
-)
 _log = logging.getLogger(__name__)
 
 
-def load_corpus(
-    config: Config, table: Frame | None = None, *, sparse: bool = False, trained_on: str | None = None
-) -> Corpus:
-    """Prepares `table`, or else opens or prepares `data.path`.
-
-    `sparse` is for a model that learns from whole reviews, and needs neither a k-core nor any row in the splits.
-    `trained_on` is the digest of a run that is to resume: if it began on the usual k-core, it gets that again.
-    """
+def load_corpus(config: Config, table: Frame | None = None) -> Corpus:
+    """Prepares `table`, or else opens or prepares `data.path`."""
+    # Claims are learnt from whole reviews, and need neither a k-core nor any row in the splits.
+    sparse = config.network is None
     path, index = config.data.path, config.data.split_index
     if path in _PUBLISHED and not (os.path.isdir(path) and os.listdir(path)):
         raise InputError(
             f"This config trains on the {_PUBLISHED[path]} set, which is not at {pathlib.Path(path).absolute()}. "
             "Download it through the links in the README of https://github.com/lileipisces/PETER, and put "
             f"reviews.pickle and the folders 1 to 5 in {path}/, or pass its folder with --data. Meanwhile, try "
-            f"`exrec train --config small_{config.model.name}`, which uses a built-in synthetic sample."
+            f"`exrec train --config small_{config.model_name}`, which uses a built-in synthetic sample."
         )
     if index is not None and (path is None or is_corpus(path)):
         raise InputError("data.split_index chooses among a NETE folder's splits; this data has one. Leave it unset.")
@@ -54,12 +46,7 @@ def load_corpus(
         if not sparse:
             _check_fit_for_a_generator(corpus, path)
         return corpus
-    source, split_index = path if table is None else table, None if index is None else str(index)
-    corpus = _prepared(source, split_index, sparse)
-    if trained_on not in (None, corpus.digest) and corpus.info["settings"].get("relaxed"):
-        with contextlib.suppress(InputError):
-            return _prepared(source, split_index, sparse=False)
-    return corpus
+    return _prepared(path if table is None else table, None if index is None else str(index), sparse)
 
 
 def _with_ratings(corpus: Corpus, path: str) -> Corpus:
@@ -88,9 +75,7 @@ def _prepared(source: str | Frame, split_index: str | None, sparse: bool) -> Cor
 
     try:
         return make_corpus(source, Settings(), Conventions(), split_index=split_index, sparse=sparse)
-    except InputError as error:
-        if not _PREPARE_FLAG.search(str(error)):
-            raise
+    except NeedsPrepareOption as error:
         if not isinstance(source, str):
             cure = "These flags are keywords of prepare_corpus(table, CORPUS). Call it, then train with data=CORPUS."
             raise InputError(f"{error}\n{cure}") from error

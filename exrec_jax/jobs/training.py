@@ -1,4 +1,4 @@
-"""The whole of `train`: read the data, fit assets, train weights, and score."""
+"""The whole of `train`: read the data, decide whether to start, resume or report, then fit and score."""
 
 import logging
 import os
@@ -7,27 +7,24 @@ from typing import Any, NamedTuple
 
 import jax
 
+from exrec_jax.components.component import TrainingData
 from exrec_jax.config import loading
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import LEXICAL, Config
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.data.readers.frames import Frame
 from exrec_jax.evaluation.folders import whole_scores
-from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings, warn_of_leaks
+from exrec_jax.evaluation.scoring import score_split, scoring_settings, warn_of_leaks
 from exrec_jax.jobs.sources import load_corpus
 from exrec_jax.nn import sharding
 from exrec_jax.nn.pretrained.sentence_bert import MINILM
-from exrec_jax.recommender.catalog import fit_catalog, stored_amounts, stored_grounds
-from exrec_jax.recommender.grounds import Grounds
+from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs import lifecycle, resuming
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system import machine
 from exrec_jax.system.signals import reliable_ctrl_c
 from exrec_jax.system.storage import PathLike
-from exrec_jax.training.assets import LEXICAL, Assets
 from exrec_jax.training.feed import check_batch_size
-from exrec_jax.training.fitting import train_weights
 from exrec_jax.training.progress import steps_remain
-from exrec_jax.training.trained import open_trained
 
 _log = logging.getLogger(__name__)
 
@@ -81,47 +78,26 @@ def train(
     """Without `test`, the test split is left unscored and the result is empty."""
     sharding.join_hosts(config.sharding.multihost)
     machine.use_compilation_cache(run.compiled)
-    if config.model.has_network:
-        check_batch_size(config, jax.device_count())
+    if config.network:
+        check_batch_size(config.network, jax.device_count())
     lifecycle.check_claim(run)
-    begun_on = run.manifest()["corpus_hash"] if resuming.has_progress(run) else None
-    corpus = load_corpus(config, table, sparse=not config.model.has_network, trained_on=begun_on)
+    corpus = load_corpus(config, table)
     config = resuming.with_dtype(run, _with_encoder(config, corpus))
     warn_of_leaks(config)
     with lifecycle.locked(run):
         if resuming.has_progress(run):
-            resuming.check_resume(run, config, corpus, SCORING_KEYS)
-            rows = corpus.splits["train"].num_rows
-            if trained_out := not (config.model.has_network and steps_remain(run, config, rows)):
+            corpus = resuming.corpus_for(run, corpus)
+            resuming.check_resume(run, config)
+            if not (config.network and steps_remain(run, config.network, corpus.splits["train"].num_rows)):
                 config = resuming.without_idle_changes(run, config)
-            if run.manifest()["status"] == "complete":
-                if trained_out and not test:
-                    return {}
-                if result := _stored_scores(run, config):
-                    return result
-                if trained_out:
-                    return _score_again(run, config, corpus)
-            assets = Assets.load(run, config) if config.model.has_network else None
-            grounds = stored_grounds(run)
+                if run.manifest()["status"] == "complete":
+                    return _scores_of_finished(run, config, corpus) if test else {}
+            recommender = Recommender.load(config, run)
         else:
-            assets, grounds = _begin(run, config, corpus, base)
-        with lifecycle.attempt(run, config, corpus):
-            trained, meter = train_weights(run, config, corpus, assets) if assets else (None, None)
-            if not test:
-                return {}
-            _log.info("Scoring %s on the test split.", f"the weights of step {trained.step}" if trained else "answers")
-            folder = run.evaluations / "test"
-            return score_split(config, trained, grounds, corpus, "test", folder, meter, amounts=stored_amounts(run))
-
-
-def _begin(
-    run: RunFolder, config: Config, corpus: Corpus, base: loading.Base | None
-) -> tuple[Assets | None, Grounds | None]:
-    """Fits and stores all that needs no gradient."""
-    assets = Assets.fit(config, corpus) if config.model.has_network else None
-    catalog = fit_catalog(config, corpus, every_host=True)
-    lifecycle.begin(run, config, corpus, [catalog, *filter(None, [assets])], base)
-    return assets, catalog.grounds
+            recommender = Recommender.fit(config, TrainingData.of(corpus, every_host=True))
+            recommender.begin(run, corpus, shipped_config=base and {"name": base.name, "digest": base.digest})
+        with recommender.trained_in(run, corpus):
+            return _score(run, recommender, corpus) if test else {}
 
 
 def _with_encoder(config: Config, corpus: Corpus) -> Config:
@@ -130,24 +106,24 @@ def _with_encoder(config: Config, corpus: Corpus) -> Config:
     return config
 
 
-def _stored_scores(run: RunFolder, config: Config) -> dict[str, Any] | None:
-    """Returns a finished run's scores, if they are whole and were made as `config` asks."""
-    result = whole_scores(run.evaluations / "test")
-    if result is None or loading.differences(run.config(), config, ("name", "data.path", "sharding.")):
-        return None
-    asked = scoring_settings(config, run.manifest()["best_step"])
-    if any(asked.get(key, used) != used for key, used in result.get("settings", {}).items()):
-        return None
-    _log.info("%s has finished already.", run.path)
-    return result
+def _score(run: RunFolder, recommender: Recommender, corpus: Corpus) -> dict[str, Any]:
+    generation = recommender.generation
+    _log.info(
+        "Scoring %s on the test split.", f"the weights of step {generation.trained.step}" if generation else "answers"
+    )
+    return score_split(recommender, corpus, "test", run.evaluations / "test")
 
 
-def _score_again(run: RunFolder, config: Config, corpus: Corpus) -> dict[str, Any]:
+def _scores_of_finished(run: RunFolder, config: Config, corpus: Corpus) -> dict[str, Any]:
+    """Returns the stored scores if they are whole and were made as `config` asks, and otherwise makes them again."""
+    result, asked = whole_scores(run.evaluations / "test"), scoring_settings(config, run.manifest()["best_step"])
+    same_config = not loading.differences(run.config(), config, ("name", "data.path", "sharding."))
+    if result and same_config and all(asked.get(key, used) == used for key, used in result.get("settings", {}).items()):
+        _log.info("%s has finished already.", run.path)
+        return result
     run.check_writable()
-    _log.info("%s has finished training. Scoring it again on the test split.", run.path)
-    trained = open_trained(run, config, sharding.make_mesh()) if config.model.has_network else None
-    folder = run.evaluations / "test"
-    result = score_split(config, trained, stored_grounds(run), corpus, "test", folder, amounts=stored_amounts(run))
+    _log.info("%s has finished training. Scoring it again.", run.path)
+    result = _score(run, Recommender.load(config, run), corpus)
     if sharding.is_lead():
         lifecycle.record_config(run, config)
     return result

@@ -8,14 +8,13 @@ from typing import Any
 
 from exrec_jax.config import loading
 from exrec_jax.evaluation.folders import whole_scores
-from exrec_jax.evaluation.scoring import SCORING_KEYS, score_split, scoring_settings
+from exrec_jax.evaluation.scoring import score_split, scoring_settings
 from exrec_jax.jobs import training
-from exrec_jax.nn import sharding
-from exrec_jax.recommender.catalog import stored_amounts, stored_grounds
+from exrec_jax.models.interface import MayChange
+from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system import cli, machine
 from exrec_jax.system.errors import Diverged
-from exrec_jax.training.trained import corpus_of, open_trained
 
 _log = logging.getLogger(__name__)
 
@@ -39,8 +38,9 @@ def _try(arguments: argparse.Namespace) -> None:
     except Diverged:
         _log.warning("Warning: the loss of %s became NaN or infinite, so it cannot win.", plan.run.path)
         return
+    keys = loading.keys_of(plan.config)
     # A run that won an earlier search has stored that trial's decoding.
-    scoring = {key: value for key, value in loading.keys_of(plan.config).items() if key.startswith(SCORING_KEYS)}
+    scoring = {key: keys[key] for key in loading.changeable_keys(plan.config, MayChange.ON_EVALUATE)}
     for name, decoding in json.loads(arguments.evaluations).items():
         _validate(plan.run, scoring | loading.parse_settings(decoding), name)
 
@@ -51,5 +51,4 @@ def _validate(run: RunFolder, settings: Mapping[str, Any], name: str) -> None:
     if stored and stored["settings"] == scoring_settings(config, run.manifest()["best_step"]):
         return
     _log.info("Scoring %s.", folder)
-    trained = open_trained(run, config, sharding.make_mesh()) if config.model.has_network else None
-    score_split(config, trained, stored_grounds(run), corpus_of(run), "validation", folder, amounts=stored_amounts(run))
+    score_split(Recommender.load(config, run), run.open_corpus(), "validation", folder)

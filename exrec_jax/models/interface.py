@@ -1,6 +1,7 @@
 """What the trainer and the samplers ask of a model. The members that docs/adding-a-model.md lists are public."""
 
 import dataclasses
+import enum
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -18,6 +19,16 @@ from exrec_jax.system.errors import InputError
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class MayChange(enum.Flag):
+    """In a config field's annotation, the uses of a run in which it may differ from the stored value."""
+
+    ON_RESUME = enum.auto()
+    ON_EVALUATE = enum.auto()
+    ON_LOAD = enum.auto()
+    FOR_SCORING = ON_RESUME | ON_EVALUATE
+    ALWAYS = ON_RESUME | ON_EVALUATE | ON_LOAD
 
 
 class Term(NamedTuple):
@@ -75,7 +86,7 @@ class ModelConfig:
     keywords: Literal["none", "feature", "feature_opinion"] = "none"
     keyword_dropout: Share = 0.0  # The share of training rows whose keywords are hidden.
 
-    has_network: ClassVar[bool] = True
+    has_network = True  # SHIM
     reads_keywords: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

@@ -12,6 +12,9 @@ from exrec_jax.models.interface import ModelConfig
 from exrec_jax.models.supplied import is_file_name, listed, supplied
 from exrec_jax.system.errors import InputError, did_you_mean
 
+# The `model.name` of a run that has no network, and explains by claims alone.
+GROUNDED = "grounded"
+
 
 @functools.cache
 def registered() -> dict[str, type[ModelConfig]]:
@@ -20,16 +23,14 @@ def registered() -> dict[str, type[ModelConfig]]:
     return {name: module.CONFIG for name, module in modules.items() if hasattr(module, "CONFIG")}
 
 
-def networks() -> list[str]:
-    """The models that have weights to train."""
-    return [name for name, config in registered().items() if config.has_network]
+networks = registered  # SHIM
 
 
 def model_config_class(name: object) -> type[ModelConfig]:
     if isinstance(name, str) and is_file_name(name):
         return supplied(name).config
     if not isinstance(name, str) or name not in registered():
-        known = [*registered(), *(path.name for path in listed() if is_file_name(path.name))]
+        known = [*registered(), GROUNDED, *(path.name for path in listed() if is_file_name(path.name))]
         raise InputError(
             f"model.name is {name!r}, which is none of: {', '.join(known)}.{did_you_mean(str(name), known)} "
             "For a model of your own, see docs/adding-a-model.md."

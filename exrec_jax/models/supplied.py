@@ -47,11 +47,6 @@ def supplied(name: str) -> Supplied:
     return _imported(paths[0])
 
 
-def digest_of(model: ModelConfig) -> str | None:
-    """Returns the SHA-256 of a user's file, and None for a model of this package."""
-    return supplied(model.name).digest if is_file_name(model.name) else None
-
-
 @functools.cache
 def _imported(path: pathlib.Path) -> Supplied:
     """Reads a file once in a process, so that editing it does not disturb a training that is under way."""

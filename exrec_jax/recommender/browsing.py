@@ -11,8 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.components.claims.choice import ClaimChooser
+from exrec_jax.components.claims.index import ReviewIndex
 from exrec_jax.components.claims.stance import COMPLAINT, PRAISE
-from exrec_jax.recommender.catalog import Catalog
+from exrec_jax.components.ids import IdMaps
+from exrec_jax.components.ranking.ranker import Ranker
+from exrec_jax.recommender.recommender import Recommender
 
 MAX_MATCHES, MAX_NEAR, MAX_HISTORY = 20, 5, 200
 _MOST_WORDS = 16
@@ -83,23 +86,24 @@ class Names:
 class Browser:
     """Changes nothing, so threads may share it. `chooser` is there if the run has an index of claims."""
 
-    def __init__(self, catalog: Catalog, chooser: ClaimChooser | None) -> None:
-        self._catalog, self._chooser, self.grounded = catalog, chooser, chooser is not None
-        ranker, titles = catalog.ranker, catalog.titles
+    def __init__(self, recommender: Recommender, chooser: ClaimChooser | None) -> None:
+        self._recommender, self._chooser, self.grounded = recommender, chooser, chooser is not None
+        ranker, ids = recommender[Ranker], recommender[IdMaps]
+        self._titles = titles = ids.titles
         self.names = {
-            "user": Names([*catalog.users, *ranker.users], {}),
-            "item": Names([*catalog.items, *ranker.items, *titles], titles),
+            "user": Names([*ids.users, *ranker.users], {}),
+            "item": Names([*ids.items, *ranker.items, *titles], titles),
         }
 
     def history(self, user: str) -> dict[str, Any]:
         """How many items the user has reviewed, and the latest, each with a sentence of theirs if one is indexed."""
-        reviewed, wrote = self._catalog.ranker.history(user), dict[str, str]()
-        if reviewed and self._catalog.grounds:
-            quotes = self._catalog.grounds.claims.quotes.select(["user", "item", "text"])
+        reviewed, wrote = self._recommender[Ranker].history(user), dict[str, str]()
+        if reviewed and self.grounded:
+            quotes = self._recommender[ReviewIndex].claims.quotes.select(["user", "item", "text"])
             for row in quotes.filter(pc.equal(quotes["user"], user)).to_pylist():
                 wrote.setdefault(row["item"], row["text"])
         latest = [
-            {**review._asdict(), "title": self._catalog.titles.get(review.item), "wrote": wrote.get(review.item)}
+            {**review._asdict(), "title": self._titles.get(review.item), "wrote": wrote.get(review.item)}
             for review in reviewed[:MAX_HISTORY]
         ]
         return {"count": len(reviewed), "latest": latest}

@@ -1,60 +1,72 @@
-"""The public face of a trained run: it checks a request, has it answered, and adds titles and notes."""
+"""The public face of a run: it checks a request, has it answered, and adds titles and notes."""
 
 import dataclasses
-import functools
 import logging
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
+import numpy as np
 
+from exrec_jax.components.ids import IdMaps
+from exrec_jax.components.ranking.ranker import Ranked, Ranker
 from exrec_jax.config import loading
-from exrec_jax.config.schema import Config
 from exrec_jax.data.batching.requests import ListRequest, Request, as_request, make_list_request, make_request
+from exrec_jax.models.interface import MayChange
 from exrec_jax.nn import sharding
 from exrec_jax.recommender.answers import Explanation, Liked, Recommendation
-from exrec_jax.recommender.catalog import Catalog, load_catalog
 from exrec_jax.recommender.generated import IGNORED, Generated
 from exrec_jax.recommender.grounded import Grounded
-from exrec_jax.recommender.offers import Offer, choose_offers
+from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system import machine
 from exrec_jax.system.errors import InputError
-from exrec_jax.training.trained import Trained, open_trained
 
-_MAY_CHANGE = ("decode.", "grounding.quote", "grounding.drafts", "grounding.checker", "model.sample_prior")
+# A note is repeated on every item of a list, so it must stay short.
+_MOST_NAMED, _LONGEST_NAME = 5, 100
 _log = logging.getLogger(__name__)
 
 
-def make_answerer(config: Config, catalog: Catalog, trained: Trained | None, bulk: bool) -> Generated | Grounded:
-    """`trained` is the network, if the config `generates`."""
-    generated = Generated(trained, bulk) if trained and config.generates else None
-    if config.grounding:
-        return Grounded(config.grounding, catalog, generated)
-    assert generated is not None
-    return generated
+class Candidate(NamedTuple):
+    """An item of a list, not yet explained."""
+
+    request: Request
+    ranked: Ranked
+    notes: list[str]
+
+
+def make_answerer(recommender: Recommender, bulk: bool) -> Generated | Grounded:
+    """With `bulk`, a network answers a whole split on all devices. Otherwise it answers requests on one."""
+    generated = None
+    if recommender.config.generates and (generation := recommender.generation):
+        trained = generation.trained if bulk else generation.on(sharding.make_mesh(jax.local_devices()[:1]))
+        generated = Generated(trained, bulk)
+    return generated if generated and not recommender.config.grounding else Grounded(recommender, generated)
 
 
 class Explainer:
-    """Made by `exrec_jax.load`. It may be shared between threads."""
+    """Made by `exrec_jax.load`. It may be shared between threads.
 
-    def __init__(self, config: Config, catalog: Catalog, trained: Trained | None) -> None:
-        self._config, self._catalog = config, catalog
-        self._answerer = make_answerer(config, catalog, trained, bulk=False)
+    `recommender`, `answerer`, `rank`, `explain_candidates` and `warm_up` are for the server, and are not public.
+    """
+
+    def __init__(self, recommender: Recommender) -> None:
+        self.recommender, self.answerer = recommender, make_answerer(recommender, bulk=False)
+        self._config, self._ids = recommender.config, recommender[IdMaps]
         self._turn = threading.Lock()
         self._warned: set[str] = set()
 
     @property
     def users(self) -> list[str]:
         """The user IDs that the model learned from."""
-        return list(self._answerer.users)
+        return list(self.answerer.users)
 
     @property
     def items(self) -> list[str]:
         """The item IDs that the model learned from."""
-        return list(self._answerer.items)
+        return list(self.answerer.items)
 
     def explain(
         self, user: str, item: str, rating: float | None = None, keywords: Sequence[str] | None = None
@@ -71,7 +83,7 @@ class Explainer:
             except InputError as error:
                 raise InputError(f"Request {number}: {error}" if len(asked) > 1 else str(error)) from error
         with self._turn:
-            answers = self._answerer.answer([request for request, _ in checked]) if checked else []
+            answers = self.answerer.answer([request for request, _ in checked]) if checked else []
         return [self._finished(answer, *asked) for answer, asked in zip(answers, checked, strict=True)]
 
     def recommend(
@@ -93,83 +105,88 @@ class Explainer:
         them. With `order="rating"`, the highest predicted rating comes first.
         """
         asked = make_list_request(user, k, candidates, exclude, liked, include_reviewed, keywords, order)
-        return self._explain_offers(self._offers(asked)[0])
+        return self.explain_candidates(self.rank(asked)[0])
 
-    def _offers(self, asked: ListRequest) -> tuple[list[Offer], list[str]]:
-        """Also returns the notes that all the offers share. Ranking changes nothing, so it takes no turn."""
-        user, notes = self._known_form(asked.user, "user")
-        asked = dataclasses.replace(asked, user=user)
-        chosen, remarks = choose_offers(asked, self._config, self._catalog.ranker, self._answerer)
-        notes += remarks
-        return [Offer(Request(user, ranked.item, None, asked.keywords), ranked, notes) for ranked in chosen], notes
+    def rank(self, asked: ListRequest) -> tuple[list[Candidate], list[str]]:
+        """Returns a list's items, and notes on what was passed over. It changes nothing, so it takes no turn."""
+        ranker, (user, notes) = self.recommender[Ranker], self._ids.known_form("user", asked.user)
+        filters: dict[str, Any] = {"candidates": asked.candidates, "exclude": asked.exclude, "liked": asked.liked}
+        notes += [
+            _unknown_note(name, unknown) for name, ids in filters.items() if (unknown := ranker.unknown(ids or ()))
+        ]
+        allowed = ranker.eligible(user, include_reviewed=asked.include_reviewed, **filters)
+        if asked.keywords:
+            praised = self.answerer.praised_for(asked.keywords)
+            allowed &= np.array([item in praised for item in ranker.items])
+            if not allowed.any():
+                notes.append(
+                    f"No item that may be offered is praised for {' '.join(asked.keywords)[:_LONGEST_NAME]!r}."
+                )
+        places: dict[str, int] = {}
+        if asked.order == "rating" and allowed.any():
+            best = self._best_rated(user, np.flatnonzero(allowed), asked.k)
+            allowed, places = np.isin(np.arange(len(allowed)), best), {ranker.items[n]: at for at, n in enumerate(best)}
+        chosen = ranker.recommend(user, asked.k, liked=asked.liked, include_reviewed=True, allowed=allowed)
+        chosen.sort(key=lambda ranked: places.get(ranked.item, 0))
+        return [Candidate(Request(user, ranked.item, None, asked.keywords), ranked, notes) for ranked in chosen], notes
 
-    def _explain_offers(self, offers: Sequence[Offer]) -> list[Recommendation]:
-        """The offers may be a part of a list, or those of several."""
+    def explain_candidates(self, candidates: Sequence[Candidate]) -> list[Recommendation]:
+        """The candidates may be a part of a list, or those of several."""
         with self._turn:
-            answers = self._answerer.answer_offers([offer.request for offer in offers]) if offers else []
+            answers = self.answerer.answer_in_list([each.request for each in candidates]) if candidates else []
         return [
             Recommendation(
                 **vars(self._finished(answer, request, notes)),
                 item=ranked.item,
                 score=ranked.score,
-                because=[Liked(item, self._catalog.titles.get(item)) for item in ranked.because],
+                because=[Liked(item, self._ids.titles.get(item)) for item in ranked.because],
                 popular=ranked.popular,
             )
-            for (request, ranked, notes), answer in zip(offers, answers, strict=True)
+            for (request, ranked, notes), answer in zip(candidates, answers, strict=True)
         ]
 
+    def warm_up(self) -> None:
+        """Compiles and loads all that a request could need."""
+        self.answerer.warm_up()
+        self.recommend("?", 1)
+
+    def _best_rated(self, user: str, numbers: np.ndarray, k: int) -> np.ndarray:
+        if not self._config.predicts_rating:
+            raise InputError("This model predicts no ratings, so it cannot order by them. Leave order at 'relevance'.")
+        items = self.recommender[Ranker].items
+        ratings = self.answerer.predict_rating(user, [items[number] for number in numbers])
+        return numbers[np.argsort(-ratings, kind="stable")[:k]]
+
     def _checked(self, request: Request) -> tuple[Request, list[str]]:
-        low, high = self._catalog.rating_scale
+        low, high = self._ids.rating_scale
         if request.rating is not None and self._config.follows_rating and not low <= request.rating <= high:
             raise InputError(f"The rating {request.rating:g} is off the scale; give one from {low:g} to {high:g}.")
-        (user, of_user), (item, of_item) = (
-            self._known_form(request.user, "user"),
-            self._known_form(request.item, "item"),
-        )
+        user, of_user = self._ids.known_form("user", request.user)
+        item, of_item = self._ids.known_form("item", request.item)
         return dataclasses.replace(request, user=user, item=item), of_user + of_item
-
-    @functools.cached_property
-    def _ids(self) -> dict[str, tuple[frozenset[str], dict[str, str]]]:
-        sides = {"user": self._catalog.users, "item": self._catalog.items}
-        return {side: (frozenset(ids), {name.casefold(): name for name in ids}) for side, ids in sides.items()}
-
-    def _known_form(self, name: str, side: str) -> tuple[str, list[str]]:
-        """Spaces around an ID are a slip. Another letter case may be another ID, so that is only pointed out."""
-        known, folded = self._ids[side]
-        if name in known:
-            return name, []
-        if name.strip() in known:
-            return name.strip(), [f"The spaces around the {side} ID were dropped."]
-        near = folded.get(name.strip().casefold())
-        return name, [f"There is no {side} {name!r}. Did you mean {near!r}?"] if near else []
 
     def _finished(self, answer: Explanation, request: Request, notes: list[str]) -> Explanation:
         for note in answer.notes:
             if note in IGNORED and note not in self._warned:
                 self._warned.add(note)
                 _log.warning(note)
-        return dataclasses.replace(answer, title=self._catalog.titles.get(request.item), notes=notes + answer.notes)
+        return dataclasses.replace(answer, title=self._ids.titles.get(request.item), notes=notes + answer.notes)
 
-    def _warm_up(self) -> None:
-        """Compiles and loads all that a request could need."""
-        self._answerer.warm_up()
-        self.recommend("?", 1)
+
+def _unknown_note(field: str, items: list[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    named = ", ".join(item[:_LONGEST_NAME] for item in items[:_MOST_NAMED])
+    return f"Passed over in {field}, having no review: {named}{more}."
 
 
 def load(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Explainer:
     """Opens a run folder, wherever it was trained. `settings` changes keys, as in {"decode.sampler": "beam"}."""
     folder = RunFolder(run)
-    stored = folder.config()
-    config = loading.changed(stored, settings or {})
-    if fixed := loading.differences(stored, config, (*_MAY_CHANGE, *("grounding.",) * (stored.grounding is None))):
-        raise InputError(
-            f"Training has fixed {', '.join(fixed)}. Only decode.*, {', '.join(_MAY_CHANGE[1:])} can change here."
-        )
+    config = loading.changed_for(MayChange.ON_LOAD, folder.config(), settings or {})
     if config.oracle:
         raise InputError(
             f"{folder.path} was trained with persona.query='oracle', which reads the sentence that it is to write, "
             "so it cannot answer requests. Train with persona.query='history'."
         )
     machine.use_compilation_cache()
-    trained = open_trained(folder, config, sharding.make_mesh(jax.local_devices()[:1])) if config.generates else None
-    return Explainer(config, load_catalog(folder, config), trained)
+    return Explainer(Recommender.load(config, folder))

@@ -1,7 +1,6 @@
 """A run's folder: its manifest, its stored config, and the checksums of what loading reads."""
 
 import functools
-import hashlib
 import json
 import logging
 import os
@@ -12,20 +11,13 @@ from etils import epath
 
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.data.corpus.format import Corpus
-from exrec_jax.models.supplied import digest_of
+from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
+from exrec_jax.runs import migrations
 from exrec_jax.system import storage
 from exrec_jax.system.errors import InputError, TrainingError
 
-FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
-CATALOG_FILE = "catalog.json"
 COMPILED_FOLDER = "compiled-programs"
-ID_LENGTH = 12
-# A grounded run of format 1 quotes the sentences that it holds, and needs no download.
-FORMAT_1_GROUNDING = {"encoder": "lexical", "drafts": False}
-# The reverse chain of a run that was stored without this key let pairs of words repeat, and still does.
-EARLIER_CHAIN = {"decode.diffusion_heeds_block_repeats": False}
 # Orbax's records of when and where it wrote. Loading does not depend on what they say.
 _UNCHECKED = ("commit_success.txt", "_CHECKPOINT_METADATA")
 _OTHER_FOLDER = "Name a folder that `exrec train` wrote or, to train, a new or empty one."
@@ -35,7 +27,7 @@ _log = logging.getLogger(__name__)
 class _Signature(pydantic.BaseModel):
     """What a manifest holds from its first moment, and so what tells it from another program's manifest.json."""
 
-    format_version: Literal[1, 2]
+    format_version: int = pydantic.Field(ge=1)
     status: Literal["training", "interrupted", "failed", "complete"]
     corpus_hash: str = pydantic.Field(pattern="^[0-9a-f]{64}$")
     libraries: dict[str, str]
@@ -99,10 +91,10 @@ class RunFolder:
         except (ValueError, IsADirectoryError):
             manifest = None
         match manifest:
-            case {"format_version": int(version)} if version > FORMAT_VERSION:
+            case {"format_version": int(version)} if version > migrations.FORMAT_VERSION:
                 raise InputError(
-                    f"{self.path} has run format {version}, and this release reads up to {FORMAT_VERSION}. "
-                    "Upgrade exrec_jax, or name another run."
+                    f"{self.path} has run format {version}, and this release reads up to "
+                    f"{migrations.FORMAT_VERSION}. Upgrade exrec_jax, or name another run."
                 )
         try:
             _Signature.model_validate(manifest)
@@ -111,18 +103,36 @@ class RunFolder:
                 f"{self.path} is not a run, or its {MANIFEST_FILE} is damaged; it is left alone. "
                 f"{_OTHER_FOLDER} If it was a run, restore that file from a copy."
             ) from error
-        return manifest if "id" in manifest else manifest | {"id": self._derived_id(manifest)}
+        return migrations.upgrade_manifest(
+            manifest, lambda: self._config.read_bytes() if self._config.exists() else b""
+        )
 
     def was_made_from(self, corpus: Corpus) -> bool:
-        """Format 1 knew only the splits, and not the whole reviews."""
         manifest = self.manifest()
-        same_reviews = "whole_hash" not in manifest or manifest["whole_hash"] == corpus.whole_digest
-        return manifest["corpus_hash"] == corpus.digest and same_reviews
+        return manifest["corpus_hash"] == corpus.digest and manifest["whole_hash"] in (None, corpus.whole_digest)
 
-    def _derived_id(self, manifest: dict[str, Any]) -> str:
-        """Format 1 stored no ID. This one is the same in every copy, and is stored when the manifest next changes."""
-        settings = self._config.read_bytes() if self._config.exists() else b""
-        return hashlib.sha256(manifest["corpus_hash"].encode() + settings).hexdigest()[:ID_LENGTH]
+    def open_corpus(self, path: storage.PathLike | None = None) -> Corpus:
+        """Opens the run's own copy of its corpus, or the same corpus at `path`."""
+        if path is None and not is_corpus(self.corpus):
+            raise InputError(
+                f"{self.corpus} has been removed. Pass the corpus that the run was trained on with --data."
+            )
+        corpus = open_corpus(self.corpus if path is None else path)
+        if not self.was_made_from(corpus):
+            raise InputError(f"{path or self.corpus} is not the corpus that {self.path} was trained on. Pass that one.")
+        return corpus
+
+    def own_corpus(self) -> Corpus | None:
+        """Returns the run's copy of its corpus, unless that has been removed or replaced."""
+        return corpus if is_corpus(self.corpus) and self.was_made_from(corpus := open_corpus(self.corpus)) else None
+
+    def has_asset(self, name: str) -> bool:
+        return (self.assets / migrations.source_of(name, self.manifest()["format_version"]).name).exists()
+
+    def read_asset(self, name: str) -> bytes:
+        """Returns a file under assets/, in today's format."""
+        source = migrations.source_of(name, self.manifest()["format_version"])
+        return source.convert((self.assets / source.name).read_bytes())
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         self._write_json(self._manifest, manifest)
@@ -138,12 +148,9 @@ class RunFolder:
 
     def config(self) -> Config:
         self.verify(self._config)
-        settings = read_json(self._config)
-        if self.manifest()["format_version"] == 1 and isinstance(settings.get("grounding"), dict):
-            settings["grounding"] = FORMAT_1_GROUNDING | settings["grounding"]
-        config = loading.build(EARLIER_CHAIN | settings)
-        if self.manifest().get("model_hash") not in (None, digest_of(config.model)):
-            _warn_of_another_file(self.path, config.model.name)
+        config = loading.build(migrations.upgrade_settings(read_json(self._config), self.manifest()["format_version"]))
+        if self.manifest().get("model_hash") not in (None, config.model_hash):
+            _warn_of_another_file(self.path, config.model_name)
         return config
 
     def write_config(self, config: Config) -> None:
@@ -164,10 +171,8 @@ class RunFolder:
 
     def _replace_checksums(self, prefix: str, names: list[str], **changes: Any) -> None:
         manifest = self.manifest() | changes
-        # A run of format 1 stays one, and the release that wrote it would not keep checksums up to date.
-        if manifest["format_version"] > 1:
-            others = {name: old for name, old in manifest.get("checksums", {}).items() if not name.startswith(prefix)}
-            manifest["checksums"] = others | {name: storage.checksum(self.path / name) for name in names}
+        others = {name: old for name, old in manifest.get("checksums", {}).items() if not name.startswith(prefix)}
+        manifest["checksums"] = others | {name: storage.checksum(self.path / name) for name in names}
         self.write_manifest(manifest)
 
     def verify(self, part: epath.Path) -> None:

@@ -3,8 +3,8 @@
 import contextlib
 import importlib.metadata
 import uuid
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 from etils import epath
@@ -13,19 +13,14 @@ from exrec_jax import __version__
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus.format import Corpus, is_corpus, write_corpus
-from exrec_jax.models.supplied import digest_of
 from exrec_jax.nn import sharding
-from exrec_jax.runs.folder import CATALOG_FILE, COMPILED_FOLDER, FORMAT_VERSION, ID_LENGTH, MANIFEST_FILE, RunFolder
+from exrec_jax.runs.folder import COMPILED_FOLDER, RunFolder
 from exrec_jax.runs.lock import LOCK_FILE, exclusive
+from exrec_jax.runs.migrations import FORMAT_VERSION, ID_LENGTH
 from exrec_jax.system import storage
 from exrec_jax.system.errors import InputError, TrainingError
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-
-
-class Saved(Protocol):
-    def save(self, folder: epath.Path) -> None:
-        """Adds its files to a local folder."""
 
 
 def check_claim(run: RunFolder) -> None:
@@ -41,7 +36,7 @@ def _is_leftover(entry: epath.Path) -> bool:
         return entry.is_dir()
     if entry.name == LOCK_FILE:
         return storage.is_remote(entry) or not entry.stat().length
-    return entry.name == f"{MANIFEST_FILE}.partial" or (entry.name.startswith(storage.DRAFT) and not entry.is_dir())
+    return entry.name.startswith(storage.DRAFT) and not entry.is_dir()
 
 
 @contextlib.contextmanager
@@ -63,8 +58,11 @@ def locked(run: RunFolder) -> Iterator[None]:
         yield
 
 
-def begin(run: RunFolder, config: Config, corpus: Corpus, assets: Sequence[Saved], base: loading.Base | None) -> None:
-    """Writes a new run, in place of any that ended before it had anything to resume from."""
+def begin(run: RunFolder, config: Config, corpus: Corpus, save: Callable[[epath.Path], None], **facts: Any) -> None:
+    """Writes a new run, in place of any that ended before it had anything to resume from.
+
+    `save` fills the folder of assets, and `facts` go into the manifest.
+    """
     run.check_writable()
     sharding.wait_for_hosts()
     if sharding.is_lead():
@@ -74,20 +72,19 @@ def begin(run: RunFolder, config: Config, corpus: Corpus, assets: Sequence[Saved
                 "id": uuid.uuid4().hex[:ID_LENGTH],
                 "status": "training",
                 "config_name": config.name,
-                "shipped_config": base and {"name": base.name, "digest": base.digest},
-                **({"model_hash": digest} if (digest := digest_of(config.model)) else {}),
+                **({"model_hash": digest} if (digest := config.model_hash) else {}),
                 "corpus_hash": corpus.digest,
                 "whole_hash": corpus.whole_digest,
                 "synthetic": bool(corpus.info.get("synthetic")),
                 **_environment(),
                 "resumed_from_step": 0,
                 "best_step": None,
+                **facts,
             }
         )
         run.write_config(config)
-        with storage.staged_folder(run.assets, marker=CATALOG_FILE) as folder:
-            for part in assets:
-                part.save(folder)
+        with storage.staged_folder(run.assets, marker="catalog.json") as folder:
+            save(folder)
         run.seal_assets()
         if not is_corpus(run.corpus):  # In a bucket, a kill leaves a part of one.
             run.corpus.rmtree(missing_ok=True)

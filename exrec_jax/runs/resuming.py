@@ -7,22 +7,14 @@ import math
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus.format import Corpus
+from exrec_jax.models.interface import MayChange
 from exrec_jax.nn import backend
 from exrec_jax.runs.checkpoints import stored_steps
-from exrec_jax.runs.folder import EARLIER_CHAIN, FORMAT_1_GROUNDING, RunFolder
+from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system.errors import InputError
 
 _LIMITS = ("max_epochs", "max_steps", "plateau_limit")
-_MAY_CHANGE = (
-    *("name", "data.path", "data.split_index", *(f"train.{limit}" for limit in _LIMITS)),
-    *("train.learning_rate", "train.table_learning_rate", "train.accumulation_steps", "train.dtype"),
-    *("train.checkpoint_every_steps", "train.log_every_steps", "train.tensorboard", "train.profile"),
-)
-# Format 1 does not record its shipped config. These are the digests of those that shipped with it.
-_SHIPPED_WITH_FORMAT_1 = (
-    "83b47107 c2209503 b76d40cd ef7d917c f2c75d15 8a596475 18597df7 5ad6cf27 ab0b671f 47707e7b a17cd48a "
-    "4d160f19 1664ec1e 8689c099 00e481c7 e0dd141e 71154989 458a8abc 64d121c9 ee301175 0be1a72e"
-)
+_CURE = "It is untouched. To start a new run, choose another folder with --workdir."
 _log = logging.getLogger(__name__)
 
 
@@ -36,21 +28,8 @@ def has_progress(run: RunFolder) -> bool:
 
 def config_for(run: RunFolder, recipe: loading.Recipe) -> Config:
     """A run outlives changes to the shipped config that it began from: its stored settings take that one's place."""
-    if not has_progress(run):
-        return recipe.build()
-    manifest, base = run.manifest(), recipe.base
-    if manifest["format_version"] == 1 and run.config().grounding:
-        recipe = loading.Recipe(base, loading.flatten({"grounding": FORMAT_1_GROUNDING}) | recipe.own)
-    if not run.config().decode.diffusion_heeds_block_repeats:
-        recipe = loading.Recipe(base, EARLIER_CHAIN | recipe.own)
-    if base is None:
-        return recipe.build()
-    if manifest["format_version"] == 1:
-        outdated = manifest.get("config_name") == recipe.name and base.digest not in _SHIPPED_WITH_FORMAT_1.split()
-    else:
-        began = manifest.get("shipped_config") or {}
-        outdated = began.get("name") == base.name and began.get("digest") != base.digest
-    if not outdated:
+    base, began = recipe.base, has_progress(run) and run.manifest()["shipped_config"]
+    if not (base and began and began["name"] in (base.name, recipe.name) and began["digest"] != base.digest):
         return recipe.build()
     _log.info(
         "The shipped config %s has changed since %s began, so that run keeps the settings in its config.json. "
@@ -70,17 +49,20 @@ def with_dtype(run: RunFolder, config: Config) -> Config:
     return loading.changed(config, {"train.dtype": dtype})
 
 
-def check_resume(run: RunFolder, config: Config, corpus: Corpus, scoring_keys: tuple[str, ...]) -> None:
-    """Refuses to go on with other data, another model, damaged files, or weights that would be trained over."""
+def corpus_for(run: RunFolder, given: Corpus) -> Corpus:
+    """Returns the corpus to go on with. Another release may cut other clauses from the same file of reviews."""
+    if run.was_made_from(given):
+        return given
+    if (own := run.own_corpus()) and given.has_reviews_of(own):
+        return own
+    raise InputError(f"{run.path} was trained on a different corpus, so it cannot resume on this one. {_CURE}")
+
+
+def check_resume(run: RunFolder, config: Config) -> None:
+    """Refuses to go on with another model, damaged files, or weights that would be trained over."""
     manifest, stored = run.manifest(), run.config()
-    cure = "It is untouched. To start a new run, choose another folder with --workdir."
-    if not run.was_made_from(corpus):
-        raise InputError(f"{run.path} was trained on a different corpus, so it cannot resume on this one. {cure}")
-    may_change = (*_MAY_CHANGE, *(key for key in scoring_keys if key != "persona.query"))
-    if stored.grounding:  # Its claims are indexed once.
-        may_change = (*(key for key in may_change if key != "grounding."), "grounding.quote", "grounding.drafts")
-    if changes := loading.differences(stored, config, may_change):
-        raise InputError(f"{run.path} was trained with other settings: {', '.join(changes[:6])}. {cure}")
+    if changes := loading.forbidden_changes(stored, config, MayChange.ON_RESUME):
+        raise InputError(f"{run.path} was trained with other settings: {', '.join(changes[:6])}. {_CURE}")
     run.verify(run.assets)
     if (best := manifest.get("best_step")) is None:
         return
@@ -102,7 +84,7 @@ def without_idle_changes(run: RunFolder, config: Config) -> Config:
     limits = () if run.manifest()["status"] == "complete" else _LIMITS
     train = dataclasses.replace(run.config().train, **{limit: getattr(config.train, limit) for limit in limits})
     kept = dataclasses.replace(config, train=train)
-    if idle := loading.differences(kept, config, ()):
+    if idle := loading.differences(kept, config):
         _log.warning(
             "Warning: %s has no steps left to train, so these changes have no effect and are not recorded: %s. "
             "To train with them, choose another --workdir, or raise the limit that ended the run "

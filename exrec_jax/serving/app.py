@@ -9,10 +9,9 @@ from exrec_jax import __version__
 from exrec_jax.data.batching.requests import make_request
 from exrec_jax.recommender.answers import Explanation
 from exrec_jax.serving.live_run import LiveRun
-from exrec_jax.serving.messages import Body, ExplainBody, Info, Recommendations, RecommendBody, Refusal
+from exrec_jax.serving.messages import Body, ExplainBody, Info, Recommendations, RecommendBody, Refusal, read_body
 from exrec_jax.serving.monitoring import Monitor
 from exrec_jax.serving.page import page_routes
-from exrec_jax.serving.reading import read_body
 from exrec_jax.serving.scheduling import MAX_IN_PROGRESS, Scheduler
 from exrec_jax.system.errors import InputError
 

@@ -31,6 +31,7 @@ class Served(NamedTuple):
 
 
 def open_run(run: str, settings: Mapping[str, Any] | None) -> Served:
+    from exrec_jax.components.ids import IdMaps
     from exrec_jax.recommender.browsing import Browser
     from exrec_jax.recommender.explainer import load
     from exrec_jax.runs.folder import RunFolder
@@ -39,21 +40,21 @@ def open_run(run: str, settings: Mapping[str, Any] | None) -> Served:
     folder = run if storage.is_remote(run) else os.path.realpath(os.path.expanduser(run))
     manifest, explainer = RunFolder(folder).manifest(), load(folder, settings)
     _log.info("Warming up the run %s in %s.", manifest["id"], folder)
-    explainer._warm_up()
-    config = explainer._config
+    explainer.warm_up()
+    config = explainer.recommender.config
     info = Info(
         id=manifest["id"],
         name=config.name,
-        model=config.model.name,
+        model=config.model_name,
         synthetic=bool(manifest.get("synthetic")),
         users=len(explainer.users),
         items=len(explainer.items),
-        rating_range=explainer._catalog.rating_scale,
-        predicts_rating=config.model.predicts_rating or config.grounding is not None,
+        rating_range=explainer.recommender[IdMaps].rating_scale,
+        predicts_rating=config.predicts_rating,
         follows_rating=config.follows_rating,
         follows_keywords=config.follows_keywords,
     )
-    return Served(explainer, Browser(explainer._catalog, getattr(explainer._answerer, "chooser", None)), info)
+    return Served(explainer, Browser(explainer.recommender, explainer.answerer.chooser), info)
 
 
 class LiveRun:

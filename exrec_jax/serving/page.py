@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Request, Response
 
 from exrec_jax.serving.live_run import LiveRun
-from exrec_jax.serving.messages import LookUpBody
-from exrec_jax.serving.reading import read_body
+from exrec_jax.serving.messages import LookUpBody, read_body
 
 # Even if review text reached the page as markup, this policy would let it neither run nor load anything.
 _HEADERS = {

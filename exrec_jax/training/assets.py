@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from etils import epath
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import LEXICAL, NetworkConfig
 from exrec_jax.data.batching.history import History, strings
 from exrec_jax.data.batching.persona import Embedder, LexicalEmbedder, embed_history
 from exrec_jax.data.batching.tokenizers import Tokenizer, WordTokenizer, load_tokenizer
@@ -19,8 +19,6 @@ from exrec_jax.nn.pretrained import gpt2 as pretrained_gpt2
 from exrec_jax.nn.pretrained.sentence_bert import cached_embedder
 from exrec_jax.runs.folder import RunFolder, damaged, read_json
 from exrec_jax.system.storage import read_array, read_table
-
-LEXICAL = "lexical"
 
 
 def make_embedder(name: str, history: History) -> Embedder:
@@ -45,7 +43,7 @@ class Assets:
     vectors: np.ndarray | None
 
     @classmethod
-    def fit(cls, config: Config, corpus: Corpus) -> "Assets":
+    def fit(cls, config: NetworkConfig, corpus: Corpus) -> "Assets":
         """Every host of a job must call it."""
         history = History(corpus.splits["train"], corpus.info.get("rating_scale"))
         pretrained = config.model.pretrained_gpt2
@@ -85,9 +83,8 @@ class Assets:
         (folder / "facts.json").write_text(json.dumps(dimensions, indent=2), encoding="utf-8")
 
     @classmethod
-    def load(cls, run: RunFolder, config: Config) -> "Assets":
+    def load(cls, run: RunFolder, config: NetworkConfig) -> "Assets":
         folder = run.assets
-        run.verify(folder)
         dimensions, history = read_json(folder / "facts.json"), read_history(run)
         try:
             dimensions["pretrained"] = dimensions["pretrained"] and pretrained_gpt2.PretrainedShape(

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from typing import Any
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.nn import sharding
@@ -16,7 +16,7 @@ from exrec_jax.training.assets import Assets
 
 @dataclasses.dataclass(frozen=True)
 class Trained:
-    config: Config
+    config: NetworkConfig
     assets: Assets
     network: Network
     weights: Weights
@@ -32,11 +32,11 @@ def restore_best(run: RunFolder, step: int, target: Weights) -> Weights:
         raise damaged(f"The best weights are damaged ({error})") from error
 
 
-def open_trained(run: RunFolder, config: Config, mesh: Any) -> Trained:
+def open_trained(run: RunFolder, config: NetworkConfig, mesh: Any, assets: Assets | None = None) -> Trained:
     step = run.manifest().get("best_step")
     if step is None:
         raise InputError(f"{run.path} has no weights yet. Run its `exrec train` command again to finish training.")
-    assets = Assets.load(run, config)
+    assets = assets or Assets.load(run, config)
     network = Network(config.model, assets.dimensions, config.train.dtype)
     shapes = network.shapes
     target = sharding.with_shardings(shapes, sharding.state_shardings(shapes, mesh, config.sharding.mode == "fsdp"))

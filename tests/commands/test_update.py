@@ -11,7 +11,7 @@ import pytest
 import exrec_jax
 from exrec_jax.__main__ import main
 from exrec_jax.components.claims import reading
-from exrec_jax.components.ranking.ranker import read_amounts
+from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.runs import lifecycle
 from tests import processes, tiny
 from tests.commands import shop
@@ -74,8 +74,8 @@ def test_added_reviews_are_answered_from_and_nothing_else_is_read_again(update, 
 def test_an_update_answers_as_a_run_trained_on_all_the_reviews(update, shop_run, monkeypatch):
     update(shop_run, "--add", shop.write("more.csv", NEW), "--forget", shop.PRIVATE)
     export = shop.write("all.csv", [row for row in shop.rows() if row[0] != shop.PRIVATE] + NEW)
-    kept = read_amounts(shop_run / "assets" / "ranking")
-    monkeypatch.setattr("exrec_jax.recommender.catalog.tune", lambda *_: kept)  # An update does not search again.
+    kept = exrec_jax.load(shop_run).recommender[Ranker].config
+    monkeypatch.setattr("exrec_jax.components.ranking.ranker.tune", lambda *_: kept)  # An update does not search again.
     exrec_jax.train_model("small_grounded", data=export, workdir="anew", settings={"grounding.encoder": "lexical"})
     updated, anew = exrec_jax.load("new"), exrec_jax.load("anew")
     for user in ("000", "004", "0099"):
@@ -132,7 +132,7 @@ def test_a_run_without_its_reviews_is_refused(update, shop_run):
 def _signal_once_written():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it as ignored.
     begin = lifecycle.begin
-    lifecycle.begin = lambda *arguments: (begin(*arguments), os.kill(os.getpid(), int(os.environ["SIGNAL"])))
+    lifecycle.begin = lambda *given, **facts: (begin(*given, **facts), os.kill(os.getpid(), int(os.environ["SIGNAL"])))
 
 
 @on_shop

@@ -4,8 +4,8 @@ import json
 import numpy as np
 import pytest
 
-from exrec_jax.components.ranking.amounts import Amounts
-from exrec_jax.components.ranking.ranker import fit
+from exrec_jax.components.ranking.ranker import Ranker
+from exrec_jax.components.ranking.signals import EaseConfig
 from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.evaluation import ranking
 from exrec_jax.evaluation.ranking import score_ranking
@@ -30,8 +30,8 @@ def test_the_scores_are_those_of_rankers_that_never_saw_the_held_out_rows(split,
     known = [row for row in ROWS if row[5] in seen]
     result = score_ranking(table(ROWS), STARS, split, tune(table(ROWS), STARS))
     assert result.amounts == tune(table(known), STARS)
-    for scores, amounts in ((result.scores, result.amounts), (result.floors["ease"], result.amounts.plain())):
-        ranker = fit(table(known), STARS, amounts)
+    for scores, config in ((result.scores, result.amounts), (result.floors["ease"], result.amounts.plain())):
+        ranker = Ranker.solve(table(known), STARS, config)
         expected = recall(lambda user, ranker=ranker: [each.item for each in ranker.recommend(user, 10)], split)
         assert scores["recall10"] == pytest.approx(expected)
 
@@ -49,7 +49,7 @@ def test_an_item_seen_only_in_held_out_rows_is_a_miss():
 
 def test_many_users_are_sampled_the_same_way_each_time(monkeypatch):
     monkeypatch.setattr(ranking, "MOST_USERS", 20)
-    first, second = (score_ranking(table(ROWS), STARS, "test", Amounts()) for _ in range(2))
+    first, second = (score_ranking(table(ROWS), STARS, "test", EaseConfig()) for _ in range(2))
     assert first == second and first.users == 20
 
 

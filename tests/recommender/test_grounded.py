@@ -3,13 +3,14 @@ import random
 import numpy as np
 import pytest
 
+from exrec_jax.components.claims import index
+from exrec_jax.components.component import TrainingData
 from exrec_jax.data.batching.requests import Request
 from exrec_jax.data.corpus.sample import make_sample
 from exrec_jax.nn.pretrained import chat
-from exrec_jax.recommender import grounded, grounds
-from exrec_jax.recommender.answers import Explanation
-from exrec_jax.recommender.catalog import fit_catalog
+from exrec_jax.recommender import grounded
 from exrec_jax.recommender.explainer import Explainer
+from exrec_jax.recommender.recommender import Recommender
 from tests.components.claims import shops
 from tests.components.claims.test_checking import credulous, literal
 
@@ -99,7 +100,7 @@ def test_another_language_follows_the_reviews_ratings():
 def test_guests_of_the_sample_hear_of_what_they_care_about():
     corpus, planted = make_sample()
     config = shops.config()
-    shop = Explainer(config, fit_catalog(config, corpus, training_rows_only=True), None)
+    shop = Explainer(Recommender.fit(config, TrainingData.of(corpus, training_rows_only=True)))
     rows = corpus.splits["test"].select(["user", "item"]).to_pylist()
     heard = [
         any(aspect in answer.text for aspect in planted.tastes[row["user"]])
@@ -109,7 +110,9 @@ def test_guests_of_the_sample_hear_of_what_they_care_about():
 
 
 def test_indexing_with_earlier_work_equals_indexing_afresh():
-    fresh, again = shops.grounds(shops.KETTLES[1:]), shops.grounds(shops.KETTLES[1:], shops.grounds(shops.KETTLES[:4]))
+    fresh = shops.recommender(shops.KETTLES[1:])[index.ReviewIndex]
+    earlier = shops.recommender(shops.KETTLES[:4])
+    again = earlier.update(shops.config(), shops.data(shops.KETTLES[1:]))[index.ReviewIndex]
     assert again.claims.quotes.equals(fresh.claims.quotes)
     np.testing.assert_array_equal(again.claims.vectors, fresh.claims.vectors)
 
@@ -125,7 +128,7 @@ def writes(monkeypatch, tmp_path):
 
         writer.fingerprint = sentence
         monkeypatch.setattr(chat, "load_writer", lambda name: writer)
-        monkeypatch.setattr(grounds, "load_entailer", lambda *_: literal)
+        monkeypatch.setattr(index, "load_entailer", lambda *_: literal)
 
     return install
 
@@ -159,11 +162,11 @@ def test_an_invented_sentence_gives_way_to_a_quote_or_to_silence(writes, quote):
 )
 def test_a_networks_draft_is_shown_only_if_it_is_true_fluent_and_fits_the_rating(monkeypatch, draft, shown, entail):
     class Drafter:
-        def answer(self, requests):
-            return [Explanation(draft, None, [], False, False)] * len(requests)
+        def write(self, requests):
+            return [draft] * len(requests)
 
     monkeypatch.setattr(grounded, "load_entailer", lambda *_: entail)
-    answerer = grounded.Grounded(shops.config().grounding, shops.catalog(shops.KETTLES), Drafter())
+    answerer = grounded.Grounded(shops.recommender(), Drafter())
     [answer] = answerer.answer([Request("fay", "kettle", 5)])
     assert (answer.text == draft, answer.quote) == (shown, not shown)
     assert answer.evidence

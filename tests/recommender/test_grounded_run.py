@@ -40,8 +40,8 @@ def test_held_out_reviews_answer_requests_but_are_not_scored_from(tmp_path):
     assert answer.text == junk
 
 
-def test_keys_that_do_nothing_are_accepted_and_named_once(tiny_corpus, tmp_path, caplog):
-    settings = {"grounding.plans": 2, "train.max_epochs": 1}
+def test_a_sweeps_training_keys_are_accepted_and_named_once(tiny_corpus, tmp_path, caplog):
+    settings = {"decode.sampler": "beam", "train.max_epochs": 1}
     with caplog.at_level(logging.WARNING):
         exrec_jax.train_model("small_grounded", data=tiny_corpus, workdir=tmp_path, settings=settings)
     [warning] = [message for message in caplog.messages if "no effect" in message]

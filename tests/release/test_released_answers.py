@@ -98,11 +98,10 @@ def test_bad_input_raises_input_error(explainers, tmp_path):
 @pytest.mark.parametrize("run", RUNS)
 def test_load_takes_new_values_for_the_keys_that_it_could_change(run, shared_copy, interface, recorded):
     old = interface["configs"][f"small_{run}"]
-    settings = {key: old[key] for key in old if key.startswith(("decode.", "grounding.", "model.sample_prior"))}
+    settings = {key: old[key] for key in old if key.startswith(("decode.", "grounding.quote", "model.sample_prior"))}
     settings |= {"decode.beam_size": 2, "decode.sampler": "sample", "decode.guidance": 0.25}
     if run == "grounded":
-        changes = {"quote": False, "plans": 2, "specificity": 1.0, "steering": 3.0, "fluency": 0.01}
-        settings |= {f"grounding.{key}": value for key, value in changes.items()}
+        settings["grounding.quote"] = False
     assert exrec_jax.load(str(shared_copy / run), settings=settings).items == recorded["runs"][run]["items"]
 
 

@@ -10,6 +10,8 @@ import exrec_jax
 from exrec_jax.__main__ import main
 
 RELEASED = json.loads((pathlib.Path(__file__).parent / "stored" / "interface.json").read_text())
+# Keys of the grounded model that did nothing. The changelog has the upgrade step.
+DROPPED = ("model.", "grounding.plans", "grounding.specificity", "grounding.steering", "grounding.fluency")
 
 
 def test_every_public_name_is_still_public():
@@ -94,6 +96,8 @@ def test_an_unknown_key_is_refused_before_absent_data(complaint):
 @pytest.mark.parametrize("name", RELEASED["configs"])
 def test_a_shipped_config_takes_all_its_old_keys(name, complaint):
     keys = {key: value for key, value in RELEASED["configs"][name].items() if key != "data.path"}
+    if name.endswith("grounded"):
+        keys = {key: value for key, value in keys.items() if not key.startswith(DROPPED)}
     typed = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in keys.items()]
     assert "absent.csv" in complaint(name, *typed)
     with pytest.raises(exrec_jax.InputError, match=r"absent\.csv"):
@@ -106,7 +110,7 @@ def test_every_old_choice_of_a_key_is_taken(complaint):
 
 
 def test_a_config_file_extends_a_shipped_one(complaint, tmp_path):
-    config = {"extends": "small_grounded", "model": {"width": 64}, "grounding": {"plans": 2}}
+    config = {"extends": "small_grounded", "data": {"max_words": 20}, "grounding": {"quote": True}}
     (tmp_path / "mine.py").write_text(f"def get_config():\n    return {config!r}\n")
     assert "absent.csv" in complaint("mine.py", "seed=1")
     with pytest.raises(exrec_jax.InputError, match=r"absent\.csv"):

@@ -22,7 +22,7 @@ class FakeExplainer:
         self.users, self.items = ["u0", "u1"], [f"i{n}" for n in range(100)]
         self.calls, self.open, self.entered = [], threading.Event(), threading.Event()
         self.open.set()
-        self._config = types.SimpleNamespace(generates=True)
+        self.recommender = types.SimpleNamespace(config=types.SimpleNamespace(generates=True))
 
     @property
     def batches(self):
@@ -47,10 +47,10 @@ class FakeExplainer:
         self.calls.append([request.user for request in requests])
         return answers
 
-    def _offers(self, asked):
+    def rank(self, asked):
         return [(asked.user, item) for item in self.items[: asked.k]], []
 
-    def _explain_offers(self, offers):
+    def explain_candidates(self, offers):
         self._enter()
         self.calls.append([user for user, _ in offers])
         return [Recommendation(**vars(self._answer(user, item)), item=item) for user, item in offers]

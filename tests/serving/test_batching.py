@@ -1,7 +1,7 @@
 import asyncio
 
 from exrec_jax.data.batching.requests import Request
-from exrec_jax.serving.batching import MAX_BATCH, Batcher
+from exrec_jax.serving.scheduling import MAX_BATCH, Batcher
 from exrec_jax.system.errors import InputError
 from exrec_jax.training.generator import BATCH_SIZES
 from tests.serving.fakes import FakeExplainer

@@ -1,3 +1,4 @@
+import collections
 from types import SimpleNamespace
 
 import pytest
@@ -62,6 +63,6 @@ def test_a_claim_is_left_out_only_if_one_reviewer_makes_it_in_a_sentence_already
         reason("base", 1, COMPLAINT, "The base wobbles."),
     ]
     nothing = {"users": [], "items": []}
-    catalog = SimpleNamespace(ranker=SimpleNamespace(**nothing), titles={}, **nothing)
-    claims = Browser(catalog, SimpleNamespace(summary=lambda item: reasons)).claims("tuner")
+    recommender = collections.defaultdict(lambda: SimpleNamespace(titles={}, **nothing))
+    claims = Browser(recommender, SimpleNamespace(summary=lambda item: reasons)).claims("tuner")
     assert [claim["aspect"] for claim in claims["complaints"]] == ["build", "joint", "base"]

@@ -38,7 +38,7 @@ def in_progress(client):
 
 @pytest.mark.parametrize(("generates", "turn"), [(True, NETWORK_TURN), (False, QUOTING_TURN)])
 def test_long_lists_keep_neither_an_explanation_nor_a_short_list_waiting(model, generates, turn):
-    model._config.generates = generates
+    model.recommender.config.generates = generates
 
     async def ask():
         scheduler = Scheduler()

@@ -86,7 +86,7 @@ def test_a_replaced_run_leaves_memory_at_once(shop_run):
     live = LiveRun(lambda: open_run(str(shop_run), None))
     with client_of(make_app(live)) as client:
         client.post("/v1/recommend", json={"user": "Ann", "keywords": "plates"}).raise_for_status()
-        claims = weakref.ref(live.current.explainer._catalog.grounds.claims)
+        claims = weakref.ref(live.current.explainer.answerer.chooser)
         gc.disable()
         try:
             live.reload()

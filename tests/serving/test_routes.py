@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from exrec_jax.recommender.answers import Explanation
-from exrec_jax.serving import reading
+from exrec_jax.serving import messages as reading
 from tests.serving.fakes import FakeExplainer, client_of, fake_app
 
 PAIR = {"user": "u0", "item": "i1"}

@@ -9,12 +9,12 @@ import time
 import jax
 import numpy as np
 import pytest
+from exrec_jax.recommender.catalog import fit_catalog
 from jax.experimental.compilation_cache import compilation_cache
 
 from exrec_jax.config.loading import load_config
 from exrec_jax.nn import sharding
 from exrec_jax.recommender import grounds
-from exrec_jax.recommender.catalog import fit_catalog
 from exrec_jax.runs import lifecycle
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system.errors import InputError

@@ -1,1 +1,1 @@
-"""Claims from reviews, the choice among them, and the checks on what a model wrote. No JAX."""
+"""Claims from reviews, the choice among them, and the checks on what a model wrote."""

@@ -16,10 +16,10 @@ from exrec_jax.components.claims.stance import COMPLAINT, PRAISE
 MAX_EVIDENCE = 3
 # How many reviewers must share a complaint for it to be a caveat.
 SEVERAL = 2
-# In units of merit: how far below the best a user's interest may reach, and its weight for a plain sentence.
+# In units of score: how far below the best a user's interest may reach, and its weight for a plain sentence.
 _REACH, _INTEREST = 2.2, 3.2
-# Unless keywords ask for it, silence is better than a sentence that is not plain and has less merit than this.
-_LEAST_MERIT = {PRAISE: 0.5, COMPLAINT: -1.4}
+# Unless keywords ask for it, silence is better than a sentence that is not plain and has less score than this.
+_LEAST_SCORE = {PRAISE: 0.5, COMPLAINT: -1.4}
 # What a stance gains from a rating that leans its way, and a claim from having been worded by the writer.
 _LEANING, _WRITTEN = 2.0, 1.0
 # Another reviewer's sentence is evidence if it makes the same claim and its vector is this near, but is no copy.
@@ -28,7 +28,7 @@ _ALIKE, _COPIED = 0.45, 0.97
 _COMPARES = re.compile(r"\b(?:than|compared?|prefer|versus|vs)\b", re.IGNORECASE)
 
 
-class Brief(NamedTuple):
+class ClaimQuery(NamedTuple):
     """What to find a claim for. `level` is the rating, from 0 to 1, and decides between `stances`."""
 
     user: str
@@ -64,37 +64,37 @@ class ClaimChooser:
     def __init__(self, claims: Claims, embed_keywords: Callable[[str], np.ndarray]) -> None:
         self._claims, self._quotes = claims, claims.quotes.combine_chunks()
         self._embed = functools.lru_cache(4096)(embed_keywords)
-        self._stance, self._merit, self._backers, self._vector, self._plain = (
-            self._quotes[name].to_numpy() for name in ("stance", "merit", "backers", "vector", "plain")
+        self._stance, self._score, self._backers, self._vector, self._plain = (
+            self._quotes[name].to_numpy() for name in ("stance", "score", "backers", "vector", "plain")
         )
         self._written = self._quotes["written"].is_valid().to_numpy()
         (self._author, self._user_numbers), (self._topic, self._topic_numbers) = (
             _numbered(self._quotes[name]) for name in ("user", "topic")
         )
         self._interests = functools.lru_cache(1024)(self._interests_of)
-        least = np.where(self._stance == PRAISE, _LEAST_MERIT[PRAISE], _LEAST_MERIT[COMPLAINT])
-        self._worthy = self._plain | (self._merit >= least)
+        least = np.where(self._stance == PRAISE, _LEAST_SCORE[PRAISE], _LEAST_SCORE[COMPLAINT])
+        self._worthy = self._plain | (self._score >= least)
         self.praised_for = functools.lru_cache(64)(self._praised_for)
 
-    def choose(self, brief: Brief, may_quote: bool = True) -> Reason | None:
-        """Returns the best of the other reviewers' claims that meets the brief."""
-        user, item, stances, level, keywords = brief
+    def choose(self, query: ClaimQuery, may_quote: bool = True) -> Reason | None:
+        """Returns the best of the other reviewers' claims that meets the query."""
+        user, item, stances, level, keywords = query
         rows = self._rows(item)
         eligible = self._showable(rows, user) & (may_quote | self._written[rows])
         eligible &= (self._stance[rows] == stances[0]) | (self._stance[rows] == stances[-1])
-        merit = self._merit[rows] + _LEANING * (level - 0.5) * self._stance[rows] + _WRITTEN * self._written[rows]
+        score = self._score[rows] + _LEANING * (level - 0.5) * self._stance[rows] + _WRITTEN * self._written[rows]
         if not keywords:
             eligible &= self._worthy[rows]
         elif eligible.any():
             about = self._relevance(rows, keywords)
-            eligible, merit = eligible & (about > 0), merit + about
+            eligible, score = eligible & (about > 0), score + about
         if not eligible.any():
             return None
-        eligible &= merit >= merit[eligible].max() - _REACH
+        eligible &= score >= score[eligible].max() - _REACH
         if not keywords:
             interests = self._interests(user)
-            merit += _INTEREST * self._plain[rows] * [interests.get(topic, 0) for topic in self._topic[rows].tolist()]
-        reason = self._reason(rows, int(np.argmax(np.where(eligible, merit, -np.inf))), user, keywords)
+            score += _INTEREST * self._plain[rows] * [interests.get(topic, 0) for topic in self._topic[rows].tolist()]
+        reason = self._reason(rows, int(np.argmax(np.where(eligible, score, -np.inf))), user, keywords)
         return reason if may_quote or not reason.quote else None
 
     def caveat(self, user: str, item: str, shown: str) -> str | None:
@@ -139,9 +139,9 @@ class ClaimChooser:
         return self._author[rows] != (self._user_numbers.get(user, -1) if user else -1)
 
     def _relevance(self, rows: slice, keywords: Sequence[str]) -> np.ndarray:
-        query, places = self._embed(" ".join(keywords)).astype(np.float32), self._vector[rows]
+        asked, places = self._embed(" ".join(keywords)).astype(np.float32), self._vector[rows]
         parts = np.array_split(places, 1 + len(places) // 8192)
-        cosines = np.concatenate([np.einsum("nd,d->n", self._claims.vectors[part], query) for part in parts])
+        cosines = np.concatenate([np.einsum("nd,d->n", self._claims.vectors[part], asked) for part in parts])
         return relevance(keywords, self._quotes["terms"][rows], self._quotes["topic"][rows], cosines)
 
     def _interests_of(self, user: str) -> dict[int, float]:
@@ -164,7 +164,7 @@ class ClaimChooser:
         cosines = np.einsum("nd,d->n", vectors[self._vector[fellows]], vectors[chosen["vector"]].astype(np.float32))
         alike = (cosines >= _ALIKE) & (cosines < _COPIED)
         best = fellows[alike][
-            np.argsort(-(cosines + self._merit[fellows] / 10)[alike], kind="stable")[: 3 * MAX_EVIDENCE]
+            np.argsort(-(cosines + self._score[fellows] / 10)[alike], kind="stable")[: 3 * MAX_EVIDENCE]
         ]
         by_reviewer: dict[str, str] = {}
         others = self._quotes.select(["user", "text"]).take(best).to_pylist()

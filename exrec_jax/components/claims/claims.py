@@ -15,7 +15,7 @@ QUOTES = pa.schema(
     [
         *((name, pa.string()) for name in ("item", "user", "text", "aspect", "topic", "terms", "written")),
         *((name, pa.int32()) for name in ("stance", "backers", "disputers", "vector")),
-        ("merit", pa.float32()),
+        ("score", pa.float32()),
         ("plain", pa.bool_()),
     ]
 )

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from exrec_jax.components.claims import standalone
+from exrec_jax.components.claims import rules
 from exrec_jax.components.claims.checking import Entail, check
-from exrec_jax.components.claims.choice import MAX_EVIDENCE, Brief, ClaimChooser, Reason
+from exrec_jax.components.claims.choice import MAX_EVIDENCE, ClaimChooser, ClaimQuery, Reason
 from exrec_jax.components.claims.keywords import mentions, searchable
-from exrec_jax.components.claims.vetting import FIRST_PERSON, is_fluent
+from exrec_jax.components.claims.writer import FIRST_PERSON, is_fluent
 from exrec_jax.text.cleaning import as_sentence, tokenise
 from exrec_jax.text.opinions import content_words, find_opinions
 from exrec_jax.text.tagging import tag
@@ -15,10 +15,10 @@ _MOST_SOURCES = 4
 
 
 def check_drafts(
-    drafts: Sequence[str], briefs: Sequence[Brief], chooser: ClaimChooser, entail: Entail
+    drafts: Sequence[str], queries: Sequence[ClaimQuery], chooser: ClaimChooser, entail: Entail
 ) -> list[Reason | None]:
     sentences = list(map(as_sentence, drafts))
-    sources = [_sources(sentence, brief, chooser) for sentence, brief in zip(sentences, briefs, strict=True)]
+    sources = [_sources(sentence, query, chooser) for sentence, query in zip(sentences, queries, strict=True)]
     backing = check(sentences, [[row["text"] for row in rows] for rows in sources], entail)
     return [
         Reason.of(rows[places[0]], sentence, [rows[place]["text"] for place in places[:MAX_EVIDENCE]])
@@ -30,8 +30,8 @@ def check_drafts(
 
 def _reads_well(sentence: str, tokens: list[str], tags: str) -> bool:
     return (
-        standalone.is_fit(sentence, tokens)
-        and standalone.stands_alone(tokens)
+        rules.is_fit(sentence, tokens)
+        and rules.stands_alone(tokens)
         and FIRST_PERSON.isdisjoint(tokens)
         # Nouns and stock praise alone, as in "it is a good strap", say less than a quote would.
         and any(tags[tokens.index(word)] != "N" for word in content_words(tokens, tags))
@@ -41,18 +41,18 @@ def _reads_well(sentence: str, tokens: list[str], tags: str) -> bool:
     )
 
 
-def _sources(sentence: str, brief: Brief, chooser: ClaimChooser) -> list[dict]:
+def _sources(sentence: str, query: ClaimQuery, chooser: ClaimChooser) -> list[dict]:
     """The sentences of its stance that share most words with a draft; none, if it could not be shown even if true."""
     tokens = tokenise(sentence)
     tags = tag(tokens)
-    if not _reads_well(sentence, tokens, tags) or not mentions(sentence, brief.keywords):
+    if not _reads_well(sentence, tokens, tags) or not mentions(sentence, query.keywords):
         return []
     praise, blame, _ = find_opinions(tokens, tags)
     stance = (praise > 0) - (blame > 0)
-    if stance not in brief.stances:
+    if stance not in query.stances:
         return []
     terms = set(searchable(sentence).split())
-    rows = [row for row in chooser.sentences(brief.user, brief.item) if row["stance"] == stance]
+    rows = [row for row in chooser.sentences(query.user, query.item) if row["stance"] == stance]
     rows.sort(key=lambda row: (row["topic"] not in terms, -len(terms.intersection(row["terms"].split()))))
     firsts: dict[str, dict] = {}
     for row in rows:

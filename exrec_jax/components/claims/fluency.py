@@ -6,14 +6,14 @@ import pyarrow.compute as pc
 
 # Enough to tell a slip. The first of a larger set stand for the rest, which bounds the memory.
 _MOST_CHARACTERS = 20_000_000
-# In the units of a blemish.
+# In the units of a penalty.
 _ODD, _MOST_FOR_ODD, _MISSPELT = 0.55, 1.2, 1.2
 # A word is taken for a slip if it is one keystroke from a word that is this many times as common.
 _COMMONER = 100
 
 
 def slips(sentences: pa.ChunkedArray, reviews: pa.ChunkedArray) -> np.ndarray:
-    """The blemish of each of the reviews' sentences, for its oddest pair of words and for a misspelling."""
+    """The penalty of each of the reviews' sentences, for its oddest pair of words and for a misspelling."""
     usage = Usage(reviews)
     return np.minimum(_ODD * np.log1p(usage.oddness(sentences)), _MOST_FOR_ODD) + _MISSPELT * usage.misspelt(sentences)
 

@@ -20,29 +20,29 @@ from exrec_jax.text.opinions import ASPECT_OF, stem
 Embed = Callable[[Sequence[str]], np.ndarray]
 # Where a lexicon finds opinions, a sentence without one is worth a vector only if it is spotless, or nearly so
 # in a review that dislikes the item: complaints are scarce, and often plain facts.
-_WORST_BLEMISH, _NEUTRAL, _NEUTRAL_IN_DISLIKE = 2.2, 1.9, 1.3
+_WORST_PENALTY, _NEUTRAL, _NEUTRAL_IN_DISLIKE = 2.2, 1.9, 1.3
 # Of each stance, for each item. The cleanest are kept, which bounds the cost of a bestseller and of a request.
 _MOST_SENTENCES = 200
 _MOST_ASPECTS = 3
-# A sentence's merit: what it gains for naming what it judges, for each particular word, for being typical of this
+# A sentence's score: what it gains for naming what it judges, for each particular word, for being typical of this
 # item and not of all, and for its claim's backing; and what it loses for a word that no one else uses.
-_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _STRANGE = 0.6, 0.5, 0.5, 1.5, 1.5
+_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _OUT_OF_VOCABULARY = 0.6, 0.5, 0.5, 1.5, 1.5
 # A complaint that is typical of the item is often one about the products that it replaced.
 _TYPICAL = {PRAISE: 11.0, COMPLAINT: 2.0}
 # There is usually other praise to choose from, so its faults weigh more.
 _FAULTY = {PRAISE: 1.6, COMPLAINT: 1.0}
 # A word in this share of all sentences, such as "price", is half as particular.
 _STOCK_SHARE = 0.02
-# The most that blemishes and doubt may come to, for a sentence that is shown and for a plain one.
+# The most that penalties and doubt may come to, for a sentence that is shown and for a plain one.
 _MOST_FAULTS, _MOST_FAULTS_OF_PLAIN = {PRAISE: 2.0, COMPLAINT: 1.6}, 0.85
 
 
 def index_claims(
-    reviews: pa.Table, readings: pa.Table, scale: tuple[float, float], titles: Mapping[str, str], embed: Embed
+    reviews: pa.Table, annotations: pa.Table, scale: tuple[float, float], titles: Mapping[str, str], embed: Embed
 ) -> Claims:
-    """`readings` has a row for each review, from `read_reviews`."""
+    """`annotations` has a row for each review, from `read_reviews`."""
     texts = reviews["text"]
-    reviews = pa.table({name: reviews[name] for name in ("user", "item", "rating")} | _columns(readings))
+    reviews = pa.table({name: reviews[name] for name in ("user", "item", "rating")} | _columns(annotations))
     reviews = reviews.take(pc.sort_indices(reviews["item"])).combine_chunks()
     levels = level_of(reviews["rating"].to_numpy(), scale)
     sentences = _cleanest(reviews, levels)
@@ -51,8 +51,8 @@ def index_claims(
     stances, doubts = judge_stances(sentences, levels[review_of], vectors)
     usage, everyone = _Usage.of(reviews, sentences), vectors.sum(0, dtype=np.float32) / max(len(vectors), 1)
     quotes, interests = [QUOTES.empty_table()], collections.Counter[tuple[str, str]]()
-    blemishes = sentences["blemish"].to_numpy() + slips(sentences["text"], texts)
-    columns = {"stance": stances, "doubt": doubts, "blemish": blemishes, "vector": np.arange(len(sentences))}
+    penalties = sentences["penalty"].to_numpy() + slips(sentences["text"], texts)
+    columns = {"stance": stances, "doubt": doubts, "penalty": penalties, "vector": np.arange(len(sentences))}
     sentences, reviews = pa.table(_columns(sentences) | columns), reviews.drop_columns("sentences")
     for name, rows in spans(reviews["item"]).items():
         own = slice(*np.searchsorted(review_of, (rows.start, rows.stop)).tolist())
@@ -77,13 +77,13 @@ def _cleanest(reviews: pa.Table, levels: np.ndarray) -> pa.Table:
     """The sentences worth a vector, in the order of their reviews, each with its review's row."""
     nested = reviews["sentences"].combine_chunks()
     sentences = pa.Table.from_struct_array(nested.flatten()).append_column("review", pc.list_parent_indices(nested))
-    praise, blame, blemish, review = (sentences[name].to_numpy() for name in ("praise", "blame", "blemish", "review"))
+    praise, blame, penalty, review = (sentences[name].to_numpy() for name in ("praise", "blame", "penalty", "review"))
     groups = 2 * pc.dictionary_encode(reviews["item"].combine_chunks()).indices.to_numpy()[review] + (blame > 0)
     if (praise + blame).any():
-        blemish = blemish + np.where(levels[review] <= DISLIKED, _NEUTRAL_IN_DISLIKE, _NEUTRAL) * (praise + blame == 0)
+        penalty = penalty + np.where(levels[review] <= DISLIKED, _NEUTRAL_IN_DISLIKE, _NEUTRAL) * (praise + blame == 0)
     one_sided = (praise == 0) | (blame == 0) | (levels[review] < LIKED) | sentences["announces"].to_numpy()
-    usable = np.flatnonzero((blemish <= _WORST_BLEMISH) & one_sided)
-    order = usable[np.lexsort((blemish[usable], groups[usable]))]
+    usable = np.flatnonzero((penalty <= _WORST_PENALTY) & one_sided)
+    order = usable[np.lexsort((penalty[usable], groups[usable]))]
     ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return sentences.take(np.sort(order[ranks < _MOST_SENTENCES]))
 
@@ -127,7 +127,7 @@ class _Usage:
     def of(cls, reviews: pa.Table, sentences: pa.Table) -> "_Usage":
         named, used = _counts(reviews["names"]), _counts(sentences["content"])
         names = (word for word, count in named.items() if count > max(2, 0.4 * used.get(word, 0)))
-        familiar = _used_by(4 + len(reviews) / 2000, reviews["strange"], reviews["user"])
+        familiar = _used_by(4 + len(reviews) / 2000, reviews["out_of_vocabulary"], reviews["user"])
         lexicon = pc.any(pc.not_equal(sentences["praise"], sentences["blame"])).as_py()
         # Without a lexicon, only its frequency tells a function word.
         common = () if lexicon else (word for word, count in used.items() if count > 20 + 0.04 * len(sentences))
@@ -145,7 +145,9 @@ class _Item:
         named = collections.Counter(stem(word) for review in reviews for word in set(review["names"]))
         own_names = {name for name, count in named.items() if count >= 1 + len(reviews) // 25}
         self._names = (usage.names | own_names | set(map(stem, self._title))) - set(map(stem, ASPECT_OF.values()))
-        self._strange = collections.Counter(word for review in reviews for word in set(review["strange"]))
+        self._out_of_vocabulary = collections.Counter(
+            word for review in reviews for word in set(review["out_of_vocabulary"])
+        )
         self._votes: dict[str, collections.Counter[str | int]] = collections.defaultdict(collections.Counter)
         self._spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
         self._sentences: list[dict[str, Any]] = []
@@ -164,20 +166,25 @@ class _Item:
     def add(self, sentence: dict[str, Any], typicality: float) -> None:
         content, aspects = self._particular(sentence["content"]), self._particular(sentence["aspects"])
         known = self._usage.familiar, self._title
-        strange = [
-            word for word in sentence["strange"] if self._strange[word] < 2 and all(word not in k for k in known)
+        out_of_vocabulary = [
+            word
+            for word in sentence["out_of_vocabulary"]
+            if self._out_of_vocabulary[word] < 2 and all(word not in k for k in known)
         ]
         # A capitalised word that no one else uses may be a person's name.
-        if not content or any(word not in sentence["text"] for word in strange):
+        if not content or any(word not in sentence["text"] for word in out_of_vocabulary):
             return
-        stance, faults = sentence["stance"], sentence["blemish"] + sentence["doubt"] + _STRANGE * len(strange)
+        stance, faults = (
+            sentence["stance"],
+            sentence["penalty"] + sentence["doubt"] + _OUT_OF_VOCABULARY * len(out_of_vocabulary),
+        )
         if faults > _MOST_FAULTS[stance]:
             return
         particular = min(sum(0.5 if word in self._usage.stock else 1 for word in content), 4)
         gains = _EXPLICIT * bool(aspects) + _PARTICULAR * particular + _TYPICAL[stance] * typicality
-        merit = gains - _FAULTY[stance] * faults
+        score = gains - _FAULTY[stance] * faults
         plain = (bool(aspects) or not self._usage.lexicon) and faults <= _MOST_FAULTS_OF_PLAIN
-        self._sentences.append(sentence | {"merit": merit, "plain": plain, "aspects": aspects, "content": content})
+        self._sentences.append(sentence | {"score": score, "plain": plain, "aspects": aspects, "content": content})
 
     def quotes(self) -> list[dict[str, Any]]:
         """A row for each sentence and each of its aspects."""
@@ -198,7 +205,7 @@ class _Item:
             for sentence in self._sentences
             for aspect in sentence["aspects"][:_MOST_ASPECTS]
         ]
-        return sorted(rows, key=lambda row: -row["merit"])
+        return sorted(rows, key=lambda row: -row["score"])
 
     def _may_be_aspect(self, word: str) -> bool:
         return not self._usage.lexicon or stem(word) in self._usage.judged or stem(word) in self._votes
@@ -219,7 +226,7 @@ class _Item:
             "aspect": max(self._spellings[topic].items(), key=lambda entry: entry[1], default=(aspect,))[0],
             "backers": backers,
             "disputers": disputers,
-            "merit": sentence["merit"] + standing,
+            "score": sentence["score"] + standing,
             "terms": searchable(sentence["text"]),
         }
 

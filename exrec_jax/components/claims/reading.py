@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tqdm import tqdm
 
-from exrec_jax.components.claims import concessions, standalone
-from exrec_jax.components.claims.blemishes import blemish
+from exrec_jax.components.claims import rules
+from exrec_jax.components.claims.rules import penalty
 from exrec_jax.text.cleaning import as_sentence, tokenise
 from exrec_jax.text.lexicon import penn_tags
 from exrec_jax.text.opinions import content_words, find_opinions, item_names
@@ -19,23 +19,23 @@ from exrec_jax.text.tagging import is_english, tag
 
 _WORDS = pa.list_(pa.string())
 # `praise` and `blame` count words. A `direct` sentence names what it judges and tells no story, and one that
-# `announces` a fault says itself that it is a complaint. `content` may make the sentence particular, and `strange` may
-# be a name or a misspelling.
+# `announces` a fault says itself that it is a complaint. `content` may make the sentence particular, and
+# `out_of_vocabulary` may be a name or a misspelling.
 _SENTENCE = pa.struct(
     [
         ("text", pa.string()),
-        ("blemish", pa.float32()),
+        ("penalty", pa.float32()),
         ("praise", pa.int8()),
         ("blame", pa.int8()),
         *((name, pa.bool_()) for name in ("concedes", "direct", "announces", "after_rival")),
-        *((name, _WORDS) for name in ("aspects", "content", "strange")),
+        *((name, _WORDS) for name in ("aspects", "content", "out_of_vocabulary")),
     ]
 )
 # `praised` and `faulted` are aspects, from all sentences. `sentences` are those that could be quoted.
 SCHEMA = pa.schema(
     [
         ("key", pa.binary(12)),
-        *((name, _WORDS) for name in ("praised", "faulted", "names", "strange")),
+        *((name, _WORDS) for name in ("praised", "faulted", "names", "out_of_vocabulary")),
         ("sentences", pa.list_(_SENTENCE)),
     ]
 )
@@ -100,28 +100,28 @@ def _read_english(sentences: list[str]) -> dict[str, Any]:
         if not 0 < len(tokens) <= _MOST_TOKENS or not is_english(tokens):
             continue
         tags = tag(tokens)
-        strange = [word for word in tokens if word.isalpha() and word not in penn_tags()]
-        strange += [name.lower() for name in _CAPITALISED.findall(sentence) if not name.startswith("I'")]
-        found["strange"] += strange
+        out_of_vocabulary = [word for word in tokens if word.isalpha() and word not in penn_tags()]
+        out_of_vocabulary += [name.lower() for name in _CAPITALISED.findall(sentence) if not name.startswith("I'")]
+        found["out_of_vocabulary"] += out_of_vocabulary
         found["names"] += item_names(tokens, tags)
         praise, blame, aspects = find_opinions(tokens, tags)
-        said, describes = " ".join(tokens), standalone.describes(tokens, tags)
-        frame = concessions.announced_fault(said)
-        concedes = frame > 0 or concessions.concedes(said)
+        said, describes = " ".join(tokens), rules.describes(tokens, tags)
+        frame = rules.announced_fault(said)
+        concedes = frame > 0 or rules.concedes(said)
         blame = max(blame, int(frame > 0))
         after_rival = place - last_rival <= _RIVAL_REACH and not {"this", "these"} & set(tokens)
-        last_rival = place if standalone.RIVAL.search(said) else last_rival
-        if aspects and not standalone.ELSEWHERE.search(said):
+        last_rival = place if rules.RIVAL.search(said) else last_rival
+        if aspects and not rules.ELSEWHERE.search(said):
             found["praised"] += [aspect for aspect, stance in aspects.items() if stance > 0]
             # Harsh words in a story are too often about something else to be counted.
             found["faulted"] += [aspect for aspect, stance in aspects.items() if stance < 0 and (describes or concedes)]
         content = content_words(tokens, tags) if praise + blame or describes else []
-        if content and standalone.is_fit(sentence, tokens) and standalone.stands_alone(tokens):
-            direct, faults = describes and bool(aspects), blemish(sentence, tokens[frame:], tags[frame:])
+        if content and rules.is_fit(sentence, tokens) and rules.stands_alone(tokens):
+            direct, faults = describes and bool(aspects), penalty(sentence, tokens[frame:], tags[frame:])
             # A sentence with both praise and blame can only become a complaint.
             judged = [aspect for aspect, stance in aspects.items() if stance < 0 or not blame]
             marks = (concedes, direct, frame > 0, after_rival)
-            values = (sentence, faults, praise, blame, *marks, judged, content, strange)
+            values = (sentence, faults, praise, blame, *marks, judged, content, out_of_vocabulary)
             found["sentences"].append(dict(zip(_SENTENCE.names, values, strict=True)))
     return found
 
@@ -130,9 +130,9 @@ def _read_other(sentences: list[str]) -> dict[str, Any]:
     """With no lexicon, any long word may be an aspect, and the review's rating will give the stance."""
     kept = []
     for sentence in sentences:
-        if standalone.is_fit(sentence, tokens := tokenise(sentence)):
+        if rules.is_fit(sentence, tokens := tokenise(sentence)):
             content = list(dict.fromkeys(term for token in tokens for term in terms_of(token) if _is_long(term)))
-            values: tuple[Any, ...] = (sentence, blemish(sentence, tokens), 0, 0, *[False] * 4, [], content, [])
+            values: tuple[Any, ...] = (sentence, penalty(sentence, tokens), 0, 0, *[False] * 4, [], content, [])
             kept.append(dict(zip(_SENTENCE.names, values, strict=True)))
     return {name: [] for name in SCHEMA.names[1:]} | {"sentences": kept}
 

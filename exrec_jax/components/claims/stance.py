@@ -38,7 +38,7 @@ def probe(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
 
 
 def judge_stances(sentences: pa.Table, levels: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each sentence's stance, or 0, and the doubt about it, in the units of a blemish.
+    """Returns each sentence's stance, or 0, and the doubt about it, in the units of a penalty.
 
     A sentence with no word of praise or blame takes the stance of its rating, if its vector is firmly on that side.
     One with both is, on the same condition, a complaint.

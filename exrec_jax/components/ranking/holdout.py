@@ -1,14 +1,40 @@
-"""Rows to fit on, and the liked items that were held out from them."""
+"""Scores lists of recommended items against the items that each user went on to like."""
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
+from exrec_jax.components.ranking.ease import NO_ITEM, Ease, best
 from exrec_jax.components.ranking.interactions import ANONYMOUS, Interactions
-from exrec_jax.components.ranking.metrics import LENGTH, ndcg
-from exrec_jax.components.ranking.model import Model, best
 from exrec_jax.components.ranking.signals import Signals
+
+LENGTH = 10
+_DISCOUNTS = 1 / np.log2(np.arange(LENGTH) + 2)
+
+
+def ndcg(lists: np.ndarray, liked: sparse.csr_array) -> np.ndarray:
+    """Returns each user's NDCG with binary gains.
+
+    `lists` has `LENGTH` item numbers for each user, padded with `NO_ITEM`. `liked` is a boolean matrix of users by
+    items, with an item for every user.
+    """
+    ideal = np.cumsum(_DISCOUNTS)[np.minimum(liked.sum(axis=1), LENGTH) - 1]
+    return _hits(lists, liked) @ _DISCOUNTS / ideal
+
+
+def ranking_scores(lists: np.ndarray, liked: sparse.csr_array, catalogue: int) -> dict[str, float]:
+    """Returns the means over users, and the share of the `catalogue` items on offer that some list holds."""
+    return {
+        "ndcg10": float(ndcg(lists, liked).mean()),
+        "recall10": float((_hits(lists, liked).sum(axis=1) / liked.sum(axis=1)).mean()),
+        "coverage": len(np.unique(lists[lists != NO_ITEM])) / catalogue,
+    }
+
+
+def _hits(lists: np.ndarray, liked: sparse.csr_array) -> np.ndarray:
+    return liked[np.arange(len(lists))[:, None], lists].toarray() & (lists != NO_ITEM)
+
 
 # Scores held at once: users times items.
 _AT_ONCE = 3_000_000
@@ -26,7 +52,7 @@ class Holdout:
         liked = sparse.csr_array((np.ones(len(user), bool), (user, item)), shape=(len(held.users), items))
         self.liked = liked[self.users]
 
-    def lists(self, model: Model, scores: Callable[[sparse.csr_array], np.ndarray] | None = None) -> np.ndarray:
+    def lists(self, model: Ease, scores: Callable[[sparse.csr_array], np.ndarray] | None = None) -> np.ndarray:
         """Returns each user's best items, by the model or by other `scores`, among those the user has not reviewed."""
         step = max(1, _AT_ONCE // len(model.boost))
         lists = []
@@ -38,5 +64,5 @@ class Holdout:
             lists.append(best(block, LENGTH))
         return np.concatenate(lists)
 
-    def ndcg(self, model: Model) -> np.ndarray:
+    def ndcg(self, model: Ease) -> np.ndarray:
         return ndcg(self.lists(model), self.liked)

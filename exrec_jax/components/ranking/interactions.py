@@ -1,13 +1,13 @@
-"""Reviews as numbered users and items."""
+"""Reviews as numbered users and items, and each item as a TF-IDF vector of its reviews' words."""
 
 import dataclasses
+import itertools
+import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
-
-from exrec_jax.components.ranking.terms import review_terms
 
 ANONYMOUS = -1
 # On a scale of 1 to 5, four stars.
@@ -89,3 +89,67 @@ class Interactions:
 def _numbered(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     values = pc.unique(column).sort()
     return values.to_pylist(), pc.index_in(column, values).to_numpy().astype(np.int64)
+
+
+# These bound time and memory, however much text there is.
+_REVIEW_CHARACTERS = 2000
+_ALL_CHARACTERS = 40_000_000
+_ITEM_TERMS = 400
+_ALL_TERMS = 4_000_000
+# Chinese and Japanese are written without spaces, so there each character is a term.
+_TERM = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]{2,}")
+
+
+def review_terms(text: pa.ChunkedArray, position: np.ndarray, item: np.ndarray) -> sparse.csr_array:
+    """Returns a 0/1 matrix of reviews by terms, for the texts at `position`, which are oldest first.
+
+    Past the limit on characters, the items with most reviews have their oldest left empty.
+    """
+    lengths = np.minimum(pc.utf8_length(text).to_numpy()[position], _REVIEW_CHARACTERS)
+    written = np.flatnonzero(lengths)[::-1]
+    in_turn = written[np.argsort(_places(item[written], np.zeros(len(written))), kind="stable")]
+    read = in_turn[np.cumsum(lengths[in_turn]) <= _ALL_CHARACTERS]
+    texts = pc.utf8_slice_codeunits(text.take(position[read]), 0, _REVIEW_CHARACTERS).combine_chunks()
+    # Arrow splits at spaces, so that Python's slower pattern need see each distinct piece only once.
+    lists = pc.utf8_split_whitespace(texts)
+    pieces = lists.flatten().dictionary_encode()
+    found = [_TERM.findall(piece.lower()) for piece in pieces.dictionary.to_pylist()]
+    terms = pa.array(itertools.chain.from_iterable(found), pa.string()).dictionary_encode()
+    review_pieces = _ones(
+        read.astype(np.int32)[pc.list_parent_indices(lists).to_numpy()],
+        pieces.indices.to_numpy(),
+        (len(item), len(found)),
+    )
+    piece_terms = _ones(
+        np.repeat(np.arange(len(found), dtype=np.int32), [len(each) for each in found]),
+        terms.indices.to_numpy(),
+        (len(found), len(terms.dictionary)),
+    )
+    return (review_pieces @ piece_terms).sign()
+
+
+def item_vectors(terms: sparse.csr_array, item: np.ndarray, items: int) -> sparse.csr_array:
+    """Sums rows of `review_terms` by item, and returns unit vectors of each item's most telling terms."""
+    counts = (_ones(item.astype(np.int32), np.arange(len(item), dtype=np.int32), (items, len(item))) @ terms).tocoo()
+    holders = np.bincount(counts.col)[counts.col]
+    described = len(np.unique(counts.row))
+    # A term that one item alone has, or that all have, links nothing.
+    links = (holders > 1) & (holders < described)
+    row, column = counts.row[links], counts.col[links]
+    weight = np.log1p(counts.data[links]) * np.log(described / holders[links])
+    kept = _places(row, -weight) < min(_ITEM_TERMS, _ALL_TERMS / max(1, items))
+    row, column, weight = row[kept], column[kept], weight[kept]
+    unit = weight / np.sqrt(np.bincount(row, weight**2))[row]
+    return sparse.csr_array((unit.astype(np.float32), (row, column)), shape=counts.shape)
+
+
+def _ones(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(row), np.float32), (row, column)), shape=shape)
+
+
+def _places(group: np.ndarray, key: np.ndarray) -> np.ndarray:
+    """Returns each entry's place within its group, from 0, by rising `key` and then by position."""
+    order = np.lexsort((key, group))
+    places = np.empty(len(group), np.int64)
+    places[order] = np.arange(len(group)) - np.searchsorted(group[order], group[order])
+    return places

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +12,17 @@ import safetensors.numpy
 from etils import epath
 from scipy import sparse
 
-from exrec_jax.components.ranking.amounts import Amounts
+from exrec_jax.components.component import TrainingData
+from exrec_jax.components.ranking.ease import NO_ITEM, Ease, best
 from exrec_jax.components.ranking.interactions import Interactions
-from exrec_jax.components.ranking.metrics import NO_ITEM
-from exrec_jax.components.ranking.model import Model, best
-from exrec_jax.components.ranking.signals import Signals
+from exrec_jax.components.ranking.signals import EaseConfig, Signals
+from exrec_jax.components.ranking.tuning import tune
+from exrec_jax.config.schema import Config
+from exrec_jax.runs.folder import RunFolder
 
-RANKER_FILE = "ranker.json"
-_ARRAYS_FILE = "ranker.safetensors"
+_ARRAYS_FILE = "ranking/ranker.safetensors"
+# The settings are tuned again once the reviews have grown by this factor.
+_GROWTH = 1.5
 _MOST_REASONS = 3
 
 
@@ -39,42 +42,51 @@ class Reviewed(NamedTuple):
     liked: bool
 
 
-def fit(reviews: pa.Table, scale: tuple[float, float], amounts: Amounts) -> "Ranker":
-    """Fits on every row given, whatever its split."""
-    rows = Interactions.of(reviews, scale).distinct()
-    signals = Signals(rows)
-    histories = {name: getattr(signals.histories, name) for name in ("rating", "time", "liked")}
-    return Ranker(rows.users, rows.items, amounts, {**signals.model(amounts).arrays(), **histories})
-
-
-def read_amounts(folder: epath.Path) -> Amounts:
-    """Returns a saved ranker's amounts without loading its weights."""
-    return Amounts(**json.loads((folder / RANKER_FILE).read_bytes())["amounts"])
-
-
 class Ranker:
-    """`users` and `items` are the sorted IDs that it knows. No request changes it, so threads may share it."""
+    """`users` and `items` are the sorted IDs that it knows. No request changes it, so threads may share it.
 
-    def __init__(self, users: list[str], items: list[str], amounts: Amounts, arrays: Mapping[str, np.ndarray]) -> None:
-        self.users, self.items, self.amounts = users, items, amounts
+    `config` holds the tuned settings, and `tuned_on` the number of reviews that they were tuned on.
+    """
+
+    FILE: ClassVar[str] = "ranking/ranker.json"
+
+    def __init__(
+        self, users: list[str], items: list[str], config: EaseConfig, tuned_on: int, arrays: Mapping[str, np.ndarray]
+    ) -> None:
+        self.users, self.items, self.config, self.tuned_on = users, items, config, tuned_on
         self._arrays = arrays
-        self._model = Model.from_arrays(arrays, amounts.prior)
+        self._model = Ease.from_arrays(arrays, config.prior)
         self._user_numbers = {user: number for number, user in enumerate(users)}
         self._item_numbers = {item: number for number, item in enumerate(items)}
 
-    def save(self, folder: epath.Path) -> None:
-        """Writes two files into `folder`, which may hold others."""
-        folder.mkdir(parents=True, exist_ok=True)
-        arrays = {name: np.ascontiguousarray(array) for name, array in self._arrays.items()}
-        (folder / _ARRAYS_FILE).write_bytes(safetensors.numpy.save(arrays))
-        facts = {"amounts": dataclasses.asdict(self.amounts), "users": self.users, "items": self.items}
-        (folder / RANKER_FILE).write_text(json.dumps(facts))
+    @classmethod
+    def solve(cls, reviews: pa.Table, scale: tuple[float, float], config: EaseConfig, tuned_on: int = 0) -> Self:
+        """Fits with the given settings on every row, whatever its split."""
+        rows = Interactions.of(reviews, scale).distinct()
+        signals = Signals(rows)
+        histories = {name: getattr(signals.histories, name) for name in ("rating", "time", "liked")}
+        return cls(rows.users, rows.items, config, tuned_on, {**signals.model(config).arrays(), **histories})
 
     @classmethod
-    def load(cls, folder: epath.Path) -> "Ranker":
-        facts = json.loads((folder / RANKER_FILE).read_bytes())
-        arrays = safetensors.numpy.load((folder / _ARRAYS_FILE).read_bytes())
-        return cls(facts["users"], facts["items"], Amounts(**facts["amounts"]), arrays)
+    def fit(cls, config: Config, data: TrainingData) -> Self:
+        return cls.solve(data.reviews, data.rating_scale, tune(data.reviews, data.rating_scale), len(data.reviews))
+
+    def update(self, config: Config, data: TrainingData) -> Self:
+        if len(data.reviews) >= _GROWTH * self.tuned_on:
+            return self.fit(config, data)
+        return self.solve(data.reviews, data.rating_scale, self.config, self.tuned_on)
+
+    def save(self, assets: epath.Path) -> None:
+        (assets / self.FILE).parent.mkdir(parents=True, exist_ok=True)
+        arrays = {name: np.ascontiguousarray(array) for name, array in self._arrays.items()}
+        (assets / _ARRAYS_FILE).write_bytes(safetensors.numpy.save(arrays))
+        record = {"config": dataclasses.asdict(self.config), "tuned_on": self.tuned_on}
+        (assets / self.FILE).write_text(json.dumps(record | {"users": self.users, "items": self.items}))
+
+    @classmethod
+    def load(cls, config: Config, run: RunFolder) -> Self:
+        record, arrays = json.loads(run.read_asset(cls.FILE)), safetensors.numpy.load(run.read_asset(_ARRAYS_FILE))
+        return cls(record["users"], record["items"], EaseConfig(**record["config"]), record["tuned_on"], arrays)
 
     def recommend(
         self,

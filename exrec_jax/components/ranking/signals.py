@@ -1,13 +1,32 @@
-"""What some reviews say about items and users, weighted as the amounts ask."""
+"""What some reviews say about items and users, and the settings by which the ranker weighs it."""
+
+import dataclasses
 
 import numpy as np
 from scipy import sparse
 
-from exrec_jax.components.ranking.amounts import Amounts
-from exrec_jax.components.ranking.interactions import ANONYMOUS, Interactions
-from exrec_jax.components.ranking.model import Model
-from exrec_jax.components.ranking.terms import item_vectors
-from exrec_jax.components.ranking.weights import DenseWeights, FactoredWeights, Weights
+from exrec_jax.components.ranking.ease import DenseWeights, Ease, FactoredWeights, Weights
+from exrec_jax.components.ranking.interactions import ANONYMOUS, Interactions, item_vectors
+
+
+@dataclasses.dataclass(frozen=True)
+class EaseConfig:
+    """The numbers that tuning chooses. The defaults give plain EASE, times each item's share of likes."""
+
+    penalty: float = 100.0  # EASE's L2 penalty.
+    text: float = 0.0  # Two items described in the same words count as sharing this many users.
+    sessions: float = 0.0  # The share of a user's weight that goes only to items reviewed within days of each other.
+    recency: float = 0.0  # The rate a year at which a user's earlier items lose weight.
+    disliked: float = 1.0  # The weight of an item that the user rated and did not like.
+    share: float = 1.0  # The power of an item's share of likes in its score.
+    popularity: float = 0.0  # The power of its number of reviews.
+    trend: float = 0.0  # The power of the share of its reviews that are recent.
+    prior: float = 1e-4  # The weight of the item prior; by default only enough to break ties.
+    plain_penalty: float = 100.0  # The best penalty with all else at its default, for the floor.
+
+    def plain(self) -> "EaseConfig":
+        return EaseConfig(penalty=self.plain_penalty, plain_penalty=self.plain_penalty)
+
 
 # The dense weights are then 64 MB, and take about a second to solve for.
 DENSE_ITEMS = 4000
@@ -20,7 +39,7 @@ _SMOOTHING = 2
 
 
 class Signals:
-    """Keeps what does not depend on the amounts, so that tuning can try many."""
+    """Keeps what does not depend on the config, so that tuning can try many."""
 
     def __init__(self, rows: Interactions, terms: sparse.csr_array | None = None) -> None:
         """`rows` are distinct. Give `terms` where `rows.terms()` is at hand."""
@@ -38,26 +57,26 @@ class Signals:
         self._age = np.nan_to_num(latest - self.histories.time) / _YEAR
         self._parts: dict[str, sparse.csr_array | np.ndarray] = {}
 
-    def model(self, amounts: Amounts, weights: Weights | None = None) -> Model:
-        """Give `weights` where `self.weights(amounts)` is at hand."""
-        trend = self._trend**amounts.trend
-        boost = self._share**amounts.share * (self.reviews / max(1, self.reviews.max(initial=0))) ** amounts.popularity
+    def model(self, config: EaseConfig, weights: Weights | None = None) -> Ease:
+        """Give `weights` where `self.weights(config)` is at hand."""
+        trend = self._trend**config.trend
+        boost = self._share**config.share * (self.reviews / max(1, self.reviews.max(initial=0))) ** config.popularity
         disliked = ~self.histories.liked & ~np.isnan(self.histories.rating)
-        strength = np.where(disliked, amounts.disliked, 1) * np.exp(-amounts.recency * self._age)
-        return Model(
-            weights or self.weights(amounts),
+        strength = np.where(disliked, config.disliked, 1) * np.exp(-config.recency * self._age)
+        return Ease(
+            weights or self.weights(config),
             sparse.csr_array(
                 (strength.astype(np.float32), self.histories.item, self.starts),
                 shape=(len(self.starts) - 1, len(self.reviews)),
             ),
             (boost * trend).astype(np.float32),
             (self._popularity * trend).astype(np.float32),
-            amounts.prior,
+            config.prior,
         )
 
-    def weights(self, amounts: Amounts) -> Weights:
+    def weights(self, config: EaseConfig) -> Weights:
         """Solves EASE on each item's users, sessions and words together (collective EASE: Jeunen et al., 2020)."""
-        wanted = {"users": 1 - amounts.sessions, "sessions": amounts.sessions, "words": amounts.text}
+        wanted = {"users": 1 - config.sessions, "sessions": config.sessions, "words": config.text}
         shares = {name: amount for name, amount in wanted.items() if amount}
         dense = len(self.reviews) <= DENSE_ITEMS
         for name in shares.keys() - self._parts.keys():
@@ -67,9 +86,9 @@ class Signals:
             gram = np.zeros((len(self.reviews),) * 2, np.float32)
             for name, share in shares.items():
                 gram += share * self._parts[name]
-            return DenseWeights.solve(gram, amounts.penalty)
+            return DenseWeights.solve(gram, config.penalty)
         scaled = [share**0.5 * self._parts[name] for name, share in shares.items()]
-        return FactoredWeights.solve(sparse.hstack(scaled, format="csr"), amounts.penalty)
+        return FactoredWeights.solve(sparse.hstack(scaled, format="csr"), config.penalty)
 
     def _features(self, name: str) -> sparse.csr_array:
         if name == "words":

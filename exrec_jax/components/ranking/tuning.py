@@ -1,4 +1,4 @@
-"""Chooses the amounts by NDCG@10 on folds of the rows that are not test rows."""
+"""Chooses the config by NDCG@10 on folds of the rows that are not test rows."""
 
 import dataclasses
 import functools
@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from exrec_jax.components.ranking.amounts import Amounts
+from exrec_jax.components.ranking.ease import Weights
 from exrec_jax.components.ranking.holdout import Holdout
 from exrec_jax.components.ranking.interactions import Interactions
-from exrec_jax.components.ranking.signals import Signals
-from exrec_jax.components.ranking.weights import Weights
+from exrec_jax.components.ranking.signals import EaseConfig, Signals
 
 # The search solves for the weights some twenty times, so it sees only this many of the most reviewed items.
 SEARCHED_ITEMS = 2500
@@ -30,59 +29,59 @@ _LADDERS = {
 }
 
 # Gives the NDCG of each user in each fold.
-Trial = Callable[[Amounts], np.ndarray]
+Trial = Callable[[EaseConfig], np.ndarray]
 
 
-def tune(reviews: pa.Table, scale: tuple[float, float]) -> Amounts:
+def tune(reviews: pa.Table, scale: tuple[float, float]) -> EaseConfig:
     """Ignores test rows, so that one tuning serves both the fit that is scored and the fit on all rows."""
     rows = Interactions.of(reviews, scale)
     return tune_rows(rows.take(rows.split != "test"))
 
 
-def tune_rows(rows: Interactions) -> Amounts:
+def tune_rows(rows: Interactions) -> EaseConfig:
     rows = rows.distinct()
     counts = rows.count()
     most_reviewed = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    amounts = _search(rows.of_items(np.sort(most_reviewed[:SEARCHED_ITEMS])))
+    config = _search(rows.of_items(np.sort(most_reviewed[:SEARCHED_ITEMS])))
     if len(most_reviewed) > SEARCHED_ITEMS and (trial := _trial(rows, folds=1, enough=_ENOUGH_USERS // 2)):
-        return _adapt(trial, amounts, _likely_text(counts[most_reviewed]))
-    return amounts
+        return _adapt(trial, config, _likely_text(counts[most_reviewed]))
+    return config
 
 
-def _adapt(trial: Trial, amounts: Amounts, text: float) -> Amounts:
-    """Lets the whole catalogue correct two amounts, in at most five trials.
+def _adapt(trial: Trial, config: EaseConfig, text: float) -> EaseConfig:
+    """Lets the whole catalogue correct two config, in at most five trials.
 
     The most reviewed items say little of how much `text` the rest need, and factored weights are close to dense ones
     only if the penalty is large enough.
     """
 
-    def stricter(old: Amounts) -> Amounts:
+    def stricter(old: EaseConfig) -> EaseConfig:
         return _best(trial, [old, dataclasses.replace(old, penalty=10 * old.penalty)])
 
-    plain = stricter(amounts.plain())
-    chosen = _if_better(trial, stricter(_best(trial, [amounts, dataclasses.replace(amounts, text=text)])), plain)
+    plain = stricter(config.plain())
+    chosen = _if_better(trial, stricter(_best(trial, [config, dataclasses.replace(config, text=text)])), plain)
     return dataclasses.replace(chosen, plain_penalty=plain.penalty)
 
 
-def _search(rows: Interactions) -> Amounts:
+def _search(rows: Interactions) -> EaseConfig:
     """Tunes plain EASE, then changes one amount at a time."""
     # Solving takes time as the cube of the items.
     folds = _FOLDS * (_ITEMS_FOR_ALL_FOLDS / max(len(rows.items), _ITEMS_FOR_ALL_FOLDS)) ** 3
     if not (trial := _trial(rows, max(1, int(folds)))):
-        return Amounts()
-    penalty = _climb(trial, Amounts(), "penalty").penalty
-    amounts = Amounts(penalty=penalty, plain_penalty=penalty)
-    worded = dataclasses.replace(amounts, text=_likely_text(rows.count()))
+        return EaseConfig()
+    penalty = _climb(trial, EaseConfig(), "penalty").penalty
+    config = EaseConfig(penalty=penalty, plain_penalty=penalty)
+    worded = dataclasses.replace(config, text=_likely_text(rows.count()))
     for name in ("penalty", "text", "penalty"):
         worded = _if_better(trial, _climb(trial, worded, name), worded)
-    amounts = _if_better(trial, worded, amounts)
+    config = _if_better(trial, worded, config)
     # The prior's useful range moves with the penalty and is flat below, where a climb would stop.
-    priors = [dataclasses.replace(amounts, prior=prior) for prior in _LADDERS["prior"]]
-    amounts = _if_better(trial, _best(trial, priors), amounts)
+    priors = [dataclasses.replace(config, prior=prior) for prior in _LADDERS["prior"]]
+    config = _if_better(trial, _best(trial, priors), config)
     dated = not np.isnan(rows.time).all()
     for name in (*(("sessions", "trend", "recency") if dated else ()), "popularity", "share", "disliked"):
-        amounts = _if_better(trial, _climb(trial, amounts, name), amounts)
-    return amounts
+        config = _if_better(trial, _climb(trial, config, name), config)
+    return config
 
 
 def _likely_text(counts: np.ndarray) -> float:
@@ -90,27 +89,27 @@ def _likely_text(counts: np.ndarray) -> float:
     return min(_LADDERS["text"][1:], key=lambda text: abs(np.log(text / counts.mean())))
 
 
-def _best(trial: Trial, choices: Sequence[Amounts]) -> Amounts:
+def _best(trial: Trial, choices: Sequence[EaseConfig]) -> EaseConfig:
     return max(choices, key=lambda choice: trial(choice).mean())
 
 
-def _climb(trial: Trial, amounts: Amounts, name: str) -> Amounts:
+def _climb(trial: Trial, config: EaseConfig, name: str) -> EaseConfig:
     """Moves one amount up its ladder, or else down it, for as long as the score rises."""
     ladder = _LADDERS[name]
-    start = ladder.index(getattr(amounts, name))
-    top = amounts
+    start = ladder.index(getattr(config, name))
+    top = config
     for rungs in (ladder[start + 1 :], ladder[:start][::-1]):
         for rung in rungs:
             step = dataclasses.replace(top, **{name: rung})
             if trial(step).mean() <= trial(top).mean():
                 break
             top = step
-        if top != amounts:
+        if top != config:
             break
     return top
 
 
-def _if_better(trial: Trial, new: Amounts, old: Amounts) -> Amounts:
+def _if_better(trial: Trial, new: EaseConfig, old: EaseConfig) -> EaseConfig:
     """A gain within its standard error is taken for noise."""
     gains = trial(new) - trial(old)
     return new if gains.mean() > gains.std() / np.sqrt(len(gains)) else old
@@ -131,12 +130,12 @@ def _trial(rows: Interactions, folds: int, enough: int = _ENOUGH_USERS) -> Trial
 
     @functools.lru_cache(maxsize=2)
     def solved(penalty: float, text: float, sessions: float) -> list[Weights]:
-        return [holdout.signals.weights(Amounts(penalty, text, sessions)) for holdout in holdouts]
+        return [holdout.signals.weights(EaseConfig(penalty, text, sessions)) for holdout in holdouts]
 
     @functools.cache
-    def trial(amounts: Amounts) -> np.ndarray:
-        pairs = zip(holdouts, solved(amounts.penalty, amounts.text, amounts.sessions), strict=True)
-        return np.concatenate([holdout.ndcg(holdout.signals.model(amounts, weights)) for holdout, weights in pairs])
+    def trial(config: EaseConfig) -> np.ndarray:
+        pairs = zip(holdouts, solved(config.penalty, config.text, config.sessions), strict=True)
+        return np.concatenate([holdout.ndcg(holdout.signals.model(config, weights)) for holdout, weights in pairs])
 
     return trial if users >= _FEWEST_USERS else None
 

@@ -12,13 +12,15 @@ from unittest import mock
 import numpy as np
 from tabulate import tabulate
 
+from exrec_jax.components.component import TrainingData
+from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.jobs.benchmark import hardware
 from exrec_jax.jobs.benchmark.speed import describe_devices
 from exrec_jax.jobs.benchmark.workload import peak_device_bytes
-from exrec_jax.recommender.catalog import fit_catalog
 from exrec_jax.recommender.explainer import Explainer
+from exrec_jax.recommender.recommender import Recommender
 
 _LIST_LENGTH = 5
 _log = logging.getLogger(__name__)
@@ -33,20 +35,17 @@ def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
 def measure(config: Config, corpus: Corpus, data_name: str, rounds: int) -> dict[str, Any]:
     """Indexing is timed once. Each round asks about other random pairs, so that it finds little of the last one's."""
     _log.info("Timing indexing.")
+    recommender = Recommender.fit(config, TrainingData.of(corpus))
     # Sentence vectors from the cache would make indexing look free.
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, EXREC_CACHE=empty):
-        indexing, catalog = _timed(lambda: fit_catalog(config, corpus))
-    ranking = _timed(lambda: catalog.ranker)[0]
+        indexing, explainer = _timed(lambda: Explainer(recommender))
+    ranking = _timed(lambda: recommender[Ranker])[0]
     _log.info("Timing answers.")
-    explainer, random, size = (
-        Explainer(config, catalog, None),
-        np.random.default_rng(config.seed),
-        config.eval.batch_size,
-    )
-    explainer.recommend(catalog.users[0] if catalog.users else "?", 1)
+    random, size = np.random.default_rng(config.seed), config.eval.batch_size
+    explainer.recommend(explainer.users[0] if explainer.users else "?", 1)
 
     def one_round() -> tuple[float, float, float]:
-        users, items = (random.choice(ids or ["?"], size).tolist() for ids in (catalog.users, catalog.items))
+        users, items = (random.choice(ids or ["?"], size).tolist() for ids in (explainer.users, explainer.items))
         explaining, answers = _timed(lambda: explainer.explain_batch(zip(users, items, strict=True)))
         listing = _timed(lambda: [explainer.recommend(user, _LIST_LENGTH) for user in users])[0]
         return size / explaining, size / listing, statistics.mean(not answer.declined for answer in answers)
@@ -55,15 +54,15 @@ def measure(config: Config, corpus: Corpus, data_name: str, rounds: int) -> dict
     reviews = corpus.reviews.num_rows
     return {
         "config": config.name,
-        "model": config.model.name,
+        "model": config.model_name,
         "parameters": 0,
         "hardware": {"host": hardware.describe_host(), "devices": describe_devices()},
         "data": {
             "name": data_name,
             "synthetic": bool(corpus.info.get("synthetic")),
             "training_rows": reviews,
-            "users": len(catalog.users),
-            "items": len(catalog.items),
+            "users": len(explainer.users),
+            "items": len(explainer.items),
         },
         "training": {
             "indexing_seconds": indexing,

@@ -2,11 +2,12 @@
 
 import pyarrow as pa
 
+from exrec_jax.components.component import TrainingData
 from exrec_jax.config import loading
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA
-from exrec_jax.recommender.catalog import Catalog
 from exrec_jax.recommender.explainer import Explainer
-from exrec_jax.recommender.grounds import fit_grounds
+from exrec_jax.recommender.recommender import Recommender
 
 # User, item, rating and text.
 KETTLES = [
@@ -32,14 +33,13 @@ def config(**settings):
     return loading.changed(loading.load_config("small_grounded"), keys)
 
 
-def grounds(rows, earlier=None, **settings):
-    return fit_grounds(config(**settings).grounding, table(rows), (1, 5), {}, synthetic=False, earlier=earlier)
+def data(rows):
+    return TrainingData(Corpus({}, {"rating_scale": (1, 5)}, {"kettle": "Steel Kettle"}), table(rows))
 
 
-def catalog(rows, **settings):
-    users, items = (list(dict.fromkeys(row[side] for row in rows if row[side])) for side in (0, 1))
-    return Catalog(users, items, {"kettle": "Steel Kettle"}, (1, 5), grounds(rows, **settings), None)
+def recommender(rows=KETTLES, **settings):
+    return Recommender.fit(config(**settings), data(rows))
 
 
 def explainer(rows=KETTLES, **settings):
-    return Explainer(config(**settings), catalog(rows, **settings), None)
+    return Explainer(recommender(rows, **settings))

@@ -3,10 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exrec_jax.components.claims import prompts
-from exrec_jax.components.claims.prompts import Material, chat_for, excerpts
-from exrec_jax.components.claims.vetting import find_fault, fit_parts
-from exrec_jax.components.claims.writing import Written, write_claims
+from exrec_jax.components.claims import writer as prompts
+from exrec_jax.components.claims.writer import (
+    Material,
+    Written,
+    chat_for,
+    excerpts,
+    find_fault,
+    fit_parts,
+    write_claims,
+)
 
 STRAP = Material("strap", 1, ["The strap is soft and comfortable.", "I found the strap very durable."])
 SOFT = "Reviewers say the strap is soft."

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import types
 
 import numpy as np
 import pytest
@@ -8,17 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exrec_jax.components.ranking import signals
-from exrec_jax.components.ranking.amounts import Amounts
-from exrec_jax.components.ranking.ranker import Ranker, Reviewed, fit
+from exrec_jax.components.ranking.ranker import Ranker, Reviewed
+from exrec_jax.components.ranking.signals import EaseConfig
 from exrec_jax.components.ranking.tuning import tune
 from tests.components.ranking.shops import DAY, STARS, shop, table
 
-EVERYTHING = Amounts(30, text=3, sessions=0.35, recency=0.3, disliked=0.5, popularity=0.1, trend=0.5, prior=0.01)
-PLAIN = Amounts()
+EVERYTHING = EaseConfig(30, text=3, sessions=0.35, recency=0.3, disliked=0.5, popularity=0.1, trend=0.5, prior=0.01)
+PLAIN = EaseConfig()
 
 
-def fitted(rows, amounts=PLAIN, scale=STARS):
-    return fit(table(rows), scale, amounts)
+def fitted(rows, config=PLAIN, scale=STARS):
+    return Ranker.solve(table(rows), scale, config)
 
 
 def names(ranked):
@@ -53,7 +54,7 @@ def test_the_reasons_are_the_liked_items_whose_removal_lowers_the_score_most(ran
 def test_an_item_that_lowers_the_score_is_no_reason():
     # Given "a", whoever has "b" lacks "c".
     rows = [(f"{other}{n}", item) for other in "bc" for n in range(9) for item in ("a", other)]
-    assert fitted(rows, Amounts(3)).recommend("", 1, liked=["a", "b"])[0].because == ("a",)
+    assert fitted(rows, EaseConfig(3)).recommend("", 1, liked=["a", "b"])[0].because == ("a",)
 
 
 @pytest.mark.parametrize("scale, liked, not_liked", [((1, 5), 4, 3.5), ((0, 1), 1, 0), ((1, 10), 8, 7)])
@@ -105,32 +106,36 @@ def test_of_repeated_reviews_the_latest_with_a_rating_counts():
 
 def test_words_link_items_that_share_no_user():
     rows = [("me", "a", 5, "nylon strings"), ("x", "b", 5, "a cable"), ("y", "c", 5, "steel strings")]
-    assert fitted(rows, Amounts(text=10)).recommend("me", 1)[0][::2] == ("c", ("a",))
+    assert fitted(rows, EaseConfig(text=10)).recommend("me", 1)[0][::2] == ("c", ("a",))
 
 
 def test_sessions_favour_what_was_reviewed_at_the_same_time():
     rows = [("me", "a"), ("you", "a", 5, "", 0.0), ("you", "c", 5, "", DAY), ("you", "b", 5, "", 90 * DAY)]
-    assert names(fitted(rows, Amounts(sessions=0.5)).recommend("me", 2)) == ["c", "b"]
+    assert names(fitted(rows, EaseConfig(sessions=0.5)).recommend("me", 2)) == ["c", "b"]
 
 
 def test_recency_favours_what_goes_with_the_latest_item():
     rows = [("me", "old", 5, "", 0.0), ("me", "new", 5, "", 400 * DAY), ("x", "old"), ("x", "a"), ("y", "new")]
-    assert names(fitted([*rows, ("y", "b")], Amounts(recency=1)).recommend("me", 2)) == ["b", "a"]
+    assert names(fitted([*rows, ("y", "b")], EaseConfig(recency=1)).recommend("me", 2)) == ["b", "a"]
 
 
 def test_trend_favours_what_is_reviewed_lately():
     rows = [("", "was" if day < 12 else "is", 5, "", day * DAY) for day in range(20)]
-    assert [names(fitted(rows, Amounts(trend=trend)).recommend("", 1)) for trend in (0, 1)] == [["was"], ["is"]]
+    assert [names(fitted(rows, EaseConfig(trend=trend)).recommend("", 1)) for trend in (0, 1)] == [["was"], ["is"]]
+
+
+def loaded_from(assets):
+    return Ranker.load(None, types.SimpleNamespace(read_asset=lambda name: (assets / name).read_bytes()))
 
 
 def test_a_saved_ranker_answers_the_same_and_holds_no_word_of_a_review(ranker, tmp_path):
     ranker.save(epath.Path(tmp_path))
-    loaded = Ranker.load(epath.Path(tmp_path))
-    assert loaded.amounts == EVERYTHING
+    loaded = loaded_from(tmp_path)
+    assert loaded.config == EVERYTHING
     for user in ("u3", "stranger"):
         assert loaded.recommend(user, 10) == ranker.recommend(user, 10)
         assert loaded.history(user) == ranker.history(user)
-    assert not any(b"kind" in file.read_bytes() for file in tmp_path.iterdir())
+    assert not any(b"kind" in file.read_bytes() for file in tmp_path.glob("*/*"))
 
 
 ROWS = st.lists(
@@ -152,11 +157,11 @@ ROWS = st.lists(
 def test_any_few_rows_give_full_ordered_lists_of_unreviewed_items(dense_items, rows, scale, k, tmp_path_factory):
     folder = epath.Path(tmp_path_factory.getbasetemp() / "ranker")
     stored = json.dumps(dataclasses.asdict(tune(table(rows), scale)))
-    for amounts in (Amounts(**json.loads(stored)), dataclasses.replace(EVERYTHING, disliked=0, recency=10)):
+    for config in (EaseConfig(**json.loads(stored)), dataclasses.replace(EVERYTHING, disliked=0, recency=10)):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(signals, "DENSE_ITEMS", dense_items)
-            fitted(rows, amounts, scale).save(folder)
-        ranked = Ranker.load(folder).recommend("u", k)
+            fitted(rows, config, scale).save(folder)
+        ranked = loaded_from(folder).recommend("u", k)
         unreviewed = {row[1] for row in rows} - {row[1] for row in rows if row[0] == "u"}
         assert len(set(names(ranked)) & unreviewed) == len(ranked) == min(k, len(unreviewed))
         scores = [each.score for each in ranked]

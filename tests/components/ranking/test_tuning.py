@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from exrec_jax.components.ranking import signals, tuning
-from exrec_jax.components.ranking.amounts import Amounts
+from exrec_jax.components.ranking.signals import EaseConfig
 from exrec_jax.components.ranking.tuning import tune
 from tests.components.ranking.shops import DAY, SPARSE, STARS, shop, table
 
@@ -13,7 +13,7 @@ def test_words_are_used_where_they_tell_and_not_where_they_are_noise():
 
 
 def test_too_few_users_leave_plain_ease():
-    assert tune(table(shop(users=6)), STARS) == Amounts()
+    assert tune(table(shop(users=6)), STARS) == EaseConfig()
 
 
 def test_test_rows_have_no_say():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from exrec_jax.components.ranking.weights import DenseWeights, FactoredWeights
+from exrec_jax.components.ranking.ease import DenseWeights, FactoredWeights
 
 
 def taken(items=200, users=400):

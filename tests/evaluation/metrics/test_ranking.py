@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from exrec_jax.components.ranking.metrics import NO_ITEM, ranking_scores
+from exrec_jax.components.ranking.holdout import NO_ITEM, ranking_scores
 
 ITEMS = st.integers(0, 19)
 

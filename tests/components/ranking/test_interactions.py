@@ -2,16 +2,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from exrec_jax.components.ranking import terms
+from exrec_jax.components.ranking import interactions
 
 
 def read(texts, items):
-    return terms.review_terms(pa.chunked_array([texts], pa.string()), np.arange(len(texts)), np.array(items))
+    return interactions.review_terms(pa.chunked_array([texts], pa.string()), np.arange(len(texts)), np.array(items))
 
 
 def cosines(*texts):
     items = np.arange(len(texts))
-    vectors = terms.item_vectors(read(texts, items), items, len(texts))
+    vectors = interactions.item_vectors(read(texts, items), items, len(texts))
     return (vectors @ vectors.T).toarray()
 
 
@@ -32,6 +32,6 @@ def test_a_word_that_every_item_has_links_none():
 
 
 def test_past_the_limit_each_item_keeps_its_latest_reviews(monkeypatch):
-    monkeypatch.setattr(terms, "_ALL_CHARACTERS", 12)
+    monkeypatch.setattr(interactions, "_ALL_CHARACTERS", 12)
     found = read(["aaaa", "bbbb", "cccc", "dddd", "eeee"], [1, 0, 0, 0, 0])
     assert found.sum(axis=1).tolist() == [1, 0, 0, 1, 1]
