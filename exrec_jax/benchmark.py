@@ -30,7 +30,6 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     settings = loading.parse_settings(arguments.settings)
     settings |= {} if arguments.data is None else {"data.path": arguments.data}
     config = loading.load_config(arguments.config, settings)
-    sharding.join_hosts(config.sharding.multihost)
     # A program fetched from the cache would make compiling look free.
     jax.config.update("jax_enable_compilation_cache", False)
     sparse = config.network is None
@@ -42,7 +41,8 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     else:
         corpus, name = synthetic.make_corpus(synthetic.TRIPADVISOR, config.seed), "synthetic, of TripAdvisor's shape"
     job = grounded if sparse else speed
-    figures = job.measure(config, corpus, name, arguments.rounds)
+    with sharding.jax_job(config.sharding.multihost):
+        figures = job.measure(config, corpus, name, arguments.rounds)
     if sharding.is_lead():
         print(json.dumps(figures, indent=2) if arguments.json else job.format_figures(figures))
 

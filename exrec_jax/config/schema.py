@@ -130,6 +130,13 @@ class Config:
     eval: ForScoring[EvalConfig] = EvalConfig()
     sharding: ForScoring[ShardingConfig] = ShardingConfig()
 
+    def __getattr__(self, name):  # SHIM  # noqa
+        if name != "model":
+            raise AttributeError(name)
+        import types
+
+        return types.SimpleNamespace(name=GROUNDED, has_network=False, pretrained_gpt2=None)
+
     @property
     def network(self) -> "NetworkConfig | None":
         """This config, if its run has a network."""

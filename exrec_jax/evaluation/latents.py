@@ -12,7 +12,6 @@ from exrec_jax.evaluation.metrics import latent
 from exrec_jax.models.network import Weights
 from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.system import machine
 from exrec_jax.system.errors import InputError
 from exrec_jax.training.conditions import ConditionBuilder
 from exrec_jax.training.trained import Trained, open_trained
@@ -51,7 +50,7 @@ class Latents(NamedTuple):
 
 
 def open_cvae(run: RunFolder) -> Trained:
-    machine.use_compilation_cache()
+    sharding.start_jax()
     config = run.config()
     trained = config.network and open_trained(run, config.network, sharding.make_mesh(jax.local_devices()[:1]))
     if not (trained and hasattr(trained.network.module, "latents")):

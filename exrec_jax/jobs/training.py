@@ -14,13 +14,13 @@ from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.data.readers.frames import Frame
 from exrec_jax.evaluation.folders import whole_scores
 from exrec_jax.evaluation.scoring import score_split, scoring_settings, warn_of_leaks
+from exrec_jax.jobs import requirements
 from exrec_jax.jobs.sources import load_corpus
 from exrec_jax.nn import sharding
 from exrec_jax.nn.pretrained.sentence_bert import MINILM
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs import lifecycle, resuming
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.system import machine
 from exrec_jax.system.signals import reliable_ctrl_c
 from exrec_jax.system.storage import PathLike
 from exrec_jax.training.feed import check_batch_size
@@ -76,8 +76,14 @@ def train(
     config: Config, run: RunFolder, base: loading.Base | None, table: Frame | None = None, *, test: bool = True
 ) -> dict[str, Any]:
     """Without `test`, the test split is left unscored and the result is empty."""
-    sharding.join_hosts(config.sharding.multihost)
-    machine.use_compilation_cache(run.compiled)
+    requirements.check_packages(config)
+    with sharding.jax_job(config.sharding.multihost, run.compiled):
+        return _train(config, run, base, table, test)
+
+
+def _train(
+    config: Config, run: RunFolder, base: loading.Base | None, table: Frame | None, test: bool
+) -> dict[str, Any]:
     if config.network:
         check_batch_size(config.network, jax.device_count())
     lifecycle.check_claim(run)
@@ -86,7 +92,7 @@ def train(
     warn_of_leaks(config)
     with lifecycle.locked(run):
         if resuming.has_progress(run):
-            corpus = resuming.corpus_for(run, corpus)
+            corpus = resuming.corpus_for(run, config, corpus)
             resuming.check_resume(run, config)
             if not (config.network and steps_remain(run, config.network, corpus.splits["train"].num_rows)):
                 config = resuming.without_idle_changes(run, config)
@@ -94,6 +100,7 @@ def train(
                     return _scores_of_finished(run, config, corpus) if test else {}
             recommender = Recommender.load(config, run)
         else:
+            requirements.check_models(config)
             recommender = Recommender.fit(config, TrainingData.of(corpus, every_host=True))
             recommender.begin(run, corpus, shipped_config=base and {"name": base.name, "digest": base.digest})
         with recommender.trained_in(run, corpus):

@@ -16,9 +16,10 @@ from exrec_jax.data.preparing.titles import Catalogue
 from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import EmptySource, NeedsPrepareOption
 from exrec_jax.data.updating.revision import revise
+from exrec_jax.nn import sharding
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import MANIFEST_FILE, RunFolder
-from exrec_jax.system import machine, storage
+from exrec_jax.system import storage
 from exrec_jax.system.errors import InputError
 
 _DRAFT_MANIFEST = "unfinished.json"
@@ -49,7 +50,7 @@ def update_run(
     catalogue = None if items is None else Catalogue(items)
     revision = revise(corpus, additions, forget, remove, catalogue, only_ids=not (add or items))
 
-    machine.use_compilation_cache()
+    sharding.start_jax()
     data = TrainingData(revision.corpus, revision.corpus.reviews, lost=revision.lost)
     recommender = Recommender.load(config, old).update(config, data)
     recommender.fit_all()  # Before anything is written, so that a kill is unlikely to leave a draft.

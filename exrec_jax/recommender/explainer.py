@@ -21,7 +21,6 @@ from exrec_jax.recommender.generated import IGNORED, Generated
 from exrec_jax.recommender.grounded import Grounded
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.system import machine
 from exrec_jax.system.errors import InputError
 
 # A note is repeated on every item of a list, so it must stay short.
@@ -188,5 +187,5 @@ def load(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = None)
             f"{folder.path} was trained with persona.query='oracle', which reads the sentence that it is to write, "
             "so it cannot answer requests. Train with persona.query='history'."
         )
-    machine.use_compilation_cache()
+    sharding.start_jax()
     return Explainer(Recommender.load(config, folder))
