@@ -7,7 +7,7 @@ source "$root/launch/common.sh"
 
 usage() {
   cat <<'END'
-Trains on a Slurm cluster's GPUs. Run it on a login node. docs/clusters.md has the details.
+Trains on a Slurm cluster's GPUs. Run it on a login node. docs/scaling.md has the details.
 
   slurm.sh setup [--python PYTHON] [--cuda 12|13]       install this checkout, with JAX for CUDA
   slurm.sh run [--nodes N] [--gpus N] -- TRAIN_FLAGS... submit `exrec train`

@@ -7,7 +7,7 @@ source "$root/launch/common.sh"
 
 usage() {
   cat <<'END'
-Trains on a Cloud TPU slice. docs/clusters.md has the details.
+Trains on a Cloud TPU slice. docs/scaling.md has the details.
 
   tpu.sh create NAME --zone ZONE --type TYPE [--spot]   ask for a slice, and wait for it
   tpu.sh setup  NAME --zone ZONE                        install this checkout on every worker

@@ -1,7 +1,7 @@
 """The packages and pretrained models that a config needs, so that a job can miss them before it trains."""
 
 from exrec_jax.config.schema import Config
-from exrec_jax.evaluation.metrics.judges import ENTAILMENT_JUDGE, FIT_JUDGE
+from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE
 from exrec_jax.nn.pretrained import hub
 from exrec_jax.nn.pretrained.sentence_bert import MINILM
 from exrec_jax.system.errors import InputError
