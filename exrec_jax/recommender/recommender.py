@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterator
+from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from etils import epath
@@ -72,8 +73,13 @@ class Recommender:
 
     def fit_all(self) -> None:
         """Makes every component now. In a job of several hosts, each must call it."""
-        for kind in self.kinds:
-            self._component(kind)
+        # Tuning the ranker is slow, needs no other component, and leaves the interpreter free.
+        with ThreadPool(1) as pool:
+            ranker = pool.apply_async(self._component, [Ranker])
+            for kind in self.kinds:
+                if kind is not Ranker:
+                    self._component(kind)
+            ranker.get()
 
     def begin(self, run: RunFolder, corpus: Corpus, **facts: Any) -> None:
         """Writes a new run that holds all but a network's weights. `facts` go into its manifest."""
