@@ -228,7 +228,7 @@ def _check(trials: Sequence[Trial], metric: str) -> None:
             "Search them apart, or add --set eval.keywords=none."
         )
     if METRICS[metric].kind == "perplexity":
-        if not all(config.model.has_network for config in configs):
+        if not all(config.network for config in configs):
             raise InputError(f"A model without a network has no {metric}. Choose another --metric, such as lift.")
         if any(key.startswith("decode.") for key in trials[0].values):
             raise InputError(f"decode.* has no effect on {metric}. Choose another --metric, such as lift.")

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from exrec_jax.config.loading import flatten
 from exrec_jax.evaluation.metrics.floors import floor_rows
 from exrec_jax.evaluation.metrics.registry import FLOOR_TITLES, FLOORS, JUDGED
 from exrec_jax.reporting.evaluations import Evaluation, absolute, open_evaluation, score_files
@@ -117,7 +118,7 @@ def check_comparable(systems: Sequence[System]) -> None:
 
 
 def _recipe(evaluation: Evaluation) -> str:
-    settings = [_flatten(evaluation.config), _flatten(evaluation.result["settings"])]
+    settings = [flatten(evaluation.config), flatten(evaluation.result["settings"])]
     kept = [{key: value for key, value in part.items() if key not in _INCIDENTAL_KEYS} for part in settings]
     return json.dumps(
         [kept, bool(evaluation.suffix), evaluation.result["sees"], _conditions(evaluation)], sort_keys=True
@@ -126,13 +127,6 @@ def _recipe(evaluation: Evaluation) -> str:
 
 def _conditions(evaluation: Evaluation) -> tuple[Any, ...]:
     return tuple(evaluation.result[key] for key in ("reviews_hash", "protocol", "split", "max_words"))
-
-
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
 
 
 def _common_name(group: Sequence[Evaluation]) -> str:
