@@ -34,7 +34,8 @@ class _AsTyped(float):
 
 
 _DECODER = json.JSONDecoder(parse_float=_AsTyped, strict=False)
-_STRING_OR_BRACKET = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|[\[\]{}()]""", re.DOTALL)
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING_OR_BRACKET = re.compile(_STRING.pattern + r"""|'(?:[^'\\]++|\\.)*+'?|[\[\]{}()]""", re.DOTALL)
 _WRAPPER_CHARACTERS = 100_000
 _COMMENTS = ("#", "//", "```")
 _COMMENT_LINES = r"(?:\s*+(?:#|//|```)[^\n]*+)*+\s*+"
@@ -212,7 +213,9 @@ class _Document:
             raise too_deep(self._name, self._line) from None
         except ValueError as error:
             position, cause = getattr(error, "pos", self._at), getattr(error, "msg", "a number is too long")
-            ran_out = cause.startswith("Unterminated") or position > len(self._text) - 20
+            # A string that never closes is reported where it opens.
+            string = _STRING.match(self._text, position)
+            ran_out = (string.end() if string else position) > len(self._text) - 20
             if ran_out and len(self._text) - self._at > MAX_RECORD_CHARACTERS:
                 raise too_long(self._name, self._line) from None
             line = self._line + self._text.count("\n", self._at, position)

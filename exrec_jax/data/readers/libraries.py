@@ -9,8 +9,8 @@ import numpy as np
 
 from exrec_jax.data.corpus.format import SPLITS
 from exrec_jax.data.corpus.tfds_export import INFO_FILE, import_tfds
-from exrec_jax.data.readers.errors import check_size, reading
-from exrec_jax.data.readers.rows import Row, RowSource, with_column_keys
+from exrec_jax.data.readers.errors import reading
+from exrec_jax.data.readers.rows import Row, RowSource, numbered_rows
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.packages import require
 from exrec_jax.system.storage import as_path
@@ -45,9 +45,7 @@ def read_hub(spec: str) -> Iterator[RowSource]:
 
 def _hub_rows(name: str, rows: Any) -> Iterator[Row]:
     with reading(name, _not_loaded):
-        for number, row in enumerate(rows, 1):
-            check_size(name, number, row.values())
-            yield number, with_column_keys(row)
+        yield from numbered_rows(name, rows)
 
 
 def _not_loaded(name: str, error: Exception) -> InputError:
@@ -97,15 +95,13 @@ def _tfds_builder(spec: str) -> Any:
 def _tfds_rows(name: str, builder: Any, split: str) -> Iterator[Row]:
     with reading(name):
         source = builder.as_data_source(split=split)
-        for start in range(0, len(source), _BATCH_ROWS):
-            examples = source.__getitems__(range(start, min(start + _BATCH_ROWS, len(source))))
-            for number, example in enumerate(examples, start + 1):
-                record = {key: _plain(value) for key, value in with_column_keys(example).items()}
-                check_size(name, number, record.values())
-                yield number, record
+        parts = (range(len(source))[start : start + _BATCH_ROWS] for start in range(0, len(source), _BATCH_ROWS))
+        yield from numbered_rows(name, (_plain(example) for part in parts for example in source.__getitems__(part)))
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(field) for key, field in value.items()}
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
     if isinstance(value, float) and float(np.float32(value)) == value:

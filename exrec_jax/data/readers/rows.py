@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from exrec_jax.data.readers.errors import check_size
 from exrec_jax.system.errors import InputError
 
 HEADER_SEARCH_ROWS = 50
@@ -155,3 +156,10 @@ def records_under(
             record = dict(zip(keys, cells if len(cells) >= width else cells + [""] * width, strict=False))
             record.pop("", None)
             yield line, record
+
+
+def numbered_rows(name: str, records: Iterable[dict[Any, Any]]) -> Iterator[Row]:
+    """Numbers a library's records from 1, under their columns' names, and refuses one that is too long."""
+    for number, record in enumerate(records, 1):
+        check_size(name, number, record.values())
+        yield number, with_column_keys(record)

@@ -228,7 +228,7 @@ class Sources:
             if not found:
                 raise _no_reviews(source, passed_over)
             for reason in passed_over:
-                log.warning("Passed over: %s", str(reason).partition(" Its columns")[0])
+                log.warning("Passed over: %s", reason)
 
     def _row_sources(self, source: str | Frame, passed_over: list[InputError]) -> Generator[RowSource]:
         if not isinstance(source, str):

@@ -18,6 +18,7 @@ from exrec_jax.data.readers.rows import (
     column_key,
     find_header,
     is_blank,
+    numbered_rows,
     records_under,
     with_column_keys,
 )
@@ -34,22 +35,20 @@ class Frame(Protocol):
 
 def read_frame(name: str, frame: Any) -> Iterator[Row]:
     if hasattr(frame, "iloc"):
-        return _read_pandas(name, frame)
+        return numbered_rows(name, _pandas_records(frame))
     try:
-        return read_batches(name, pa.RecordBatchReader.from_stream(frame))
+        return _read_batches(name, pa.RecordBatchReader.from_stream(frame))
     except pa.ArrowException as error:
         raise InputError(f"The {name} is not a table ({error}). Give one with a column for each field.") from error
 
 
-def read_batches(name: str, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
-    """Yields the rows, numbered from 1."""
+def _read_batches(name: str, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
+    """Does what `numbered_rows` does, in half the time, by judging a batch at once."""
     parts = (batch.slice(start, _BATCH_ROWS) for batch in batches for start in range(0, len(batch), _BATCH_ROWS))
     number = 0
     for part in parts:
-        nested, large = (
-            any(map(pa.types.is_struct, part.schema.types)),
-            part.get_total_buffer_size() > MAX_RECORD_CHARACTERS,
-        )
+        nested = any(map(pa.types.is_struct, part.schema.types))
+        large = part.get_total_buffer_size() > MAX_RECORD_CHARACTERS
         for record in part.rename_columns(list(map(column_key, part.column_names))).to_pylist():
             number += 1
             record = with_column_keys(record) if nested else record
@@ -58,14 +57,12 @@ def read_batches(name: str, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
             yield number, record
 
 
-def _read_pandas(name: str, frame: Any) -> Iterator[Row]:
+def _pandas_records(frame: Any) -> Iterator[dict[Any, Any]]:
     """Not through Arrow, which refuses a column that mixes 17 and "u17". A named index counts as a column."""
     levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
     for start in range(0, len(frame), _BATCH_ROWS):
         part = frame.iloc[start : start + _BATCH_ROWS].reset_index(levels).astype(object)
-        for number, record in enumerate(part.where(part.notna(), None).to_dict("records"), start + 1):
-            check_size(name, number, record.values())
-            yield number, with_column_keys(record)
+        yield from part.where(part.notna(), None).to_dict("records")
 
 
 def read_workbook(file: File, expect: Collection[str]) -> Iterator[RowSource]:
@@ -98,7 +95,7 @@ def read_parquet(file: File) -> Iterator[Row]:
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         if any(1 + _depth(field.type) > MAX_NESTING for field in parquet.schema_arrow):
             raise too_deep(file.name, 1)
-        yield from read_batches(file.name, parquet.iter_batches(batch_size=256))
+        yield from _read_batches(file.name, parquet.iter_batches(batch_size=256))
 
 
 def _depth(kind: Any) -> int:
