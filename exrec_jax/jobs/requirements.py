@@ -1,6 +1,6 @@
 """The packages and pretrained models that a config needs, so that a job can miss them before it trains."""
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import LEXICAL, Config
 from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE
 from exrec_jax.nn.pretrained import hub
 from exrec_jax.nn.pretrained.sentence_bert import MINILM
@@ -12,14 +12,14 @@ _JUDGES = {"relevance": [MINILM], "entailed": [MINILM, ENTAILMENT_JUDGE], "fit":
 
 def _named_models(config: Config) -> dict[str, str]:
     """Returns the pretrained models that training and answering load, by config key. An encoder may be "auto"."""
-    names = {"model.pretrained": config.model.pretrained_gpt2}
+    names = {"model.pretrained": config.network.model.pretrained_gpt2 if config.network else None}
     if config.persona:
         names["persona.encoder"] = config.persona.encoder
     if grounding := config.grounding:
         names |= {"grounding.encoder": grounding.encoder, "grounding.writer": grounding.writer}
         if grounding.writer or config.generates:
             names["grounding.checker"] = grounding.checker
-    return {key: name for key, name in names.items() if name and name != "lexical"}
+    return {key: name for key, name in names.items() if name and name != LEXICAL}
 
 
 def pretrained_models(config: Config) -> set[str]:
@@ -31,7 +31,7 @@ def pretrained_models(config: Config) -> set[str]:
 def late_imports(config: Config) -> set[str]:
     """Returns the packages that a job imports, or reads files from, only when it comes to use them."""
     modules = {"better_profanity", "nltk", "tabulate", "textblob", "vaderSentiment"}
-    if config.model.has_network and config.train.tensorboard:
+    if config.network and config.train.tensorboard:
         modules.add("tensorboardX")
     if config.eval.protocol == "standard":
         modules.add("rouge_score")

@@ -9,12 +9,12 @@ import time
 import jax
 import numpy as np
 import pytest
-from exrec_jax.recommender.catalog import fit_catalog
 from jax.experimental.compilation_cache import compilation_cache
 
+from exrec_jax.components.claims import index
+from exrec_jax.components.component import TrainingData
 from exrec_jax.config.loading import load_config
 from exrec_jax.nn import sharding
-from exrec_jax.recommender import grounds
 from exrec_jax.runs import lifecycle
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system.errors import InputError
@@ -71,11 +71,11 @@ def embedded(model):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sharding, "_TEXTS_IN_AN_EXCHANGE", 44)
         patch.setattr(assets.LexicalEmbedder, "__call__", counting(assets.LexicalEmbedder.__call__))
-        patch.setattr(grounds, "word_vectors", counting(grounds.word_vectors))
+        patch.setattr(index, "word_vectors", counting(index.word_vectors))
         config = load_config(tiny.settings(model) if model == "diffusion" else "small_grounded")
         if config.persona:
             return assets.Assets.fit(config, tiny.corpus()).vectors, len(asked)
-        return fit_catalog(config, tiny.corpus(), every_host=True).grounds.claims.vectors, len(asked)
+        return index.ReviewIndex.fit(config, TrainingData.of(tiny.corpus(), every_host=True)).claims.vectors, len(asked)
 
 
 @pytest.mark.parametrize("model", ["diffusion", "grounded"])
