@@ -1,6 +1,6 @@
 """Compiles every program of the train job for H100s, on a machine that needs no GPU.
 
-For each it gives the CPU seconds to trace and to compile, the kernels that one run launches, the distinct matrix
+For each it gives the CPU seconds to trace and to compile, the kernels that one step launches, the distinct matrix
 kernels that a real GPU would also autotune, the memory on each device, and the bytes that the devices exchange. Nothing
 is run on a GPU and nothing is autotuned. The first weights are drawn on the host, so theirs is the whole time.
 
@@ -13,6 +13,7 @@ It needs JAX's CUDA plugin, of JAX's own version, and NVIDIA's assembler:
 import argparse
 import functools
 import importlib.util
+import operator
 import os
 import sys
 from collections.abc import Iterator
@@ -33,10 +34,7 @@ from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.pretrained import bert_layers
 from exrec_jax.training import generator
 from exrec_jax.training.assets import LEXICAL, Assets
-from exrec_jax.training.conditions import ConditionBuilder
-from exrec_jax.training.fitting import training_feed
-from exrec_jax.training.losses import LossMeter
-from exrec_jax.training.step import Stepper
+from exrec_jax.training.trainer import Trainer
 
 # The H100 SXM, as XLA's GpuTargetConfigProto describes a chip.
 H100 = """
@@ -54,30 +52,28 @@ gpu_device_info {
 MINILM = bert_layers.BertShape("bert", width=384, heads=12, feed_forward=1536, epsilon=1e-12, dtype="float32")
 
 
-def programs(config: Config, corpus: Corpus, assets: Assets, mesh: Any) -> Iterator[tuple[str, Any, tuple]]:
+def programs(trainer: Trainer) -> Iterator[tuple[str, Any, tuple]]:
     """Yields the name, the jitted function and the abstract arguments of each program that the job compiles."""
-    network, builder = Network(config.model, assets.dimensions, config.train.dtype), ConditionBuilder(config, assets)
-    feed = training_feed(config, builder, assets, mesh)
+    config, network, mesh, feed = trainer.config, trainer.network, trainer.mesh, trainer.feed
 
-    def placed(batch: Any, axis: int = 0) -> Any:
+    def placed(batch: Any, axis: int) -> Any:
         return sharding.with_shardings(batch, jax.tree.map(lambda _: sharding.split_along(mesh, axis), batch))
 
-    for stage in config.model.stages():
-        stepper = Stepper(config, network, stage, feed.steps_per_epoch, mesh)
+    steps = jax.tree.map(lambda x: np.broadcast_to(x, (feed.block_length, *x.shape)), next(feed.on_host(0, 0, 1)))
+    for stepper in trainer.steppers():
         weights = stepper.abstract_state.weights
         yield "first state", stepper.first_state, (weights, 0, 0)
-        yield "training step", stepper.step, (stepper.abstract_state, *placed(next(feed.on_host(0, 0, 1)), 1))
-    meter, seen = LossMeter(network, mesh, config.eval.batch_size), []
-    for split in ("validation", "test"):
-        rows = corpus.splits[split]
-        batch = placed(next(meter.on_host(builder.of_split(rows, config.given_keywords), builder.targets(rows))))
-        if batch not in seen:
-            seen.append(batch)
-            yield f"{split} loss", meter.program, (weights, *batch, np.uint32(0))
-    decoding = generator.compiled(generator.generate, mesh, network, config.decode, assets.tokenizer.never_generated)
-    yield "decoding", decoding, (weights, batch[0])
+        yield "training step", stepper.steps, (stepper.abstract_state, placed(steps, 2), 0, 1)
+    block, count = next(trainer.meter.on_host(*trainer.validation))
+    yield "validation loss", trainer.meter.program, (weights, placed(block, 1), np.uint32(0), count)
+    condition, never = (
+        placed(jax.tree.map(operator.itemgetter(0), block[0]), 0),
+        trainer.assets.tokenizer.never_generated,
+    )
+    decoding = generator.compiled(generator.generate, mesh, network, config.decode, never)
+    yield "decoding", decoding, (weights, condition)
     if config.model.predicts_rating:
-        yield "rating", generator.compiled(generator.predict_rating, mesh, network), (weights, batch[0])
+        yield "rating", generator.compiled(generator.predict_rating, mesh, network), (weights, condition)
     if config.persona and mesh.size == 1:
         yield from encoder_programs(mesh)
 
@@ -117,7 +113,7 @@ def compile_job(config: Config, corpus: Corpus, device_counts: list[int], only: 
         figures.append({"program": "first weights", "seconds": cpu_seconds() - start})
     for count in device_counts:
         devices = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology=f"1x1x{count}").devices
-        for name, function, arguments in programs(config, corpus, assets, sharding.make_mesh(devices)):
+        for name, function, arguments in programs(Trainer(config, corpus, assets, sharding.make_mesh(devices))):
             if not only or name in only:
                 figures.append({"program": name, "devices": count, **compile_program(function, arguments)})
     return figures

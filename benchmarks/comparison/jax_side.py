@@ -18,8 +18,7 @@ from exrec_jax.jobs.benchmark import flops
 from exrec_jax.jobs.benchmark.hardware import peak_host_bytes
 from exrec_jax.jobs.benchmark.speed import describe_devices
 from exrec_jax.jobs.benchmark.workload import Workload, batches_in_a_round, peak_device_bytes
-from exrec_jax.models.network import Weights
-from exrec_jax.models.terms import mean_terms
+from exrec_jax.models.network import Weights, mean_terms
 from exrec_jax.nn import backend
 from exrec_jax.nn.noise import gammas
 from exrec_jax.system import machine
@@ -89,7 +88,7 @@ class JaxSide:
         (folder / "settings.json").write_text(json.dumps(self._settings()))
         arrays = {path: x for part in weights for path, x in traverse_util.flatten_dict(part, sep=".").items()}
         np.savez(folder / "weights.npz", **arrays)
-        batches = [arrays_of(*jax.device_get(batch)) for batch in work.feed.batches(0, 0, 10 * self._batches)]
+        batches = [arrays_of(*batch) for batch in work.feed.on_host(0, 0, 10 * self._batches)]
         np.savez(folder / "training.npz", **jax.tree.map(lambda *parts: np.concatenate(parts), *batches))
         rows = in_order(len(work.requests), work.config.eval.batch_size)
         np.savez(folder / "decoding.npz", **arrays_of(work.requests.take(rows, Budget())))

@@ -1,7 +1,8 @@
-"""A module together with its ID tables: creates their weights and calls the module with a batch's rows."""
+"""A module together with its ID tables: creates their weights, calls it with a batch's rows, and averages its loss."""
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import Array
 
 from exrec_jax.data.batching.batches import Condition, Target
-from exrec_jax.models.interface import Dimensions, IdTable, Model, ModelConfig
+from exrec_jax.models.interface import Dimensions, IdTable, Model, ModelConfig, Terms
 from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.output import symmetric_uniform
 
@@ -88,3 +89,13 @@ class Network:
             return self.module.apply({"params": weights.params, "state": weights.state}, *arguments, method=method)
 
         return call, condition._replace(vectors=self.look_up(weights.tables, condition))
+
+
+def weighted(means: Mapping[str, Any], weights: Mapping[str, float]) -> Any:
+    return sum(weight * means[name] for name, weight in weights.items())
+
+
+def mean_terms(batches: list[Terms]) -> dict[str, float]:
+    """Fetches the terms of several batches from the devices, and divides their sums by their counts."""
+    sums = jax.tree.map(lambda *parts: np.sum(parts, dtype=np.float64), *jax.device_get(batches))
+    return {name: float(term.total / max(term.count, 1)) for name, term in sums.items()}

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from exrec_jax.models.cvae import losses
 from exrec_jax.models.cvae.blocks import (
     Gaussian,
     SpectralDense,
@@ -14,6 +13,7 @@ from exrec_jax.models.cvae.blocks import (
     side_by_side,
     spectrally_normalised,
 )
+from exrec_jax.models.cvae.model import categorical_kl, contrastive, gaussian_kl, statistic_kl, total_correlation
 from exrec_jax.nn import backend
 
 seeds = st.integers(0, 2**32 - 1)
@@ -87,16 +87,16 @@ def matrix_kl(q_mean, q_log_std, p_mean, p_log_std):
 def test_the_gaussian_kls_equal_their_closed_form(seed):
     rows, statistic = normal(seed, 3, 4, 5), normal(seed + 1, 5)
     q, p = Gaussian(rows[:, 0], rows[:, 1]), Gaussian(rows[:, 2], rows[:, 3])
-    np.testing.assert_allclose(jax.jit(losses.gaussian_kl)(q, p), [matrix_kl(*row) for row in rows], rtol=1e-4)
+    np.testing.assert_allclose(jax.jit(gaussian_kl)(q, p), [matrix_kl(*row) for row in rows], rtol=1e-4)
     expected = [matrix_kl(statistic, *row[1:]) for row in rows]
-    np.testing.assert_allclose(jax.jit(losses.statistic_kl)(statistic, q, p), expected, rtol=1e-4)
+    np.testing.assert_allclose(jax.jit(statistic_kl)(statistic, q, p), expected, rtol=1e-4)
 
 
 @given(seeds)
 def test_the_kl_between_word_distributions_equals_scipys(seed):
     q, p = normal(seed, 2, 3, 9, deviation=3)
     expected = stats.entropy(special.softmax(q, 1), special.softmax(p, 1), axis=1)
-    np.testing.assert_allclose(jax.jit(losses.categorical_kl)(q, p), expected, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(jax.jit(categorical_kl)(q, p), expected, rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.8])
@@ -105,7 +105,7 @@ def test_total_correlation_is_that_of_a_known_gaussian_and_ignores_filler_rows(c
     spread = np.array([[1 - deviation**2, correlation], [correlation, 1 - deviation**2]])
     means = np.where(real[:, None], random.multivariate_normal([0, 0], spread, 1200), 1)
     z = means + random.normal(0, deviation, means.shape)
-    estimate = jax.jit(losses.total_correlation)(z, Gaussian(means, np.full_like(means, np.log(deviation))), real)
+    estimate = jax.jit(total_correlation)(z, Gaussian(means, np.full_like(means, np.log(deviation))), real)
     assert np.asarray(estimate)[real].mean() == pytest.approx(-np.log(1 - correlation**2) / 2, abs=0.06)
 
 
@@ -113,5 +113,5 @@ def test_total_correlation_is_that_of_a_known_gaussian_and_ignores_filler_rows(c
 def test_the_contrastive_loss_is_cross_entropy_over_the_real_rows_cosines(seed):
     a, b = normal(seed, 2, 4, 6)
     cosines = (a @ b.T / np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1)))[:3, :3]
-    loss = np.asarray(jax.jit(losses.contrastive)(a, b, np.arange(4) < 3))
+    loss = np.asarray(jax.jit(contrastive)(a, b, np.arange(4) < 3))
     np.testing.assert_allclose(loss[:3], -np.diag(special.log_softmax(cosines / 0.1, 1)), atol=1e-4)

@@ -5,8 +5,9 @@ import pytest
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from exrec_jax.jobs.benchmark.flops import product_flops
-from exrec_jax.models.cvae import CONFIG, losses
+from exrec_jax.models.cvae import CONFIG
 from exrec_jax.models.cvae.blocks import LatentEncoder, encode, orthogonal
+from exrec_jax.models.cvae.model import gaussian_kl
 from tests import tiny
 from tests.models.parts import Parts
 
@@ -23,7 +24,7 @@ def test_the_cvae_starts_with_no_kl_to_shed_and_a_signal_that_depends_on_its_inp
     run = nn.init_with_output(lambda network: encode([network], [y])[0], network)
     first = jax.jit(lambda seed: run(jax.random.key(seed))[0])
     (signal, (prior,)), (_, (posterior,)) = first(0), first(1)
-    assert losses.gaussian_kl(posterior, prior).mean() < config.free_nats
+    assert gaussian_kl(posterior, prior).mean() < config.free_nats
     assert signal.std(0).mean() > 0.1
 
 

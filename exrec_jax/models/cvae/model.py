@@ -6,16 +6,17 @@ from typing import Annotated, ClassVar, Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import optax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from pydantic import Field
 
 from exrec_jax.data.batching.batches import Condition, Target
-from exrec_jax.models.cvae import losses
 from exrec_jax.models.cvae.blocks import Gaussian, LatentEncoder, Reconstruction, encode
 from exrec_jax.models.interface import (
     Count,
     Dimensions,
     IdTable,
+    MayChange,
     Model,
     Share,
     Stage,
@@ -25,7 +26,7 @@ from exrec_jax.models.interface import (
     per_word,
     require_even_heads,
 )
-from exrec_jax.models.prefixed_gpt2 import PrefixedConfig, PrefixedGPT2, lower_layers
+from exrec_jax.models.pepler import PrefixedConfig, PrefixedGPT2, lower_layers
 from exrec_jax.nn.dropout import Dropout, dropout_seed
 from exrec_jax.nn.gpt2 import GPT2, gpt2_architecture
 from exrec_jax.nn.output import bag_of_words_loss
@@ -36,6 +37,7 @@ from exrec_jax.nn.transformer import Architecture, Cache, Transformer, sinusoids
 
 # A bias moves by about the table's learning rate each time that its ID is met, and must reach the size of a star.
 _BIAS_GAIN = 10.0
+_TEMPERATURE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +76,8 @@ class CvaeConfig(PrefixedConfig):
     rating_weight: Weight = 1.0  # Not in the paper: the weight of the rating head's squared error.
     block_rate_share: Weight = 1.0  # Not in the paper: the share of the learning rate for the three stacks of blocks.
     shortcuts: bool = False  # Not in the paper: linear paths from y to the condition signal, and on to the decoder.
-    sample_prior: bool = False  # Generation samples z from the prior p(z | y). The paper takes its mean.
+    # Generation samples z from the prior p(z | y). The paper takes its mean.
+    sample_prior: Annotated[bool, MayChange.ALWAYS] = False
 
     reads_keywords: ClassVar[bool] = True
 
@@ -112,6 +115,38 @@ class CvaeConfig(PrefixedConfig):
             weights[self.regulariser] = self.beta
         validation_weights = {"inference_text": 1, "rating": self.validation_rating_weight}
         return (Stage("joint", weights, validation_weights, lower_layers(self.frozen_layers)),)
+
+
+def gaussian_kl(q: Gaussian, p: Gaussian) -> Float[Array, " B"]:
+    """KL(q || p) between diagonal Gaussians (Eq. 12)."""
+    log_ratio = q.log_std - p.log_std
+    distance = (q.mean - p.mean) * jnp.exp(-p.log_std)
+    return (0.5 * (jnp.exp(2 * log_ratio) + distance**2 - 1) - log_ratio).sum(-1)
+
+
+def statistic_kl(statistic: Float[Array, " Z"], q: Gaussian, p: Gaussian) -> Float[Array, " B"]:
+    """The term of Eqs. 9 to 11: the same KL, with the running statistic in place of the row's posterior mean."""
+    return gaussian_kl(Gaussian(jnp.broadcast_to(statistic, q.mean.shape), q.log_std), p)
+
+
+def categorical_kl(q_logits: Float[Array, "B V"], p_logits: Float[Array, "B V"]) -> Float[Array, " B"]:
+    """KL(q || p) between two distributions over words (Eq. 14)."""
+    return optax.losses.kl_divergence_with_log_targets(jax.nn.log_softmax(p_logits), jax.nn.log_softmax(q_logits))
+
+
+def total_correlation(z: Float[Array, "B Z"], q: Gaussian, real: Bool[Array, " B"]) -> Float[Array, " B"]:
+    """log q(z) - sum_d log q(z_d) (Chen et al., 2018), with the batch's mixture of posteriors standing for q."""
+    log_density = -0.5 * ((z[:, None] - q.mean) * jnp.exp(-q.log_std)) ** 2 - q.log_std
+    log_share = jnp.where(real, -jnp.log(jnp.maximum(real.sum(), 1)), -1e30)
+    joint = jax.nn.logsumexp(log_density.sum(-1) + log_share, 1)
+    return joint - jax.nn.logsumexp(log_density + log_share[:, None], 1).sum(-1)
+
+
+def contrastive(a: Float[Array, "B H"], b: Float[Array, "B H"], real: Bool[Array, " B"]) -> Float[Array, " B"]:
+    """InfoNCE on cosines: a row's two views are its positive pair, and the other rows are negatives."""
+    a, b = (x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-12) for x in (a, b))
+    logits = a @ b.T / _TEMPERATURE
+    return jax.nn.logsumexp(jnp.where(real, logits, -1e9), 1) - jnp.diagonal(logits)
 
 
 class Cvae(PrefixedGPT2):
@@ -220,7 +255,7 @@ class Cvae(PrefixedGPT2):
     def divergences(self, posteriors: list[Gaussian], priors: list[Gaussian], z: Array, target: Target) -> Terms:
         """Each group's KL is logged in nats for a row. Those in the loss are divided by the words, as the text is."""
         config, q = self.config, _joined(posteriors)
-        kls = [losses.gaussian_kl(*pair) for pair in zip(posteriors, priors, strict=True)]
+        kls = [gaussian_kl(*pair) for pair in zip(posteriors, priors, strict=True)]
         terms = {f"kl_{number}": per_row(kl, target) for number, kl in enumerate(kls, 1)}
         # Below `free_nats` for the batch's mean a group is not pressed further, so that none collapses.
         floored = jnp.stack([jnp.maximum(term.total, config.free_nats * term.count) for term in terms.values()])
@@ -231,9 +266,9 @@ class Cvae(PrefixedGPT2):
             # It starts at zero. Were it updated here too, drawing the first weights would run the whole network.
             if self.is_mutable_collection("state") and not self.is_initializing():
                 statistic = self.statistic.value = (1 - config.epsilon) * statistic + config.epsilon * batch_mean
-            terms["fdis"] = per_word(target.weight @ losses.statistic_kl(statistic, q, _joined(priors)), target.words)
+            terms["fdis"] = per_word(target.weight @ statistic_kl(statistic, q, _joined(priors)), target.words)
         elif config.disentanglement == "total_correlation":
-            total = target.weight @ losses.total_correlation(z, q, target.weight > 0)
+            total = target.weight @ total_correlation(z, q, target.weight > 0)
             terms["total_correlation"] = per_word(total, target.words)
         return terms
 
@@ -244,13 +279,13 @@ class Cvae(PrefixedGPT2):
             return {}
         if kind != "css":
             other = self.encode(self.dropout[1](y, seed))[0][0] if kind == "simcse" else state
-            return {kind: per_row(losses.contrastive(signal, other, target.weight > 0), target)}
+            return {kind: per_row(contrastive(signal, other, target.weight > 0), target)}
         words, from_prior, from_text = self.bag_of_words(target), self.bag[0](signal), self.bag[1](state)
         return {
             "prior_words": per_word(bag_of_words_loss(from_prior, words), words),
             "recognition_words": per_word(bag_of_words_loss(from_text, words), words),
             # The recognition network is the teacher here, and must not be pulled towards the prior.
-            "word_kl": per_row(losses.categorical_kl(jax.lax.stop_gradient(from_text), from_prior), target),
+            "word_kl": per_row(categorical_kl(jax.lax.stop_gradient(from_text), from_prior), target),
         }
 
 
