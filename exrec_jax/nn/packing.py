@@ -1,15 +1,19 @@
 """Moves real tokens between a padded [B, L, ...] array and a dense [N, ...] one, so that padding costs no arithmetic.
 
-Tokens are packed within each device's run of rows, so packing needs no communication.
+Tokens are packed within each device's run of rows, so packing needs no communication. Dropout is here because
+its masks must not depend on how tokens are packed.
 """
 
+import math
+import zlib
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Int, UInt32
+from jaxtyping import Array, Bool, Int, PRNGKeyArray, UInt32
 
 from exrec_jax.data.batching.batches import Budget, Conditions, Targets, budget_for
 from exrec_jax.nn import backend
@@ -87,3 +91,32 @@ class Layout(struct.PyTreeNode):
     def places(self) -> Any:
         """Numbers each packed token by its place in the padded batch, which no packing changes."""
         return self.pack(jnp.arange(self.mask.size, dtype=jnp.uint32).reshape(self.mask.shape))
+
+
+def dropout_seed(key: PRNGKeyArray, train: bool) -> UInt32[Array, ""] | None:
+    return jax.random.bits(key, dtype=jnp.uint32) if train else None
+
+
+def _mix(bits: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
+    """MurmurHash3's finaliser, in which every input bit changes every output bit half of the time."""
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+class Dropout(nn.Module):
+    """Hashes each element's place in the padded batch. Flax's mask would change with the number of devices."""
+
+    rate: float
+
+    def __call__(self, x: Array, seed: Array | None, places: UInt32[Array, " N"] | None = None) -> Array:
+        """`places` numbers the rows of `x`. Without a seed nothing is dropped."""
+        if seed is None or self.rate == 0:
+            return x
+        if places is None:
+            places = jnp.arange(len(x), dtype=jnp.uint32)
+        site = np.uint32(zlib.crc32("/".join(self.path).encode()))
+        rows = _mix(_mix(seed ^ site) + places).reshape(-1, *[1] * (x.ndim - 1))
+        columns = jnp.arange(math.prod(x.shape[1:]), dtype=jnp.uint32).reshape(x.shape[1:])
+        keep = _mix(rows + columns * np.uint32(0x9E3779B9)) >= np.uint32(self.rate * 2**32)
+        return jnp.where(keep, x * (1 / (1 - self.rate)), 0)

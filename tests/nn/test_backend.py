@@ -6,7 +6,7 @@ import jax
 import pytest
 
 from exrec_jax.config.loading import load_config
-from exrec_jax.nn import backend, compile_log
+from exrec_jax.nn import backend
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.resuming import with_dtype
 from exrec_jax.system import machine
@@ -15,9 +15,22 @@ from tests import tiny
 
 @pytest.mark.parametrize(
     ("platform", "capability", "dtype"),
-    [("cpu", None, "float32"), ("tpu", None, "bfloat16"), ("gpu", "9.0", "bfloat16"), ("gpu", "7.5", "float32")],
+    [
+        ("cpu", "fma avx2", "float32"),
+        ("cpu", "avx2 avx512f avx512_vnni", "float32"),
+        ("cpu", "avx2 avx512_bf16 avx512f", "bfloat16"),
+        ("cpu", "avx2 amx_bf16", "bfloat16"),
+        ("cpu", None, "float32"),
+        ("tpu", None, "bfloat16"),
+        ("gpu", "9.0", "bfloat16"),
+        ("gpu", "7.5", "float32"),
+    ],
 )
-def test_auto_is_bfloat16_where_an_accelerator_has_instructions_for_it(platform, capability, dtype, monkeypatch):
+def test_auto_is_bfloat16_where_the_chip_has_instructions_for_it(platform, capability, dtype, monkeypatch, tmp_path):
+    if capability:
+        (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nflags\t\t: {capability}\n")
+    monkeypatch.setattr(backend, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(backend, "_this_cpu", backend._this_cpu.__wrapped__)
     device = types.SimpleNamespace(platform=platform, compute_capability=capability)
     monkeypatch.setattr(jax, "local_devices", lambda: [device])
     assert (backend.resolve_dtype("auto"), backend.resolve_dtype("float32")) == (dtype, "float32")
@@ -44,9 +57,9 @@ def test_a_slow_compilation_is_named_while_it_lasts_and_when_it_ends(monkeypatch
     def training_step(x):
         return x + 1
 
-    reminded, say = threading.Event(), compile_log._say
-    monkeypatch.setattr(compile_log, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(compile_log, "_say", lambda *parts: (say(*parts), reminded.set()))
+    reminded, say = threading.Event(), backend._say
+    monkeypatch.setattr(backend, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(backend, "_say", lambda *parts: (say(*parts), reminded.set()))
     step = backend.jit(training_step)
 
     def hold_up(event, value, **details):

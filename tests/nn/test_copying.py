@@ -8,8 +8,7 @@ import pytest
 from exrec_jax.data.batching.batches import Budget
 from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.nn import backend
-from exrec_jax.nn.copying import Sources
-from exrec_jax.nn.output import TokenEmbedding
+from exrec_jax.nn.output import Sources, TokenEmbedding
 
 WORDS = TokenEmbedding(7, 4)
 # A word that stands twice, the vocabulary's first and last, and a row with nothing to copy.

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exrec_jax.nn.dropout import Dropout
-from exrec_jax.nn.packing import Layout
+from exrec_jax.nn.packing import Dropout, Layout
 
 X, GRAD = np.random.default_rng(0).normal(size=(2, 4, 6, 3)).astype(np.float32)
 masks = st.lists(st.sets(st.integers(0, 5), max_size=4), min_size=4, max_size=4).map(

@@ -1,1 +1,3 @@
-"""Samplers, which know no model."""
+# SHIM
+# ruff: noqa
+from exrec_jax.nn import search

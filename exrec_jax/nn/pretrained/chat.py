@@ -14,11 +14,12 @@ import jinja2
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from exrec_jax.data.batching.batches import Budget
 from exrec_jax.data.batching.tokenizers import PAD
-from exrec_jax.nn.decoding import search
-from exrec_jax.nn.pretrained import hub, llama
-from exrec_jax.nn.pretrained.bert import fastest_dtype
-from exrec_jax.nn.pretrained.llama import Cache, Llama
+from exrec_jax.nn import search
+from exrec_jax.nn.language_models import CausalLM, Prefix
+from exrec_jax.nn.pretrained import families, hub
+from exrec_jax.nn.transformer import Cache
 from exrec_jax.system.errors import InputError
 
 Chat = Sequence[Mapping[str, str]]
@@ -28,26 +29,24 @@ _LENGTH_STEP = 16
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _read(model: Llama, params: Any, tokens: Int[Array, "1 L"]) -> Cache:
-    return model.apply({"params": params}, tokens)[1]  # type: ignore[return-value]
+def _read(model: CausalLM, params: Any, tokens: Int[Array, "B L"], past: Sequence[Cache] = ()) -> Any:
+    bound = model.bind({"params": params})
+    return bound.start(Prefix(bound.words.embed(tokens), tokens != PAD), Budget(), 0, past)
 
 
 @functools.partial(jax.jit, static_argnames=("model", "ends", "max_tokens"))
 def _continue(
-    model: Llama, params: Any, prefix: Cache, prompts: Int[Array, "B L"], ends: tuple[int, ...], max_tokens: int
+    model: CausalLM, params: Any, prefix: Cache, prompts: Int[Array, "B L"], ends: tuple[int, ...], max_tokens: int
 ) -> search.Candidates:
     """Continues prompts that are padded on the left. Whichever of `ends` the model writes, the first is returned."""
-    apply: Any = functools.partial(model.apply, {"params": params})
-    past = [prefix, apply(prompts[:, :-1], [prefix])[1]]
+    past = [prefix, _read(model, params, prompts[:, :-1], [prefix])]
 
-    def step(_: None, carry: tuple[Cache, Array], token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
-        written, place = carry
-        token = jnp.where(place == 0, prompts[:, -1], token)
-        states, part = apply(token[:, None], [*past, written])
-        logits = apply(states[:, 0], method=Llama.logits)
-        return logits.at[:, ends[0]].set(logits[:, ends].max(-1)), (written.with_part(part, place), place + 1)
+    def step(_: None, written: Cache, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Cache]:
+        token = jnp.where(written.index == 0, prompts[:, -1], token)
+        logits, written = model.bind({"params": params}).step(written, token, past)
+        return logits.at[:, ends[0]].set(logits[:, ends].max(-1)), written
 
-    start = (Cache.empty(model.shape, len(prompts), max_tokens), jnp.asarray(0))
+    start = past[1].emptied(max_tokens)
     return search.greedy(step, None, start, len(prompts), search.Rules(PAD, ends[0], max_tokens, never=ends[1:]))
 
 
@@ -72,14 +71,14 @@ class ChatModel:
 
     def __init__(self, folder: pathlib.Path, dtype: str, max_tokens: int) -> None:
         self._folder, self._max_tokens = folder, max_tokens
-        self._model = Llama(llama.read_shape(folder, dtype))
+        self._model = families.read_llama(folder, dtype)
         self._tokenizer = hub.read_chat_tokenizer(folder)
         if not self._tokenizer.chat_template:
-            raise InputError(f"{folder} has no chat template. Name an instruction model, such as {llama.SMOLLM}.")
+            raise InputError(f"{folder} has no chat template. Name an instruction model, such as {families.SMOLLM}.")
         self._ends = _end_tokens(folder, self._tokenizer)
         added = [token for token in self._tokenizer.get_added_vocab() if token[1:].strip()]
         self._starts_added_token = re.compile(f"(?={'|'.join(map(re.escape, added)) or '(?!)'}).", re.DOTALL)
-        self._params = llama.read_params(folder, self._model.shape)
+        self._params = families.read_llama_params(folder, self._model, stacked=True)
         self._prefix_cache = functools.lru_cache(1)(lambda prefix: _read(self._model, self._params, _padded([prefix])))
 
     @functools.cached_property
@@ -119,10 +118,6 @@ class ChatModel:
         return [self._tokenizer.decode(tokens[: tokens.index(end)]) if end in tokens else None for tokens in written]
 
 
-_load = functools.cache(ChatModel)
-
-
 def load_writer(name: str, max_tokens: int = 28, *, exact: bool = False) -> ChatModel:
     """`exact` keeps to float32 where bfloat16 would be faster."""
-    with hub.named_by(_KEY):
-        return _load(hub.model_folder(name, _KEY), "float32" if exact else fastest_dtype(), max_tokens)
+    return families.load_once(ChatModel, name, _KEY, exact, max_tokens)

@@ -6,7 +6,8 @@ import hashlib
 import json
 import os
 import pathlib
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import ml_dtypes  # noqa: F401  It teaches NumPy the name "bfloat16", which safetensors asks for.
@@ -22,6 +23,8 @@ _FILES = [
 ]
 _TOKENIZERS = (["tokenizer.json"], ["vocab.txt"], ["vocab.json", "merges.txt"])
 _FULL_NAMES = {"gpt2": "openai-community/gpt2", "distilgpt2": "distilbert/distilgpt2"}
+# A checkpoint with a head puts one of these before the names of the rest.
+_BODY = re.compile(r"^(transformer|model|bert|roberta|mpnet|deberta)\.")
 _CONVERT = "Where PyTorch is installed, load the model with transformers and call save_pretrained(FOLDER)"
 
 
@@ -153,7 +156,7 @@ def read_tokenizer(folder: pathlib.Path) -> Any:
 
     path = folder / "tokenizer.json"
     if not path.is_file():
-        return _transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+        return read_chat_tokenizer(folder).backend_tokenizer
     try:
         return tokenizers.Tokenizer.from_file(str(path))
     except Exception as error:  # tokenizers raises no narrower type.
@@ -183,15 +186,16 @@ def weight_files(folder: pathlib.Path) -> list[pathlib.Path]:
     return [folder / name for name in sorted(set(read_json(folder / _INDEX).get("weight_map", {}).values()))]
 
 
-class Weights(Mapping[str, np.ndarray]):
-    """A checkpoint's arrays by name. Each is read when it is asked for, so a model is never in memory twice."""
+class Weights:
+    """A checkpoint's arrays by name, in float32. Each is read when asked for, so a model is never in memory twice."""
 
-    def __init__(self, folder: pathlib.Path, prefix: str) -> None:
+    def __init__(self, folder: pathlib.Path) -> None:
         self._folder = folder
         self._places: dict[str, tuple[pathlib.Path, str]] = {}
         for path in weight_files(folder):
             with _open(path) as file:
-                self._places |= {name.removeprefix(prefix): (path, name) for name in file.keys()}  # noqa: SIM118
+                self._places |= {_BODY.sub("", name): (path, name) for name in file.keys()}  # noqa: SIM118
+        self.names = self._places.keys()
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._places:
@@ -199,15 +203,6 @@ class Weights(Mapping[str, np.ndarray]):
         path, stored_name = self._places[name]
         with _open(path) as file:
             return file.get_tensor(stored_name).astype(np.float32, copy=False)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._places
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
 
 
 def _open(path: pathlib.Path) -> Any:
@@ -218,8 +213,3 @@ def _open(path: pathlib.Path) -> Any:
     except safetensors.SafetensorError as error:
         # In the Hugging Face cache, `path` is a link, and the client would only link it again.
         raise InputError(f"{path} is damaged ({error}). Delete {path.resolve()} and fetch it again.") from error
-
-
-def read_weights(folder: pathlib.Path, prefix: str) -> Weights:
-    """Returns float32 arrays by name, less `prefix`, which some checkpoints have and some lack."""
-    return Weights(folder, prefix)

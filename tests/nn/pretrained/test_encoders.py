@@ -10,10 +10,8 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exrec_jax.nn.pretrained import bert, hub
-from exrec_jax.nn.pretrained.entailment import load_entailer
-from exrec_jax.nn.pretrained.sentence_bert import SentenceBert, cached_embedder, load_embedder
-from exrec_jax.nn.pretrained.text_packing import pack
+from exrec_jax.nn.pretrained import encoders, hub
+from exrec_jax.nn.pretrained.encoders import SentenceBert, cached_embedder, load_embedder, load_entailer, pack
 from exrec_jax.system.errors import InputError
 from tests.nn.pretrained.tiny_encoders import CONFIGS, PAIRS, TEXTS, make_weights, write_checkpoint
 
@@ -83,7 +81,7 @@ def test_packed_sentences_need_little_padding_and_few_shapes():
 
 
 def test_what_was_embedded_before_an_interruption_is_not_embedded_again(checkpoint, monkeypatch):
-    monkeypatch.setattr(bert, "_TEXTS_IN_A_CHUNK", 2)
+    monkeypatch.setattr(encoders, "_TEXTS_IN_A_CHUNK", 2)
     name, asked = checkpoint(), []
     model = load_embedder(name, exact=True)
 

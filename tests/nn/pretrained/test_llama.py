@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from exrec_jax.data.batching.batches import Budget
 from exrec_jax.data.batching.tokenizers import PAD
-from exrec_jax.nn.pretrained import chat, hub, llama
+from exrec_jax.nn.language_models import Prefix
+from exrec_jax.nn.pretrained import chat, families, hub
 from exrec_jax.system.errors import InputError
 from tests.nn.pretrained.test_pretrained import require
 from tests.nn.pretrained.tiny_llama import SPECIAL, write_llama
@@ -26,21 +28,22 @@ def tiny(tmp_path_factory):
     return write_llama(tmp_path_factory.mktemp("llama"), eos_token_id=ENDS)
 
 
-def reader(folder):
-    """Returns a function from tokens and their past to logits and a cache."""
-    model = llama.Llama(llama.read_shape(folder, "float32"))
+def reader(folder, stacked=True):
+    """Returns a function from tokens to their logits."""
+    model = families.read_llama(folder, "float32")
 
-    def read(module, tokens, past):
-        states, cache = module(tokens, past)
-        return module.logits(states), cache
+    @jax.jit
+    def read(params, tokens):
+        bound = model.bind({"params": params})
+        nothing = Prefix(np.zeros((len(tokens), 0, model.shape.width), np.float32), np.zeros((len(tokens), 0), bool))
+        return bound.words.logits(bound(nothing, tokens, Budget()))
 
-    compiled = jax.jit(lambda params, tokens, past: model.apply({"params": params}, tokens, past, method=read))
-    params = llama.read_params(folder, model.shape)
-    return lambda tokens, past=(): compiled(params, np.array(tokens), past)
+    params = families.read_llama_params(folder, model, stacked)
+    return lambda tokens: read(params, np.array(tokens))
 
 
-def assert_recorded(folder, expected):
-    logits = reader(folder)([expected["tokens"]])[0][0]
+def assert_recorded(folder, expected, stacked=True):
+    logits = reader(folder, stacked)([expected["tokens"]])[0]
     np.testing.assert_allclose(logits[:, :: expected["every"]], expected["logits"], atol=1e-3, rtol=0)
     assert logits.argmax(-1).tolist() == expected["best"]
 
@@ -57,16 +60,24 @@ def test_smollm_has_the_logits_and_the_reply_of_hugging_face():
     assert writer([REFERENCE["chat"]]) == [REFERENCE["smollm"]["reply"]]
 
 
-def test_an_untied_head_and_llama_3_scaling_match_hugging_face(tiny):
-    assert_recorded(tiny, REFERENCE["tiny"])
+@pytest.mark.parametrize("stacked", [False, True])
+def test_an_untied_head_and_llama_3_scaling_match_hugging_face(tiny, stacked):
+    assert_recorded(tiny, REFERENCE["tiny"], stacked)
 
 
 def test_a_shared_cache_padding_and_neighbours_change_no_logit(tiny):
-    read = reader(tiny)
-    whole = read([[5, 6, 7, 8, 9, 10]])[0][0]
-    shared = read([[PAD, 5, 6]])[1]
-    own = read([[PAD, 7, PAD, 8], [40, 41, 42, 43]], [shared])[1]
-    np.testing.assert_allclose(read([[9, 10], [PAD, 44]], [shared, own])[0][0], whole[-2:], atol=1e-5)
+    model = families.read_llama(tiny, "float32")
+
+    @jax.jit
+    def last_two(params):
+        past = [chat._read(model, params, np.array([[PAD, 5, 6]]))]
+        past.append(chat._read(model, params, np.array([[PAD, 7, PAD, 8], [40, 41, 42, 43]]), past))
+        step = model.bind({"params": params}).step
+        first, cache = step(past[1].emptied(3), np.array([9, 44]), past)
+        return first[0], step(cache, np.array([10, 45]), past)[0][0]
+
+    found = last_two(families.read_llama_params(tiny, model, stacked=True))
+    np.testing.assert_allclose(np.array(found), reader(tiny)([[5, 6, 7, 8, 9, 10]])[0, -2:], atol=1e-5)
 
 
 def test_batched_replies_equal_those_written_alone_with_no_cache(tiny):
@@ -76,7 +87,7 @@ def test_batched_replies_equal_those_written_alone_with_no_cache(tiny):
     def slowly(messages):
         tokens, written = writer.encode(messages), []
         while len(written) < limit:
-            logits = np.array(read([[PAD] * (80 - len(tokens + written)) + tokens + written])[0][0, -1])
+            logits = np.array(read([[PAD] * (80 - len(tokens + written)) + tokens + written])[0, -1])
             logits[ENDS] -= 0 if written else np.inf
             if logits.argmax() in ENDS:
                 return decode(written, skip_special_tokens=False)
@@ -93,11 +104,11 @@ def test_batched_replies_equal_those_written_alone_with_no_cache(tiny):
 
 def test_the_shared_examples_are_read_once(tiny, monkeypatch):
     prefixes, read = [], chat._read
-    monkeypatch.setattr(chat, "_read", lambda *arguments: prefixes.append(arguments[-1]) or read(*arguments))
+    monkeypatch.setattr(chat, "_read", lambda *arguments: prefixes.append(arguments[3:]) or read(*arguments))
     writer = chat.load_writer(str(tiny), 6, exact=True)
     for first in "ab":
         writer([asking(first + last, "Six.") for last in "uvwxyz"])
-    assert len(prefixes) == 1
+    assert prefixes.count(()) == 1
 
 
 @given(st.lists(st.sampled_from([*SPECIAL, "<", "<|", "|>", "end", "\n", " ", "{{ x }}"])).map("".join))

@@ -13,9 +13,8 @@ import pytest
 from huggingface_hub.errors import HfHubHTTPError
 
 from exrec_jax.data.batching.batches import Budget
-from exrec_jax.nn.gpt2 import Prefix
-from exrec_jax.nn.pretrained import gpt2 as pretrained_gpt2
-from exrec_jax.nn.pretrained import hub, sentence_bert
+from exrec_jax.nn.language_models import Prefix
+from exrec_jax.nn.pretrained import encoders, families, hub
 from exrec_jax.system.errors import InputError
 
 REFERENCE = json.loads(pathlib.Path(__file__).with_name("reference.json").read_text())
@@ -42,7 +41,7 @@ def require(name, key, optional=False):
 def test_gpt2_matches_hugging_face_with_and_without_the_cache(name):
     require(name, "model.pretrained")
     expected, tokens = REFERENCE[name], jnp.array([REFERENCE[name]["tokens"]])
-    assert pretrained_gpt2.load_tokenizer(name).encode(REFERENCE["prompt"].strip()) == expected["tokens"]
+    assert families.load_gpt2_tokenizer(name).encode(REFERENCE["prompt"].strip()) == expected["tokens"]
 
     def both(model):
         # The first token goes in as a prefix vector, after a masked place that must count for nothing.
@@ -55,15 +54,15 @@ def test_gpt2_matches_hugging_face_with_and_without_the_cache(name):
 
         return whole, jax.lax.scan(advance, model.start(prefix, Budget(), tokens.size), tokens.T[1:])[1]
 
-    module = pretrained_gpt2.load_shape(name).module(0.0, "float32")
-    for logits in jax.jit(lambda p: module.apply({"params": p}, method=both))(pretrained_gpt2.load_params(name)):
+    module = families.load_gpt2_shape(name).module(0.0, "float32")
+    for logits in jax.jit(lambda p: module.apply({"params": p}, method=both))(families.load_gpt2_params(name)):
         np.testing.assert_allclose(logits[:, :: REFERENCE["every"]], expected["logits"][1:], atol=1e-3, rtol=0)
         assert logits.argmax(-1).tolist() == expected["best"][1:]
 
 
 def test_minilm_matches_sentence_transformers():
-    require(sentence_bert.MINILM, "persona.encoder")
-    model = sentence_bert.load_embedder(exact=True)
+    require(encoders.MINILM, "persona.encoder")
+    model = encoders.load_embedder(exact=True)
     np.testing.assert_allclose(model(REFERENCE["sentences"]), REFERENCE["minilm"], atol=1e-4, rtol=0)
     np.testing.assert_allclose(model.short_query("ok"), REFERENCE["minilm"][1], atol=1e-4, rtol=0)
 
@@ -80,11 +79,11 @@ def test_without_network_or_cache_the_message_says_what_to_do(tmp_path):
 
 def test_a_folder_without_safetensors_is_refused(tmp_path):
     with pytest.raises(InputError, match="save_pretrained"):
-        pretrained_gpt2.load_shape(str(tmp_path))
+        families.load_gpt2_shape(str(tmp_path))
 
 
 def test_byte_pairs_keep_any_text_and_no_text_spells_the_end_token(tiny_gpt2):
-    tokenizer = pretrained_gpt2.load_tokenizer(str(tiny_gpt2))
+    tokenizer = families.load_gpt2_tokenizer(str(tiny_gpt2))
     text = "очень 好 <|endoftext|> café"
     assert tokenizer.eos not in tokenizer.encode(text)
     assert tokenizer.decode(tokenizer.encode(text)) == text

@@ -9,7 +9,8 @@ import pytest
 from scipy.special import log_softmax, softmax
 
 from exrec_jax.data.batching.tokenizers import PAD
-from exrec_jax.nn.decoding import search
+from exrec_jax.nn import search
+from exrec_jax.nn.search import guided
 
 BOS, EOS, SIZE, LENGTH, STATES, ROWS = 0, 1, 5, 4, 101, 20
 RULES = search.Rules(BOS, EOS, LENGTH, never=(BOS,))
@@ -128,3 +129,12 @@ def test_the_likeliest_word_is_the_first_maximum(size):
     ties = np.random.default_rng(size).integers(-300, 0, (50, size))
     logits = np.concatenate([ties, np.eye(size), np.full((1, size), -np.inf)], dtype=np.float32)
     np.testing.assert_array_equal(jax.jit(search.argmax)(logits), logits.argmax(-1))
+
+
+def test_a_plausible_word_gains_by_its_ratio_to_anyones_and_a_rare_one_does_not():
+    own, anyones = np.array([[0.5, 0.4, 0.09, 0.01]]), np.array([[0.7, 0.2, 0.0999, 0.0001]])
+    step = guided(lambda memory, carry, token: (np.log(memory) + 3, carry + 1), 0.5)
+    logits, carry = step((own, anyones), (0, 10), None)
+    expected = own * np.append((own / anyones)[0, :3] ** 0.5, 1)
+    np.testing.assert_allclose(jax.nn.softmax(logits), expected / expected.sum(), rtol=1e-5)
+    assert carry == (1, 11)

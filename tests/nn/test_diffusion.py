@@ -1,3 +1,5 @@
+import typing
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,9 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from exrec_jax.data.batching.tokenizers import PAD
-from exrec_jax.nn.decoding.reverse_chain import log_likelihood, reverse_chain, reverse_step
-from exrec_jax.nn.decoding.search import Rules
-from exrec_jax.nn.noise import gammas
+from exrec_jax.nn.diffusion import Schedule, add_noise, gammas, log_likelihood, reverse_chain, reverse_step
+from exrec_jax.nn.search import Rules
 
 X0, NOISE, FRESH = np.random.default_rng(0).normal(size=(3, 8)).astype(np.float32)
 VECTORS = np.random.default_rng(1).normal(size=(6, 8)).astype(np.float32)
@@ -76,3 +77,25 @@ def test_the_chain_samples_the_distribution_that_an_exact_denoiser_implies(eta):
     shares = np.array([0, 0, 0.5, 0.3, 0.15, 0.05])
     words = decode(np.log(shares + 1e-30)[None], 3000, steps=100, eta=eta, nearest=False, temperature=1.0)
     np.testing.assert_allclose(np.bincount(words[:, 0], minlength=6) / len(words), shares, atol=0.03)
+
+
+@given(st.sampled_from(typing.get_args(Schedule)), st.integers(1, 1000))
+def test_every_schedule_falls_from_one_to_almost_nothing(schedule, steps):
+    signal = gammas(schedule, steps)
+    assert len(signal) == steps + 1
+    assert signal[0] == 1
+    assert 0 < signal[-1] < 0.001
+    assert (np.diff(signal) < 0).all()
+
+
+def test_schedules_have_their_published_shapes():
+    assert np.ptp(np.diff(-np.log(gammas("linear", 100).astype(float)), 2)) < 1e-5
+    assert gammas("cosine", 6)[[2, 3, 4]] == pytest.approx([0.75, 0.5, 0.25], abs=1e-3)
+    assert gammas("sqrt", 100)[[1, 25, 81]] == pytest.approx([0.9, 0.5, 0.1], abs=1e-3)
+
+
+def test_noised_vectors_have_the_mean_and_variance_of_each_rows_time():
+    x0, gamma = np.full((3, 200, 200), 2, np.float32), np.array([1, 0.64, 0], np.float32)
+    x_t = np.asarray(jax.jit(add_noise)(x0, gamma, jax.random.key(0)))
+    assert x_t.mean((1, 2)) == pytest.approx([2, 1.6, 0], abs=0.02)
+    assert x_t.std((1, 2)) == pytest.approx([0, 0.6, 1], abs=0.02)

@@ -1,4 +1,4 @@
-"""Greedy, sampled and beam decoding, written against a step function."""
+"""Greedy, sampled, beam and guided decoding, written against a step function."""
 
 import dataclasses
 from collections.abc import Callable
@@ -14,6 +14,8 @@ from exrec_jax.data.batching.tokenizers import PAD
 Step = Callable[[Any, Any, Int[Array, " B"]], tuple[Float[Array, "B V"], Any]]
 NEG_INF = -1e9
 _BLOCK = 128
+# A word more than this many nats below the likeliest gains nothing, or guidance would bring up rare nonsense.
+_PLAUSIBLE = 2.0
 
 
 class Candidates(NamedTuple):
@@ -144,3 +146,19 @@ def beam(step: Step, memory: Any, carry: Any, rows: int, rules: Rules, width: in
 
     # The beams start out equal, so only the first may be extended.
     return _search(advance, carry, jnp.full((rows, width), NEG_INF).at[:, 0].set(0), rules)
+
+
+def guided(step: Step, strength: float) -> Step:
+    """Classifier-free guidance (Ho and Salimans, 2022): favours words that are likelier for this pair than for anyone.
+
+    The new step's memory and carry are pairs: for the request, and for an unknown user and item.
+    """
+
+    def both(memory: Any, carry: Any, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
+        logits, carry = zip(*(step(*part, token) for part in zip(memory, carry, strict=True)), strict=True)
+        conditional, unconditional = map(jax.nn.log_softmax, logits)
+        contrast = conditional - unconditional
+        plausible = conditional >= conditional.max(-1, keepdims=True) - _PLAUSIBLE
+        return conditional + strength * jnp.where(plausible, contrast, jnp.minimum(contrast, 0)), carry
+
+    return both

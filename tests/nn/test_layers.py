@@ -6,9 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from exrec_jax.nn.norm import LayerNorm
+from exrec_jax.nn.layers import LayerNorm, against_rows, project
 from exrec_jax.nn.output import summed_cross_entropy
-from exrec_jax.nn.products import against_rows, project
 
 
 def assert_alike(ours, plain, *shapes):

@@ -1,0 +1,218 @@
+"""Pretrained encoders over many texts: Sentence-BERT's vectors, and a cross-encoder's judgement of entailment."""
+
+import bisect
+import contextlib
+import dataclasses
+import functools
+import pathlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import special
+from tqdm import tqdm
+
+from exrec_jax.data.batching.persona import Embedder
+from exrec_jax.data.batching.tokenizers import PAD
+from exrec_jax.nn.language_models import TextEncoder, Texts
+from exrec_jax.nn.pretrained import families, hub
+from exrec_jax.system.caching import ContentCache
+from exrec_jax.system.errors import InputError
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+CHECKER = "cross-encoder/nli-MiniLM2-L6-H768"
+Pooling = Callable[[np.ndarray], np.ndarray]  # From one text's [L, D] states to its vector.
+_TEXTS_IN_A_CHUNK = 2048
+_SHORTEST_ROW = 64
+_TOKENS_IN_A_SMALL_BATCH = 256
+_QUERY_TOKENS = 16
+
+
+class PackedBatch(NamedTuple):
+    rows: int
+    length: int
+    starts: dict[int, int]  # For each text, by its number, the place of its first token in the flattened rows.
+
+
+def pack(lengths: Sequence[int], tokens_in_a_batch: int) -> Iterator[PackedBatch]:
+    """Lays texts end to end in rows of a few fixed shapes, so that an encoder compiles little and pads almost nothing.
+
+    Each row takes the longest texts that still fit. The last few texts go in small batches.
+    """
+    waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
+    tokens_left = sum(lengths)
+    while waiting:
+        length = max(_SHORTEST_ROW, 1 << (lengths[waiting[-1]] - 1).bit_length())
+        tokens = tokens_in_a_batch if tokens_left > min(tokens_in_a_batch, 1024) * 0.75 else _TOKENS_IN_A_SMALL_BATCH
+        batch = PackedBatch(max(1, tokens // length), length, {})
+        for row in range(batch.rows):
+            used = 0
+            while fitting := bisect.bisect_right(waiting, length - used, key=lengths.__getitem__):
+                text = waiting.pop(fitting - 1)
+                batch.starts[text] = row * length + used
+                used += lengths[text]
+            tokens_left -= used
+        yield batch
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def apply_embeddings(model: TextEncoder, params: Any, texts: Texts) -> Any:
+    return model.apply({"params": params}, texts, method=TextEncoder.embed)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def apply_layer(model: TextEncoder, params: Any, texts: Texts, states: jax.Array) -> Any:
+    """Runs a model of one layer. The program serves every layer in turn, so compiling costs the same at any depth."""
+    with jax.default_matmul_precision("float32" if model.shape.dtype == "float32" else "default"):
+        return model.apply({"params": {"stack": params}}, texts, states=states)
+
+
+class PackedEncoder:
+    """Runs a checkpoint of the BERT family on JAX's default device."""
+
+    max_tokens = 512
+
+    def __init__(self, folder: pathlib.Path, dtype: str) -> None:
+        self._folder, self._dtype = folder, dtype
+        model, params, longest = families.read_encoder(folder, dtype)
+        self._model = model.clone(shape=dataclasses.replace(model.shape, layers=1))
+        self._embeddings, self.width = jax.device_put(params), model.shape.width
+        stack = self._embeddings.pop("stack")
+        blocks = [stack.pop(f"block_{number}") for number in range(model.shape.layers)]
+        self._layers = [{**stack, "block_0": block} for block in blocks]
+        self.tokenizer = hub.read_tokenizer(folder)
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(min(self.max_tokens, longest))
+        self.tokenizer.encode_special_tokens = True  # A review that spells "[SEP]" is still one text.
+
+    def run(self, batch: PackedBatch, encodings: Sequence[Any]) -> jax.Array:
+        """Returns the last layer's states, without waiting for them."""
+        tokens, types, segments = flat = np.full((3, batch.rows * batch.length), PAD, np.int32)
+        for number, start in batch.starts.items():
+            encoding = encodings[number]
+            span = slice(start, start + len(encoding))
+            tokens[span], types[span], segments[span] = encoding.ids, encoding.type_ids, number
+        texts = jax.device_put(Texts(*flat.reshape(3, batch.rows, batch.length)))
+        states = apply_embeddings(self._model, self._embeddings, texts)
+        for params in self._layers:
+            states = apply_layer(self._model, params, texts, states)
+        return states
+
+    def pooled(self, texts: Sequence[Any], pooling: Pooling, label: str) -> Iterator[np.ndarray]:
+        """Yields the vectors of texts, or of pairs of texts, in order, a few thousand at a time."""
+        # A CPU is fastest while a batch stays in its caches.
+        tokens_in_a_batch = 1024 if jax.default_backend() == "cpu" else 8192
+        with tqdm(total=len(texts), desc=label, unit=" texts", delay=2, leave=False, disable=None) as bar:
+            for first in range(0, len(texts), _TEXTS_IN_A_CHUNK):
+                encodings = self.tokenizer.encode_batch_fast(list(texts[first : first + _TEXTS_IN_A_CHUNK]))
+                lengths = [len(encoding) for encoding in encodings]
+                vectors = np.empty((len(encodings), self.width), np.float32)
+                for batch in pack(lengths, tokens_in_a_batch):
+                    states = np.asarray(self.run(batch, encodings)).reshape(-1, self.width)
+                    for number, start in batch.starts.items():
+                        vectors[number] = pooling(states[start : start + lengths[number]])
+                    bar.update(len(batch.starts))
+                yield vectors
+
+
+def _mean_direction(states: np.ndarray) -> np.ndarray:
+    summed = states.sum(0)
+    return summed / max(np.linalg.norm(summed), np.float32(1e-12))
+
+
+class SentenceBert(PackedEncoder):
+    """Maps sentences, cut to 256 tokens, to unit vectors by mean pooling."""
+
+    max_tokens = 256
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Differs wherever the vectors would: in the weights or in the precision."""
+        return hub.digest(self._folder) + ("" if self._dtype == "float32" else f"-{self._dtype}")
+
+    def chunks(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
+        return self.pooled(texts, _mean_direction, "embedding")
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        return np.concatenate([np.empty((0, self.width), np.float32), *self.chunks(texts)])
+
+    def short_query(self, text: str) -> np.ndarray:
+        """Embeds a few keywords in one small shape, so that only the first call waits for the compiler."""
+        encoding = self.tokenizer.encode(text)
+        encoding.truncate(_QUERY_TOKENS)
+        states = self.run(PackedBatch(1, _QUERY_TOKENS, {0: 0}), [encoding])
+        return _mean_direction(np.asarray(states)[0, : len(encoding)])
+
+
+def load_embedder(name: str = MINILM, key: str | None = "persona.encoder", *, exact: bool = False) -> SentenceBert:
+    """`key` is the config key to name in errors. `exact` keeps to float32 where bfloat16 would be faster."""
+    return families.load_once(SentenceBert, name, key, exact)
+
+
+def cached_embedder(name: str, key: str | None = "persona.encoder", *, exact: bool = False) -> Embedder:
+    """Embeds each distinct sentence once on this machine, and keeps it in half precision.
+
+    Each chunk is stored as soon as it is ready, so an interrupted call loses only the last.
+    """
+    model = load_embedder(name, key, exact=exact)
+
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        numbers: dict[str, int] = {}
+        rows = [numbers.setdefault(text, len(numbers)) for text in texts]
+        vectors = np.empty((len(numbers), model.width), np.float16)
+        with contextlib.closing(ContentCache("embeddings", model.fingerprint)) as cache:
+            missing = []
+            for text, number in numbers.items():
+                if (stored := cache.get(text)) is None:
+                    missing.append(text)
+                else:
+                    vectors[number] = np.frombuffer(stored, np.float16)
+            done = 0
+            for chunk in model.chunks(missing):
+                new, done = missing[done : done + len(chunk)], done + len(chunk)
+                vectors[[numbers[text] for text in new]] = chunk
+                cache.put(new, map(np.ndarray.tobytes, chunk.astype(np.float16)))
+        return vectors if len(vectors) == len(rows) else vectors[rows]
+
+    return embed
+
+
+class Entailer(PackedEncoder):
+    """Says how likely a hypothesis is to follow from a premise. The longer is cut until the two fit in 512 tokens."""
+
+    def __init__(self, folder: pathlib.Path, dtype: str) -> None:
+        super().__init__(folder, dtype)
+        weights, config = hub.Weights(folder), hub.read_json(folder / "config.json")
+        labels = {str(label).lower(): int(number) for number, label in config.get("id2label", {}).items()}
+        if "entailment" not in labels:
+            raise InputError(
+                f"{folder} has no label 'entailment' in the id2label of its config.json. "
+                f"Name a model trained for natural language inference, such as {CHECKER}."
+            )
+        self._label = labels["entailment"]
+        head = ("classifier.dense", "classifier.out_proj") if "roberta" in config["model_type"] else None
+        self._hidden, self._output = (
+            (weights[f"{name}.weight"].T, weights[f"{name}.bias"]) for name in head or ("pooler.dense", "classifier")
+        )
+        self._activation = _gelu if config["model_type"] == "deberta-v2" else np.tanh
+
+    def __call__(self, premises: Sequence[str], hypotheses: Sequence[str]) -> np.ndarray:
+        """Returns the probability of entailment for each pair. A repeated pair is judged once."""
+        numbers: dict[tuple[str, str], int] = {}
+        rows = [numbers.setdefault(pair, len(numbers)) for pair in zip(premises, hypotheses, strict=True)]
+        chunks = self.pooled(list(numbers), lambda states: states[0], "checking entailment")
+        return np.concatenate([np.empty(0, np.float32), *map(self._classify, chunks)])[rows]
+
+    def _classify(self, first_states: np.ndarray) -> np.ndarray:
+        hidden = self._activation(first_states @ self._hidden[0] + self._hidden[1])
+        return special.softmax(hidden @ self._output[0] + self._output[1], axis=1)[:, self._label]
+
+
+def _gelu(x: np.ndarray) -> np.ndarray:
+    return x * special.ndtr(x)
+
+
+def load_entailer(name: str = CHECKER, key: str | None = "grounding.checker", *, exact: bool = False) -> Entailer:
+    """`key` is the config key to name in errors. `exact` keeps to float32 where bfloat16 would be faster."""
+    return families.load_once(Entailer, name, key, exact)
