@@ -44,7 +44,9 @@ def clocks() -> np.ndarray:
 
 
 def measure(arguments: argparse.Namespace) -> dict[str, Any]:
-    config, epochs = load_config(arguments.config), arguments.epochs
+    config, epochs = load_config(arguments.config).network, arguments.epochs
+    if config is None:
+        raise SystemExit("The grounded model takes no training steps. Name the config of a network.")
     corpus = synthetic.make_corpus(synthetic.TRIPADVISOR)
     names = {"text", *(name for stage in config.model.stages() for name in (*stage.weights, *stage.validation_weights))}
     ready, validations = [], []

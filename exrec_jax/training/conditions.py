@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.batching.batches import Conditions, Targets
 from exrec_jax.data.batching.history import FeatureGuesser, strings
 from exrec_jax.data.batching.persona import Embedder, PersonaStore
@@ -26,7 +26,7 @@ def requests_from(table: pa.Table, keyword_columns: Sequence[str], give_rating: 
 
 
 class ConditionBuilder:
-    def __init__(self, config: Config, assets: Assets) -> None:
+    def __init__(self, config: NetworkConfig, assets: Assets) -> None:
         self._config, self._assets = config, assets
         self._store = None
         if config.persona is not None and assets.vectors is not None:

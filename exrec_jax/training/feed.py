@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.batching.batches import Budget, Condition, Conditions, Dropped, Target, Targets, Tensor, deal
 from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.packing import choose_budget
@@ -50,7 +50,7 @@ def _room_on_a_device() -> float:
 class Feed:
     """Where the rows fit on a device they stay there, and the host sends only their numbers."""
 
-    def __init__(self, config: Config, rows: TrainingRows, mesh: Any) -> None:
+    def __init__(self, config: NetworkConfig, rows: TrainingRows, mesh: Any) -> None:
         self._config, self._rows, self._mesh = config, rows, mesh
         self.steps_per_epoch = -(-len(rows.conditions) // config.train.batch_size)
         self.block_length = min(self.steps_per_epoch, _MOST_STEPS_IN_A_BLOCK)
@@ -110,7 +110,7 @@ class Feed:
                 yield self._rows.gather(rows[step], Dropped(*(x[step] for x in dropped)), budget)
 
 
-def check_batch_size(config: Config, devices: int) -> None:
+def check_batch_size(config: NetworkConfig, devices: int) -> None:
     train = config.train
     parts = devices * train.accumulation_steps
     if train.batch_size % parts:

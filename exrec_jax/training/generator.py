@@ -44,7 +44,7 @@ def generate(
     """Returns candidates for each row and, if the model predicts them, ratings."""
     call, condition = network.bind(weights, condition)
     dimensions, rows = network.dimensions, len(condition.user)
-    rules = search.Rules(dimensions.bos, dimensions.eos, dimensions.max_tokens, never, decode.blocks_repeats)
+    rules = search.Rules(dimensions.bos, dimensions.eos, dimensions.max_tokens, never, decode.block_repeats)
     memory, carry = call("start", condition)
     step: search.Step = functools.partial(call, "step")
     keys = jax.vmap(jax.random.key)(condition.seed)

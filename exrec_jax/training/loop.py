@@ -15,7 +15,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from tqdm import tqdm
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.network import Weights
 from exrec_jax.models.terms import mean_terms, weighted
@@ -38,7 +38,7 @@ _PROFILED_STEPS = range(3, 8)
 _SECONDS_IN_A_CALL = 1.0
 
 
-def train_weights(run: RunFolder, config: Config, corpus: Corpus, assets: Assets) -> tuple[Trained, LossMeter]:
+def train_weights(run: RunFolder, config: NetworkConfig, corpus: Corpus, assets: Assets) -> tuple[Trained, LossMeter]:
     """Also returns the meter that validated them, which scoring can use without compiling again."""
     trainer, dimensions = Trainer(config, corpus, assets), assets.dimensions
     _log.info(
@@ -58,7 +58,9 @@ def _trace(folder: str) -> contextlib.AbstractContextManager[object]:
 
 def _most_of_any_host(*values: float) -> Any:
     """Hosts must make the same calls and stop at the same step, so they decide by the same numbers."""
-    return values if jax.process_count() == 1 else multihost_utils.process_allgather(np.float32(values)).max(0)
+    return (
+        values if jax.process_count() == 1 else multihost_utils.process_allgather(np.array(values, np.float32)).max(0)
+    )
 
 
 class TrainingLoop:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from exrec_jax.config.schema import Config, TrainConfig
+from exrec_jax.config.schema import NetworkConfig, TrainConfig
 from exrec_jax.models.network import Weights
 from exrec_jax.nn import sharding
 from exrec_jax.runs.checkpoints import CheckpointWriter, DamagedError, read_notes, restore, stored_steps
@@ -71,7 +71,7 @@ def _stored_progress(run: RunFolder, step: int) -> Progress:
         raise DamagedError(f"{run.checkpoints / str(step)}: its notes lack {error}") from error
 
 
-def steps_remain(run: RunFolder, config: Config, training_rows: int) -> bool:
+def steps_remain(run: RunFolder, config: NetworkConfig, training_rows: int) -> bool:
     """Whether `config` asks for any step past the newest checkpoint."""
     steps_per_epoch = math.ceil(training_rows / config.train.batch_size)
     for step in stored_steps(run.checkpoints):
@@ -86,10 +86,10 @@ def steps_remain(run: RunFolder, config: Config, training_rows: int) -> bool:
 class Checkpointer:
     """Keeps the two newest whole checkpoints, and the best weights that they or the manifest name."""
 
-    def __init__(self, run: RunFolder, config: Config) -> None:
+    def __init__(self, run: RunFolder, config: NetworkConfig) -> None:
         self._run = run
         self._checkpoints, self._best = CheckpointWriter(run.checkpoints, keep=2), CheckpointWriter(run.best, keep=None)
-        self._unrecorded: Config | None = config
+        self._unrecorded: NetworkConfig | None = config
         self._saved_best: int | None = None
         self._saved: int | None = None
         self._published: int | None = run.manifest().get("best_step")

@@ -11,7 +11,7 @@ import optax
 from flax import traverse_util
 from jaxtyping import Array, Float, Int
 
-from exrec_jax.config.schema import Config, Optimizer, TrainConfig
+from exrec_jax.config.schema import NetworkConfig, Optimizer, TrainConfig
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Stage, Terms
 from exrec_jax.models.network import Network, Weights
@@ -113,7 +113,7 @@ class Stepper:
     Training calls `steps`, on a part of a block. `step` is the body of its loop, for counting what one step does.
     """
 
-    def __init__(self, config: Config, network: Network, stage: Stage, steps_per_epoch: int, mesh: Any) -> None:
+    def __init__(self, config: NetworkConfig, network: Network, stage: Stage, steps_per_epoch: int, mesh: Any) -> None:
         self._config, self._network, self._stage, self._mesh = config, network, stage, mesh
         train = config.train
         self.schedule = learning_rate_schedule(train, steps_per_epoch)

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.batching.batches import Conditions, Targets
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.network import Network, Weights
@@ -19,7 +19,7 @@ from exrec_jax.training.trained import Trained
 class Trainer:
     """Unless they are given, `assets` are fitted on the corpus and `mesh` holds all the job's devices."""
 
-    def __init__(self, config: Config, corpus: Corpus, assets: Assets | None = None, mesh: Any = None) -> None:
+    def __init__(self, config: NetworkConfig, corpus: Corpus, assets: Assets | None = None, mesh: Any = None) -> None:
         self.config, self.corpus = config, corpus
         self.mesh = sharding.make_mesh() if mesh is None else mesh
         check_batch_size(config, self.mesh.size)

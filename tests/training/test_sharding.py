@@ -1,13 +1,16 @@
 """What the devices exchange in a step, read from the compiled program."""
 
 import dataclasses
+from unittest import mock
 
 import jax
+import numpy as np
 import pytest
 
 from benchmarks import hlo
 from exrec_jax.models.registry import networks
 from exrec_jax.nn import backend
+from exrec_jax.training import feed
 from tests import processes, tiny
 from tests.models.parts import Parts
 
@@ -39,6 +42,22 @@ def test_fsdp_holds_less_and_exchanges_at_most_three_times_as_much(name, four_de
     assert parameters / 2 < data and (name in ("att2seq", "nete", "nrt") or data < 4 * parameters)
     assert fsdp <= 3 * data
     assert share < whole / 2
+
+
+def first_blocks(settings):
+    """Returns a block from rows that stay on the host, and one from rows on the devices."""
+    blocks = []
+    for room in (0, 2**30):
+        with mock.patch.object(feed, "_room_on_a_device", return_value=room):
+            block, _ = next(Parts(settings).feed.blocks(0, 0, 6))
+        assert block[1].words.sharding.shard_shape(block[1].words.shape)[2] == 4
+        blocks.append(jax.device_get(block))
+    return blocks
+
+
+@pytest.mark.parametrize("name", ["nrt", "diffusion"])
+def test_four_devices_that_hold_the_rows_each_gather_their_part_of_a_block(name, four_devices):
+    np.testing.assert_equal(*four_devices.submit(first_blocks, tiny.settings(name)).result())
 
 
 def test_collectives_count_whole_arrays_for_each_trip_of_their_loop():

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from tabulate import tabulate
 
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.jobs.benchmark import flops, hardware
 from exrec_jax.jobs.benchmark.workload import Workload, batches_in_a_round, peak_device_bytes
@@ -20,7 +20,7 @@ def describe_devices() -> str:
     return f"{jax.device_count()} x {jax.devices()[0].device_kind}, JAX {jax.__version__}"
 
 
-def measure(config: Config, corpus: Corpus, data_name: str, rounds: int) -> dict[str, Any]:
+def measure(config: NetworkConfig, corpus: Corpus, data_name: str, rounds: int) -> dict[str, Any]:
     """Times are medians of `rounds`. Compile time is what the first call took beyond that."""
     batches = batches_in_a_round()
     work = Workload(config, corpus, batches)

@@ -10,7 +10,7 @@ import jax
 from jax.experimental import multihost_utils
 
 from exrec_jax.config import loading
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.jobs.benchmark import flops
@@ -34,7 +34,7 @@ def peak_device_bytes() -> int | None:
 class Workload(Trainer):
     """Trains the model's last stage, and decodes up to `decoding_batches` batches of the test split."""
 
-    def __init__(self, config: Config, corpus: Corpus, decoding_batches: int = 1) -> None:
+    def __init__(self, config: NetworkConfig, corpus: Corpus, decoding_batches: int = 1) -> None:
         if config.persona and config.persona.encoder == "auto":
             config = loading.changed(config, {"persona.encoder": LEXICAL if corpus.info.get("synthetic") else MINILM})
         super().__init__(config, corpus)

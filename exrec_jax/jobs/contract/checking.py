@@ -8,12 +8,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from exrec_jax.config import loading
-from exrec_jax.config.schema import Config
+from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.corpus.format import write_corpus
 from exrec_jax.data.corpus.sample import ten_guests
 from exrec_jax.jobs.contract import one_batch
@@ -38,18 +38,18 @@ _MAY_BE_SET = ("model.", "train.learning_rate", "seed")
 _CONFIG_FILE = "import json, pathlib\ndef get_config(): return json.loads(pathlib.Path({!r}).read_bytes())\n"
 
 
-def _config(source: str, settings: Mapping[str, Any]) -> Config:
+def _config(source: str, settings: Mapping[str, Any]) -> NetworkConfig:
     """Keeps the model's settings. The others suit a real corpus and hours of training."""
-    given = loading.load_config(source, settings)
-    if not given.model.has_network:
-        raise InputError(f"The model {given.model.name!r} has no network to check. Name the config of one that has.")
+    given = loading.load_config(source, settings).network
+    if given is None:
+        raise InputError("The grounded model has no network to check. Name the config of a model that has one.")
     if fixed := [key for key in settings if not key.startswith(_MAY_BE_SET)]:
         raise InputError(f"The checks fix {', '.join(fixed)}. Set only model.*, train.learning_rate and seed.")
     model = {key: value for key, value in loading.keys_of(given).items() if key.startswith("model.")}
     persona = {"persona.encoder": LEXICAL, "persona.sentences": 2} if given.persona else {}
     # Checks that ask for an answer have only a row's feature to give it.
     keywords = {"eval.keywords": "none"} if len(given.model.keyword_columns) > 1 else {}
-    return loading.build(_SETTINGS | model | persona | keywords | dict(settings))
+    return cast(NetworkConfig, loading.build(_SETTINGS | model | persona | keywords | dict(settings)))
 
 
 def _predictions(run: pathlib.Path) -> list[dict[str, Any]]:
