@@ -12,12 +12,12 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from exrec_jax.nn import backend
 
 _FEW_ROWS = 8
-_SMALL, _LARGE = 192, 768
 matmul = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
 
 
@@ -81,47 +81,19 @@ class Dense(nn.Module):
 
 
 def apply_each(layers: Sequence[Dense], x: Float[Array, "N A"]) -> list[Float[Array, "N B"]]:
-    """Applies several layers to one input, which their gradients then transpose only once."""
+    """Applies several layers to one input: in one launch on an accelerator, and with one transpose on a CPU."""
     x, kernels = x.astype(layers[0].dtype), [layer.kernel for layer in layers]
     result = jnp.float32 if layers[0].float32_result else x.dtype
     if backend.current().hand_written:
         products = project(x, kernels)
+    elif kernels[0].dtype == x.dtype == jnp.bfloat16:
+        # Kernels that are stored rounded are for inference, where joining would copy them at every token.
+        products = [jnp.matmul(x, kernel, preferred_element_type=result) for kernel in kernels]
     else:
-        products = [jnp.matmul(x, kernel.astype(x.dtype), preferred_element_type=result) for kernel in kernels]
+        joined = jnp.matmul(x, jnp.concatenate(kernels, 1).astype(x.dtype), preferred_element_type=result)
+        products = jnp.split(joined, np.cumsum([layer.outputs for layer in layers[:-1]], dtype=int), 1)
     pairs = zip(layers, products, strict=True)
     return [(y + layer.bias if layer.use_bias else y).astype(result) for layer, y in pairs]
-
-
-def square_for(shape: Sequence[int]) -> int:
-    """Returns the side of a common square that holds a matrix, so that an accelerator tunes few kernels.
-
-    At these sizes it takes about as long to start a product as to do a padded one.
-    """
-    return _SMALL if max(shape) <= _SMALL else -(-max(shape) // _LARGE) * _LARGE
-
-
-def padded(x: Array, *shape: int) -> Array:
-    """Adds zeros. The barrier keeps XLA from fusing them into the next kernel, which would then be one of a kind."""
-    return jax.lax.optimization_barrier(jnp.pad(x, [(0, new - old) for new, old in zip(shape, x.shape, strict=True)]))
-
-
-def unpadded(x: Array, width: int) -> Array:
-    return jax.lax.optimization_barrier(x)[..., :width]
-
-
-def tiled_product(x: Float[Array, "B D"], kernel: Float[Array, "D F"], *_: Any, **__: Any) -> Float[Array, "B F"]:
-    """Returns x @ kernel. It takes the place of `dot_general` in Flax's Dense, whose other arguments say no more."""
-    if not backend.current().shares_shapes:
-        return x @ kernel
-    inputs, outputs = kernel.shape
-    side = square_for((min(inputs, _LARGE), outputs))
-    runs = [slice(start, start + side) for start in range(0, inputs, side)]
-    parts = [unpadded(padded(x[:, run], len(x), side) @ padded(kernel[run], side, side), outputs) for run in runs]
-    return sum(parts[1:], parts[0])
-
-
-def tiled_dense(features: int) -> nn.Dense:
-    return nn.Dense(features, dot_general=tiled_product)
 
 
 def _norm_forward(x: Array, scale: Array, bias: Array, epsilon: float) -> tuple[Array, tuple[Array, Array, Array]]:
@@ -167,7 +139,7 @@ class RatingHead(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B D"]) -> Float[Array, " B"]:
         for _ in range(self.layers):
-            x = self.activation(tiled_dense(self.width)(x))
+            x = self.activation(nn.Dense(self.width)(x))
         return nn.Dense(1, kernel_init=nn.initializers.variance_scaling(0.1, "fan_in", "uniform"))(x)[:, 0]
 
 

@@ -127,6 +127,7 @@ class _Context(NamedTuple):
     turns: tuple[Array, Array] | None  # The cosines and sines of rotary positions.
     relative: Float[Array, "2*K-1 _"] | None  # A row for each offset from 1 - K to K - 1.
     memory: Memory | None
+    first_only: bool = False  # After attention, go on with each row's first token alone.
 
 
 def sinusoids(count: int, width: int) -> Float[Array, "count D"]:
@@ -285,6 +286,8 @@ class Block(nn.Module):
             return x if shape.pre_norm else self.norm[part](x)
 
         update, keys_values = self.attention(enter(0, x), context, past, cached)
+        if context.first_only:
+            x, update, places = (layout.unpack(part)[:, 0] for part in (x, update, places))
         x = leave(0, x, update)
         if context.memory is not None:
             x = leave(2, x, self.cross_attention(enter(2, x), layout, context.memory))
@@ -333,6 +336,12 @@ class Transformer(nn.Module):
         """
         context = self._context(layout, layout.mask[:, None, :] & visible, 0, memory, past)
         return self._run(x, context, past, None, range(self.shape.layers) if layers is None else layers)
+
+    def first_states(self, x: Float[Array, "N D"], layout: Layout) -> Float[Array, "B D"]:
+        """Returns the state of each row's first token, for which alone the last feed-forward layers run."""
+        last, context = self.shape.layers - 1, self._context(layout, layout.mask[:, None], 0, None, ())
+        x = self._run(x, context, (), None, range(last))[0]
+        return self._run(x, context._replace(first_only=True), (), None, range(last, last + 1))[0]
 
     def step(
         self, x: Float[Array, "B D"], cache: Cache, memory: Memory | None = None, past: Sequence[Cache] = ()

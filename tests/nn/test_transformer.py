@@ -4,6 +4,7 @@ import pytest
 from scipy.special import softmax
 
 from exrec_jax.models.peter import peter_mask
+from exrec_jax.nn import backend
 from exrec_jax.nn.packing import Layout
 from exrec_jax.nn.transformer import Architecture, CrossAttention, Memory, Transformer, causal_mask
 
@@ -45,3 +46,16 @@ def test_cross_attention_equals_the_textbook_s_that_projects_the_memory(seed):
     expected = dense("out", (weights @ heads(dense("value", vectors))).swapaxes(1, 2).reshape(x.shape))
     found = layout.unpack(attention.apply(variables, layout.pack(x), layout, memory))
     np.testing.assert_allclose(found[real], expected[real], atol=1e-5)
+
+
+@pytest.mark.parametrize("choices", [backend.CPU, backend.GPU], ids=["CPU", "GPU"])
+def test_the_first_tokens_alone_get_the_states_that_they_have_among_all(choices):
+    stack, random = Transformer(Architecture(2, 8, 2, 8, dropout=0.3, key_heads=1)), np.random.default_rng(0)
+    layout = Layout.of(np.arange(4) < np.c_[[4, 1, 2]], capacity=8, seed=jax.numpy.uint32(7))
+    x = random.normal(size=(8, 8)).astype(np.float32)
+    shapes = jax.eval_shape(lambda: stack.init(jax.random.key(0), x, layout))
+    weights = jax.tree.map(lambda leaf: random.normal(0, 0.5, leaf.shape).astype(np.float32), shapes)
+    expected = jax.jit(lambda weights: layout.unpack(stack.apply(weights, x, layout)[0])[:, 0])(weights)
+    with backend.assuming(choices):
+        found = jax.jit(lambda weights: stack.apply(weights, x, layout, method="first_states"))(weights)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
