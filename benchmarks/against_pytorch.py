@@ -35,7 +35,9 @@ def compare(pair: Comparison, about: dict[str, Any], arguments: argparse.Namespa
         figures |= {"baseline_warm_up": pair.warm_up_baseline(), "training": pair.time_training(rounds)}
     figures["peak_bytes"] = pair.memory()
     figures["useful_gflop_in_a_step"] = pair.ours("useful_flops") / 1e9
-    return figures | {"gflop_a_second_of_a_large_product": pair.ours("matrix_multiply_rate", 9) / 1e9}
+    sides = {"exrec_jax": pair.ours, "pytorch": pair.theirs}
+    figures["large_product_gflop_a_second"] = {name: sides[name]("matrix_multiply_rate", 9) / 1e9 for name in sides}
+    return figures
 
 
 def run(model: str, arguments: argparse.Namespace) -> dict[str, Any]:

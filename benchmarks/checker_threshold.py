@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from exrec_jax.components.claims.checking import Entail, check, find_backing, without_frame
-from exrec_jax.nn.pretrained.entailment import CHECKER, load_entailer
+from exrec_jax.nn.pretrained.encoders import CHECKER, load_entailer
 from exrec_jax.text.cleaning import tokenise
 from exrec_jax.text.opinions import content_words, stem
 from exrec_jax.text.sentences import split_sentences

@@ -31,7 +31,9 @@ from exrec_jax.data.corpus import synthetic
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.network import Network
 from exrec_jax.nn import backend, sharding
-from exrec_jax.nn.pretrained import bert_layers
+from exrec_jax.nn.language_models import TextEncoder, Texts
+from exrec_jax.nn.pretrained import encoders
+from exrec_jax.nn.transformer import Architecture
 from exrec_jax.training import generator
 from exrec_jax.training.assets import LEXICAL, Assets
 from exrec_jax.training.trainer import Trainer
@@ -49,7 +51,7 @@ gpu_device_info {
   l2_cache_size: 52428800 device_memory_size: 84942979072 memory_bandwidth: 3352320000000
 }
 """
-MINILM = bert_layers.BertShape("bert", width=384, heads=12, feed_forward=1536, epsilon=1e-12, dtype="float32")
+MINILM_LAYER = Architecture(1, 384, 12, 1536, activation="gelu", dtype="bfloat16", float32_states=True)
 
 
 def programs(trainer: Trainer) -> Iterator[tuple[str, Any, tuple]]:
@@ -81,11 +83,12 @@ def programs(trainer: Trainer) -> Iterator[tuple[str, Any, tuple]]:
 def encoder_programs(mesh: Any) -> Iterator[tuple[str, Any, tuple]]:
     """Sentence-BERT runs on one device, a layer at a time, on a full batch of short texts."""
     array = functools.partial(jax.ShapeDtypeStruct, sharding=sharding.replicated(mesh))
-    x, segments = array((128, 64, MINILM.width), np.float32), array((128, 64), np.int32)
-    shapes = jax.eval_shape(bert_layers.BertLayer(MINILM).init, jax.random.key(0), x, segments, None)["params"]
+    model, texts = TextEncoder(MINILM_LAYER, 30_522, 512, 2), Texts(*[array((128, 64), np.int32)] * 3)
+    shapes = jax.eval_shape(model.init, jax.random.key(0), texts)["params"]
     params = jax.tree.map(lambda leaf: array(leaf.shape, leaf.dtype), shapes)
-    yield "encoder norm", bert_layers.apply_norm, (MINILM.epsilon, params["output_norm"], x)
-    yield "encoder layer", bert_layers.apply_layer, (MINILM, params, x, segments, None)
+    layer, states = params.pop("stack"), array((128, 64, MINILM_LAYER.width), np.float32)
+    yield "encoder embeddings", encoders.apply_embeddings, (model, params, texts)
+    yield "encoder layer", encoders.apply_layer, (model, layer, texts, states)
 
 
 def compile_program(function: Any, arguments: tuple) -> dict[str, float]:

@@ -11,9 +11,8 @@ import timeit
 from typing import Any
 
 from benchmarks.measuring import amazon_sentences, timed
-from exrec_jax.nn.pretrained.bert import fastest_dtype
-from exrec_jax.nn.pretrained.entailment import load_entailer
-from exrec_jax.nn.pretrained.sentence_bert import load_embedder
+from exrec_jax.nn.backend import fastest_dtype
+from exrec_jax.nn.pretrained.encoders import load_embedder, load_entailer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

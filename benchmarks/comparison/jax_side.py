@@ -20,7 +20,7 @@ from exrec_jax.jobs.benchmark.speed import describe_devices
 from exrec_jax.jobs.benchmark.workload import Workload, batches_in_a_round, peak_device_bytes
 from exrec_jax.models.network import Weights, mean_terms
 from exrec_jax.nn import backend
-from exrec_jax.nn.noise import gammas
+from exrec_jax.nn.diffusion import gammas
 from exrec_jax.system import machine
 
 CHECKED_ROWS = 16

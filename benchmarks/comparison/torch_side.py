@@ -101,6 +101,16 @@ class TorchSide:
             tokens.append(self._step(tokens[-1], number.clone(), cache))
         return torch.stack(tokens[1:], 1)
 
+    def matrix_multiply_rate(self, repeats: int) -> float:
+        """Returns the FLOP/s of the fastest of several large products, which shows how far the libraries differ."""
+        size, seconds = 2048 if self._device == "cpu" else 8192, []
+        x = torch.rand(size, size, device=self._device, dtype=torch.bfloat16 if self._mixed else torch.float32)
+        for _ in range(repeats + 1):
+            start = self._now()
+            torch.matmul(x, x)
+            seconds.append(self._now() - start)
+        return 2 * size**3 / min(seconds)
+
     def memory(self) -> dict[str, Any]:
         on_device = torch.cuda.max_memory_allocated() if self._device == "cuda" else None
         return {"host": peak_host_bytes(), "device": on_device}

@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Count, Dimensions, IdTable, Model, ModelConfig, Share, Stage, Terms, per_word
-from exrec_jax.nn.dropout import Dropout, dropout_seed
+from exrec_jax.nn.layers import unroll
 from exrec_jax.nn.output import TokenEmbedding
-from exrec_jax.nn.recurrent import unroll
+from exrec_jax.nn.packing import Dropout, dropout_seed
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,11 +12,10 @@ from pydantic import Field
 from exrec_jax.data.batching.batches import Condition
 from exrec_jax.models.interface import Count, Dimensions, Model
 from exrec_jax.models.peter import Peter, PeterConfig
-from exrec_jax.nn.attention import Memory
-from exrec_jax.nn.copying import Pointer, Sources
-from exrec_jax.nn.noise import Schedule, add_noise, gammas
+from exrec_jax.nn.diffusion import Schedule, add_noise, gammas
+from exrec_jax.nn.output import Pointer, Sources
 from exrec_jax.nn.packing import Layout
-from exrec_jax.nn.transformer import Transformer, sinusoids
+from exrec_jax.nn.transformer import Memory, Transformer, sinusoids
 
 
 @dataclasses.dataclass(frozen=True)

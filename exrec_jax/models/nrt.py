@@ -20,10 +20,9 @@ from exrec_jax.models.interface import (
     Weight,
     per_word,
 )
-from exrec_jax.nn.dropout import Dropout, dropout_seed
+from exrec_jax.nn.layers import RatingHead, unroll
 from exrec_jax.nn.output import TokenEmbedding
-from exrec_jax.nn.rating import RatingHead
-from exrec_jax.nn.recurrent import unroll
+from exrec_jax.nn.packing import Dropout, dropout_seed
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,9 +24,9 @@ from exrec_jax.models.interface import (
     Weight,
     per_word,
 )
-from exrec_jax.nn.dropout import dropout_seed
-from exrec_jax.nn.gpt2 import Prefix
-from exrec_jax.nn.rating import RatingHead
+from exrec_jax.nn.language_models import Prefix
+from exrec_jax.nn.layers import RatingHead
+from exrec_jax.nn.packing import dropout_seed
 from exrec_jax.nn.transformer import Cache
 
 

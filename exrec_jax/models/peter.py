@@ -22,13 +22,10 @@ from exrec_jax.models.interface import (
     per_word,
     require_even_heads,
 )
-from exrec_jax.nn.attention import Memory
-from exrec_jax.nn.copying import Sources
-from exrec_jax.nn.dropout import dropout_seed
-from exrec_jax.nn.output import TokenEmbedding
-from exrec_jax.nn.packing import Layout
-from exrec_jax.nn.rating import RatingEmbedding, RatingHead
-from exrec_jax.nn.transformer import Architecture, Cache, Transformer, causal_mask, sinusoids
+from exrec_jax.nn.layers import RatingEmbedding, RatingHead
+from exrec_jax.nn.output import Sources, TokenEmbedding
+from exrec_jax.nn.packing import Layout, dropout_seed
+from exrec_jax.nn.transformer import Architecture, Cache, Memory, Transformer, causal_mask, sinusoids
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,12 +27,10 @@ from exrec_jax.models.interface import (
     require_even_heads,
 )
 from exrec_jax.models.pepler import PrefixedConfig, PrefixedGPT2, lower_layers
-from exrec_jax.nn.dropout import Dropout, dropout_seed
-from exrec_jax.nn.gpt2 import GPT2, gpt2_architecture
+from exrec_jax.nn.language_models import CausalLM, gpt2_architecture
+from exrec_jax.nn.layers import Dense, RatingEmbedding, RatingHead
 from exrec_jax.nn.output import bag_of_words_loss
-from exrec_jax.nn.packing import Layout
-from exrec_jax.nn.products import Dense
-from exrec_jax.nn.rating import RatingEmbedding, RatingHead
+from exrec_jax.nn.packing import Dropout, Layout, dropout_seed
 from exrec_jax.nn.transformer import Architecture, Cache, Transformer, sinusoids
 
 # A bias moves by about the table's learning rate each time that its ID is met, and must reach the size of a star.
@@ -157,7 +155,8 @@ class Cvae(PrefixedGPT2):
             self.decoder = dimensions.pretrained.module(config.dropout, self.dtype)
         else:
             positions = 2 + dimensions.keyword_tokens + dimensions.max_tokens
-            self.decoder = GPT2(gpt2_architecture(config.layers, *sizes, self.dtype), dimensions.vocabulary, positions)
+            shape = gpt2_architecture(config.layers, *sizes, self.dtype)
+            self.decoder = CausalLM(shape, dimensions.vocabulary, positions)
         self.text_input = Dense(self.decoder.shape.width, config.width, self.dtype)
         self.text_encoder = Transformer(Architecture(config.encoder_layers, *sizes, "gelu", dtype=self.dtype))
         stacks = (config.plain_widths, config.latent_widths)
@@ -202,7 +201,7 @@ class Cvae(PrefixedGPT2):
         layout = Layout.of(tokens >= 0, budget.groups, budget.words, seed).like_one_longer_by(prefix_length)
         x = self.text_input(layout.pack(self.decoder.words.embed(tokens))) * self.config.width**0.5
         x += sinusoids(tokens.shape[1], self.config.width)[layout.places() % tokens.shape[1]]
-        return layout.unpack(self.text_encoder(x, layout)[0])[:, 0]
+        return self.text_encoder.first_states(x, layout)
 
     def prior_prompt(self, condition: Condition, sample: bool) -> Float[Array, "B P D"]:
         """The decoder's prompt at inference, through the prior alone."""
