@@ -373,7 +373,8 @@ class Transformer(nn.Module):
         if self.has_variable("params", "blocks"):
             if layout.seed is not None or len(layers) < self.shape.layers:
                 raise ValueError("Stacked layers run all together and without dropout. Read them unstacked.")
-            block, stacked = Block(self.shape, parent=None), (self.get_variable("params", "blocks"), earlier, cached)
+            block = Block(self.shape, parent=None)
+            stacked: Any = (self.get_variable("params", "blocks"), earlier, cached)
             x, found = jax.lax.scan(lambda x, own: block.apply({"params": own[0]}, x, context, *own[1:]), x, stacked)
         else:
             found = []
