@@ -13,7 +13,7 @@ from exrec_jax.data.batching.history import FeatureGuesser, strings
 from exrec_jax.data.batching.persona import Embedder, PersonaStore
 from exrec_jax.data.batching.requests import Request
 from exrec_jax.data.batching.tokenizers import PAD, encode_sentences
-from exrec_jax.nn.pretrained.sentence_bert import load_embedder
+from exrec_jax.nn.pretrained.encoders import load_embedder
 from exrec_jax.system.errors import InputError
 from exrec_jax.training.assets import LEXICAL, Assets, make_embedder
 

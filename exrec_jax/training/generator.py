@@ -14,10 +14,8 @@ from exrec_jax.data.batching.batches import Budget, Condition, Conditions, in_or
 from exrec_jax.data.batching.history import UNKNOWN
 from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.models.network import Network, Weights
-from exrec_jax.nn import backend, sharding
-from exrec_jax.nn.decoding import search
-from exrec_jax.nn.decoding.guidance import guided
-from exrec_jax.nn.decoding.reverse_chain import reverse_chain
+from exrec_jax.nn import backend, search, sharding
+from exrec_jax.nn.diffusion import reverse_chain
 from exrec_jax.nn.packing import choose_budget
 from exrec_jax.text.words import cut
 from exrec_jax.training.blocks import prefetched
@@ -51,7 +49,7 @@ def generate(
     if decode.guidance and decode.sampler != "diffusion":
         anyone = network.bind(weights, _for_anyone(condition))[1]
         memory, carry = zip((memory, carry), call("start", anyone), strict=True)
-        step = guided(step, decode.guidance)
+        step = search.guided(step, decode.guidance)
     if decode.sampler == "greedy":
         candidates = search.greedy(step, memory, carry, rows, rules)
     elif decode.sampler == "beam":

@@ -17,8 +17,7 @@ from tqdm import tqdm
 
 from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.corpus.format import Corpus
-from exrec_jax.models.network import Weights
-from exrec_jax.models.terms import mean_terms, weighted
+from exrec_jax.models.network import Weights, mean_terms, weighted
 from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.log import TrainingLog

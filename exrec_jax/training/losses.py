@@ -9,8 +9,7 @@ import numpy as np
 
 from exrec_jax.data.batching.batches import Budget, Condition, Conditions, Target, Targets, deal
 from exrec_jax.models.interface import Terms
-from exrec_jax.models.network import Network, Weights
-from exrec_jax.models.terms import mean_terms
+from exrec_jax.models.network import Network, Weights, mean_terms
 from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.packing import choose_budget
 from exrec_jax.training.blocks import in_blocks, prefetched, scan_part

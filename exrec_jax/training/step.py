@@ -14,8 +14,7 @@ from jaxtyping import Array, Float, Int
 from exrec_jax.config.schema import NetworkConfig, Optimizer, TrainConfig
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Stage, Terms
-from exrec_jax.models.network import Network, Weights
-from exrec_jax.models.terms import weighted
+from exrec_jax.models.network import Network, Weights, weighted
 from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.pretrained import gpt2 as pretrained_gpt2
 from exrec_jax.training.blocks import scan_part

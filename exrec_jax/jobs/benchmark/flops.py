@@ -11,7 +11,7 @@ import numpy as np
 from exrec_jax.data.batching.batches import Budget, Condition, Target
 from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.nn import backend, sharding
-from exrec_jax.nn.products import matmul
+from exrec_jax.nn.layers import matmul
 
 
 def product_flops(program: Any) -> int:

@@ -9,12 +9,11 @@ from typing import Any
 import jax
 from jax.experimental import multihost_utils
 
-from exrec_jax.config import loading
 from exrec_jax.config.schema import NetworkConfig
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.jobs.benchmark import flops
-from exrec_jax.nn.pretrained.sentence_bert import MINILM
+from exrec_jax.nn.pretrained.encoders import MINILM
 from exrec_jax.training.assets import LEXICAL
 from exrec_jax.training.generator import Generator
 from exrec_jax.training.trainer import Trainer
@@ -36,7 +35,8 @@ class Workload(Trainer):
 
     def __init__(self, config: NetworkConfig, corpus: Corpus, decoding_batches: int = 1) -> None:
         if config.persona and config.persona.encoder == "auto":
-            config = loading.changed(config, {"persona.encoder": LEXICAL if corpus.info.get("synthetic") else MINILM})
+            encoder = LEXICAL if corpus.info.get("synthetic") else MINILM
+            config = dataclasses.replace(config, persona=dataclasses.replace(config.persona, encoder=encoder))
         super().__init__(config, corpus)
         asked = corpus.splits["test"].slice(0, decoding_batches * config.eval.batch_size)
         self.requests = self.builder.of_split(asked, config.given_keywords)

@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 from exrec_jax.data.batching.batches import NO_ROW, Budget, Condition, Target, budget_for
 from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.models.interface import Term, Terms
-from exrec_jax.models.network import Network, Weights
-from exrec_jax.models.terms import mean_terms
+from exrec_jax.models.network import Network, Weights, mean_terms
 from exrec_jax.nn import sharding
 from exrec_jax.system.errors import InputError
 from exrec_jax.training.trainer import Trainer
