@@ -20,10 +20,10 @@ import numpy as np
 
 import exrec_jax
 from benchmarks.measuring import exrec, fold_of
-from exrec_jax.data.preparing.additions import read_reviews
+from exrec_jax.data.preparing.preparation import read_reviews
 from exrec_jax.evaluation.judges import PRETRAINED_JUDGES as JUDGES
 from exrec_jax.evaluation.metrics import bootstrap, meaning
-from exrec_jax.evaluation.metrics.row_stats import mean_of_known
+from exrec_jax.evaluation.metrics.bootstrap import mean_of_known
 from exrec_jax.text.extraction import extract
 from exrec_jax.text.sentences import split_sentences
 

@@ -30,7 +30,7 @@ from exrec_jax.evaluation.metrics.latent import group_dependence
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.training.conditions import ConditionBuilder
 from exrec_jax.training.losses import LossMeter
-from exrec_jax.training.trained import Trained, corpus_of
+from exrec_jax.training.trained import Trained
 
 _BINS = 10
 _FOLDS = 5
@@ -109,7 +109,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     figures = {}
     for path in arguments.runs:
-        corpus = corpus_of(run := RunFolder(path))
+        corpus = (run := RunFolder(path)).open_corpus()
         if not corpus.info.get("synthetic"):
             sys.exit(f"{path} was not trained on the sample, whose factors are known. Train without --data.")
         trained, table = open_cvae(run), pa.concat_tables([corpus.splits["validation"], corpus.splits["test"]])

@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 
 from benchmarks.measuring import fold_of, timed
 from exrec_jax.components.ranking import signals, tuning
-from exrec_jax.components.ranking.ranker import fit
-from exrec_jax.data.preparing.additions import read_reviews
-from exrec_jax.data.preparing.scales import infer_scale
+from exrec_jax.components.ranking.ranker import Ranker
+from exrec_jax.data.preparing.preparation import read_reviews
+from exrec_jax.data.preparing.ratings import infer_scale
 from exrec_jax.evaluation.ranking import score_ranking
 
 
@@ -44,7 +44,7 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     with timed() as tuned:
         settings = tuning.tune(reviews, scale)
     with timed() as fitted:
-        ranker = fit(reviews, scale, settings)
+        ranker = Ranker.solve(reviews, scale, settings)
     with timed() as listed:
         for user in ranker.users:
             ranker.recommend(user, 10)

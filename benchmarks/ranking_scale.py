@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from etils import epath
 
 from benchmarks.measuring import timed
-from exrec_jax.components.ranking.ranker import Ranker, fit
+from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.evaluation.ranking import score_ranking
 
@@ -75,9 +75,9 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
             with timed() as figures["score, with floors"]:
                 result = score_ranking(reviews, SCALE, "test", settings)
             with timed() as figures["fit and save"]:
-                fit(reviews, SCALE, settings).save(folder)
-        figures["saved_mb"] = sum(file.stat().length for file in folder.iterdir()) / 1e6
-        ranker = Ranker.load(folder)
+                ranker = Ranker.solve(reviews, SCALE, settings)
+                ranker.save(folder)
+        figures["saved_mb"] = sum(file.stat().length for file in folder.glob("*/*")) / 1e6
     with timed() as figures["1,000 lists of ten"]:
         for user in ranker.users[:1000]:
             ranker.recommend(user, 10)

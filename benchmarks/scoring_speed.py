@@ -15,8 +15,7 @@ from etils import epath
 
 from benchmarks.measuring import timed, zipf
 from exrec_jax.data.corpus.format import SCHEMA, Corpus
-from exrec_jax.evaluation.metrics.background import Background
-from exrec_jax.evaluation.metrics.predictions import Predictions
+from exrec_jax.evaluation.metrics.inputs import Background, Predictions
 from exrec_jax.evaluation.metrics.scorer import score_predictions
 from exrec_jax.evaluation.results import write_results
 

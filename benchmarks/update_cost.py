@@ -16,7 +16,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from benchmarks.measuring import exrec
-from exrec_jax.data.preparing.additions import read_reviews
+from exrec_jax.data.preparing.preparation import read_reviews
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""The grounded model: the one to show to customers. It trains no network. docs/grounded.md explains it."""
+"""The grounded model: the one to show to customers. It trains no network. docs/shops.md explains it."""
 
 from typing import Any
 

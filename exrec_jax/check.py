@@ -23,7 +23,7 @@ def _check(arguments: argparse.Namespace) -> None:
         print(f"FAILED  {claim}\n        {breach}" if breach else f"ok      {claim}", flush=True)
         failed += bool(breach)
     if failed:
-        raise TrainingError(f"The model failed {failed} of the checks. docs/adding-a-model.md describes them.")
+        raise TrainingError(f"The model failed {failed} of the checks. docs/research.md describes them.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

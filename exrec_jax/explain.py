@@ -19,8 +19,8 @@ def _explain(arguments: argparse.Namespace) -> None:
     if arguments.requests is None and arguments.columns is not None:
         raise InputError("--columns names the columns of a file; give one with --requests.")
     from exrec_jax.config.loading import parse_settings
+    from exrec_jax.data.readers.request_files import read_requests
     from exrec_jax.recommender.explainer import load
-    from exrec_jax.recommender.request_files import read_requests
     from exrec_jax.reporting.terminal import format_explanation
 
     settings = parse_settings(arguments.settings)

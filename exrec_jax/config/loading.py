@@ -174,7 +174,7 @@ def _field_types(kind: type) -> dict[str, Any]:
 
 def _key_types(model: type[ModelConfig] | None) -> dict[str, Any]:
     """Returns the type of every key that a config of this model takes."""
-    sections = _SECTIONS | ({"model": model} if model else {})
+    sections: dict[str, Any] = _SECTIONS | ({"model": model} if model else {})
     if model is None or model.reads_history in (False, ModelConfig.reads_history):  # It reads none under any settings.
         del sections["persona"]
     types = {"model.name": str, **{key: _field_types(Config)[key] for key in ("name", "seed")}}
@@ -237,7 +237,7 @@ def changeable_keys(config: Config, use: MayChange) -> list[str]:
     """Returns the keys of `config` whose field, or whose whole section, is marked as free in this use."""
 
     def free(part: Any, prefix: str, whole: bool) -> Iterator[str]:
-        for name, annotation in _field_types(type(part)).items():
+        for name, annotation in _field_types(part.__class__).items():
             marks = (mark for mark in getattr(annotation, "__metadata__", ()) if isinstance(mark, MayChange))
             allowed, value = whole or any(use in mark for mark in marks), getattr(part, name)
             if dataclasses.is_dataclass(value):

@@ -83,7 +83,6 @@ class DecodeConfig:
     diffusion_update: Literal["renoise", "ddpm", "ddim"] = "renoise"
     diffusion_estimate: Literal["expected", "nearest"] = "nearest"
     diffusion_temperature: Positive = 0.01
-    blocks_repeats = property(lambda self: self.block_repeats)  # SHIM
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,13 +128,6 @@ class Config:
     grounding: GroundingConfig | None = None
     eval: ForScoring[EvalConfig] = EvalConfig()
     sharding: ForScoring[ShardingConfig] = ShardingConfig()
-
-    def __getattr__(self, name):  # SHIM  # noqa
-        if name != "model":
-            raise AttributeError(name)
-        import types
-
-        return types.SimpleNamespace(name=GROUNDED, has_network=False, pretrained_gpt2=None)
 
     @property
     def network(self) -> "NetworkConfig | None":

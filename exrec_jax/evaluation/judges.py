@@ -11,7 +11,7 @@ from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE, Ju
 def _embed(texts: Sequence[str], model: str | None = None, exact: bool = False) -> np.ndarray:
     """The default model is MiniLM. `exact` vectors are in full precision, and so are not cached."""
     from exrec_jax.nn import sharding
-    from exrec_jax.nn.pretrained.sentence_bert import MINILM, cached_embedder, load_embedder
+    from exrec_jax.nn.pretrained.encoders import MINILM, cached_embedder, load_embedder
 
     sharding.start_jax()
     return (load_embedder if exact else cached_embedder)(model or MINILM, key=None, exact=exact)(texts)
@@ -19,7 +19,7 @@ def _embed(texts: Sequence[str], model: str | None = None, exact: bool = False) 
 
 def _entail(premises: Sequence[str], hypotheses: Sequence[str]) -> np.ndarray:
     from exrec_jax.nn import sharding
-    from exrec_jax.nn.pretrained.entailment import load_entailer
+    from exrec_jax.nn.pretrained.encoders import load_entailer
 
     sharding.start_jax()
     return load_entailer(ENTAILMENT_JUDGE, key=None)(premises, hypotheses)

@@ -21,7 +21,7 @@ class RankingScores:
     scores: dict[str, float]
     floors: dict[str, dict[str, float]]
     users: int
-    amounts: EaseConfig
+    config: EaseConfig
 
 
 def score_ranking(

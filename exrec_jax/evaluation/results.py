@@ -131,7 +131,7 @@ def _add_ranking(card: Scorecard, floors: dict[str, dict], rank: Callable[[], Ra
         return None
     card.scores |= ranking.scores
     floors |= ranking.floors
-    return {"users": ranking.users, "amounts": dataclasses.asdict(ranking.amounts)}
+    return {"users": ranking.users, "amounts": dataclasses.asdict(ranking.config)}
 
 
 def _record_by_row(rows: Sequence[dict], card: Scorecard) -> None:

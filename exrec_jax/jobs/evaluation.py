@@ -7,7 +7,7 @@ from typing import Any
 from etils import epath
 
 from exrec_jax.config import loading
-from exrec_jax.evaluation.folders import new_folder
+from exrec_jax.evaluation.results import new_folder
 from exrec_jax.evaluation.scoring import score_split, warn_of_leaks
 from exrec_jax.jobs import requirements
 from exrec_jax.models.interface import MayChange

@@ -9,8 +9,8 @@ from typing import Any
 from tqdm import tqdm
 
 from exrec_jax.components.ranking.ranker import Ranker
+from exrec_jax.data.readers.request_files import read_users
 from exrec_jax.recommender.explainer import Explainer, load
-from exrec_jax.recommender.user_files import read_users
 from exrec_jax.reporting.lists import check_destination, json_line, write_lists
 
 _MOST_NAMED = 5

@@ -3,7 +3,7 @@
 from exrec_jax.config.schema import LEXICAL, Config
 from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE
 from exrec_jax.nn.pretrained import hub
-from exrec_jax.nn.pretrained.sentence_bert import MINILM
+from exrec_jax.nn.pretrained.encoders import MINILM
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.packages import check_installed
 

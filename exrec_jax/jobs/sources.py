@@ -12,7 +12,7 @@ from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.data.corpus.sample import make_sample
 from exrec_jax.data.readers.errors import NeedsPrepareOption
-from exrec_jax.data.readers.frames import Frame
+from exrec_jax.data.readers.typed_tables import Frame
 from exrec_jax.system.errors import InputError
 
 _PUBLISHED = {
@@ -69,9 +69,9 @@ def _check_fit_for_a_generator(corpus: Corpus, path: str) -> None:
 
 
 def _prepared(source: str | Frame, split_index: str | None, sparse: bool) -> Corpus:
-    from exrec_jax.data.preparing.conventions import Conventions
-    from exrec_jax.data.preparing.fresh_splits import Settings
     from exrec_jax.data.preparing.preparation import make_corpus
+    from exrec_jax.data.preparing.selection import Settings
+    from exrec_jax.data.readers.sources import Conventions
 
     try:
         return make_corpus(source, Settings(), Conventions(), split_index=split_index, sparse=sparse)

@@ -11,13 +11,13 @@ from exrec_jax.components.component import TrainingData
 from exrec_jax.config import loading
 from exrec_jax.config.schema import LEXICAL, Config
 from exrec_jax.data.corpus.format import Corpus
-from exrec_jax.data.readers.frames import Frame
-from exrec_jax.evaluation.folders import whole_scores
+from exrec_jax.data.readers.typed_tables import Frame
+from exrec_jax.evaluation.results import whole_scores
 from exrec_jax.evaluation.scoring import score_split, scoring_settings, warn_of_leaks
 from exrec_jax.jobs import requirements
 from exrec_jax.jobs.sources import load_corpus
 from exrec_jax.nn import sharding
-from exrec_jax.nn.pretrained.sentence_bert import MINILM
+from exrec_jax.nn.pretrained.encoders import MINILM
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs import lifecycle, resuming
 from exrec_jax.runs.folder import RunFolder

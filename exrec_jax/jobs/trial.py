@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from exrec_jax.config import loading
-from exrec_jax.evaluation.folders import whole_scores
+from exrec_jax.evaluation.results import whole_scores
 from exrec_jax.evaluation.scoring import score_split, scoring_settings
 from exrec_jax.jobs import training
 from exrec_jax.models.interface import MayChange

@@ -10,11 +10,11 @@ from exrec_jax.components.component import TrainingData
 from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.config import loading
 from exrec_jax.data.corpus.format import Corpus
-from exrec_jax.data.preparing.additions import Addition, read_addition
-from exrec_jax.data.preparing.conventions import Conventions
-from exrec_jax.data.preparing.titles import Catalogue
+from exrec_jax.data.preparing.catalog import Catalog
+from exrec_jax.data.preparing.preparation import Addition, read_addition
 from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import EmptySource, NeedsPrepareOption
+from exrec_jax.data.readers.sources import Conventions
 from exrec_jax.data.updating.revision import revise
 from exrec_jax.nn import sharding
 from exrec_jax.recommender.recommender import Recommender
@@ -47,7 +47,7 @@ def update_run(
     conventions = Conventions.of(corpus.info)
     conventions = dataclasses.replace(conventions, columns={**conventions.columns, **parse_columns(columns)})
     additions = [addition for source in add for addition in _read(source, conventions)]
-    catalogue = None if items is None else Catalogue(items)
+    catalogue = None if items is None else Catalog(items)
     revision = revise(corpus, additions, forget, remove, catalogue, only_ids=not (add or items))
 
     sharding.start_jax()

@@ -1,4 +1,4 @@
-"""What the trainer and the samplers ask of a model. The members that docs/adding-a-model.md lists are public."""
+"""What the trainer and the samplers ask of a model. The members that docs/research.md lists are public."""
 
 import dataclasses
 import enum
@@ -13,7 +13,7 @@ from pydantic import Field
 
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.data.batching.tokenizers import PAD
-from exrec_jax.nn.pretrained.gpt2 import PretrainedShape
+from exrec_jax.nn.pretrained.families import PretrainedShape
 from exrec_jax.system.errors import InputError
 
 Count = Annotated[int, Field(gt=0)]
@@ -86,7 +86,6 @@ class ModelConfig:
     keywords: Literal["none", "feature", "feature_opinion"] = "none"
     keyword_dropout: Share = 0.0  # The share of training rows whose keywords are hidden.
 
-    has_network = True  # SHIM
     reads_keywords: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

@@ -23,9 +23,6 @@ def registered() -> dict[str, type[ModelConfig]]:
     return {name: module.CONFIG for name, module in modules.items() if hasattr(module, "CONFIG")}
 
 
-networks = registered  # SHIM
-
-
 def model_config_class(name: object) -> type[ModelConfig]:
     if isinstance(name, str) and is_file_name(name):
         return supplied(name).config
@@ -33,6 +30,6 @@ def model_config_class(name: object) -> type[ModelConfig]:
         known = [*registered(), GROUNDED, *(path.name for path in listed() if is_file_name(path.name))]
         raise InputError(
             f"model.name is {name!r}, which is none of: {', '.join(known)}.{did_you_mean(str(name), known)} "
-            "For a model of your own, see docs/adding-a-model.md."
+            "For a model of your own, see docs/research.md."
         )
     return registered()[name]

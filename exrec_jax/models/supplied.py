@@ -14,7 +14,7 @@ from exrec_jax.models.interface import ModelConfig
 from exrec_jax.system.errors import InputError
 
 VARIABLE = "EXREC_MODELS"
-_MANUAL = "See docs/adding-a-model.md."
+_MANUAL = "See docs/research.md."
 
 
 class Supplied(NamedTuple):

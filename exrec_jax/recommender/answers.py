@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """Show `display`, unless `declined` says why there is nothing to show. docs/runs.md defines every field."""
+    """Show `display`, unless `declined` says why there is nothing to show. docs/reference.md defines every field."""
 
     text: str
     rating: float | None

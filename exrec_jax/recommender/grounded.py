@@ -13,7 +13,7 @@ from exrec_jax.components.claims.stance import COMPLAINT, PRAISE, level_of, stan
 from exrec_jax.components.ids import IdMaps
 from exrec_jax.components.ratings import RatingModel
 from exrec_jax.data.batching.requests import Request
-from exrec_jax.nn.pretrained.entailment import load_entailer
+from exrec_jax.nn.pretrained.encoders import load_entailer
 from exrec_jax.recommender.answers import Explanation
 from exrec_jax.recommender.generated import Generated
 from exrec_jax.recommender.recommender import Recommender

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from exrec_jax.serving.messages import Info
 from exrec_jax.system import storage
 from exrec_jax.system.errors import InputError, TrainingError
+from exrec_jax.system.signals import on_signal
 
 if TYPE_CHECKING:
     from exrec_jax.recommender.browsing import Browser
@@ -97,5 +98,5 @@ def hangups() -> Iterator[queue.SimpleQueue[int]]:
     signals = queue.SimpleQueue[int]()
     with contextlib.ExitStack() as undo:
         if hasattr(signal, "SIGHUP"):
-            undo.callback(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, lambda n, _: signals.put(n)))
+            undo.enter_context(on_signal(signal.SIGHUP, lambda: signals.put(signal.SIGHUP)))
         yield signals

@@ -15,8 +15,8 @@ from exrec_jax.data.batching.tokenizers import Tokenizer, WordTokenizer, load_to
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.interface import Dimensions
 from exrec_jax.nn import sharding
-from exrec_jax.nn.pretrained import gpt2 as pretrained_gpt2
-from exrec_jax.nn.pretrained.sentence_bert import cached_embedder
+from exrec_jax.nn.pretrained import families
+from exrec_jax.nn.pretrained.encoders import cached_embedder
 from exrec_jax.runs.folder import RunFolder, damaged, read_json
 from exrec_jax.system.storage import read_array, read_table
 
@@ -49,7 +49,7 @@ class Assets:
         pretrained = config.model.pretrained_gpt2
         tokenizer: Tokenizer
         if pretrained:
-            tokenizer = pretrained_gpt2.load_tokenizer(pretrained)
+            tokenizer = families.load_gpt2_tokenizer(pretrained)
         else:
             tokenizer = WordTokenizer.fit(strings(history.table["text"]), config.data.vocabulary_size)
         dimensions = Dimensions(
@@ -63,7 +63,7 @@ class Assets:
             lowest_rating=history.rating_range[0],
             highest_rating=history.rating_range[1],
             mean_rating=float(history.ratings.mean()),
-            pretrained=pretrained_gpt2.load_shape(pretrained) if pretrained else None,
+            pretrained=families.load_gpt2_shape(pretrained) if pretrained else None,
         )
         vectors = None
         if config.persona:
@@ -87,9 +87,7 @@ class Assets:
         folder = run.assets
         dimensions, history = read_json(folder / "facts.json"), read_history(run)
         try:
-            dimensions["pretrained"] = dimensions["pretrained"] and pretrained_gpt2.PretrainedShape(
-                **dimensions["pretrained"]
-            )
+            dimensions["pretrained"] = dimensions["pretrained"] and families.PretrainedShape(**dimensions["pretrained"])
             dimensions.pop("rating_scale", None)
             vectors = read_array(folder / "sentence_vectors.npy") if config.persona else None
             return cls(Dimensions(**dimensions), load_tokenizer(folder), history, vectors)

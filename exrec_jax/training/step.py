@@ -16,7 +16,7 @@ from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Stage, Terms
 from exrec_jax.models.network import Network, Weights, weighted
 from exrec_jax.nn import backend, sharding
-from exrec_jax.nn.pretrained import gpt2 as pretrained_gpt2
+from exrec_jax.nn.pretrained.families import load_gpt2_params
 from exrec_jax.training.blocks import scan_part
 
 _READ_ON_HOST = ("max_steps", "learning_rate", "plateau_", "checkpoint_", "log_", "tensorboard", "profile")
@@ -137,7 +137,7 @@ class Stepper:
     def first_weights(self) -> Weights:
         """Every host draws the same weights, and gives each of its devices only that device's share."""
         name = self._config.model.pretrained_gpt2
-        given = {"decoder": pretrained_gpt2.load_params(name)} if name else {}
+        given = {"decoder": load_gpt2_params(name)} if name else {}
         return sharding.put(self._network.create(self._config.seed, given), self._shardings.weights)
 
     def begin(self, weights: Weights, step: int) -> TrainState:

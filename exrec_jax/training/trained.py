@@ -1,11 +1,9 @@
 """Opens a run with its best weights."""
 
 import dataclasses
-import os
 from typing import Any
 
 from exrec_jax.config.schema import NetworkConfig
-from exrec_jax.data.corpus.format import Corpus, is_corpus, open_corpus
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.nn import sharding
 from exrec_jax.runs.checkpoints import DamagedError, restore
@@ -41,13 +39,3 @@ def open_trained(run: RunFolder, config: NetworkConfig, mesh: Any, assets: Asset
     shapes = network.shapes
     target = sharding.with_shardings(shapes, sharding.state_shardings(shapes, mesh, config.sharding.mode == "fsdp"))
     return Trained(config, assets, network, restore_best(run, step, target), mesh, step)
-
-
-def corpus_of(run: RunFolder, path: str | os.PathLike[str] | None = None) -> Corpus:
-    """Opens the run's own copy of its corpus, or the same corpus at `path`."""
-    if path is None and not is_corpus(run.corpus):
-        raise InputError(f"{run.corpus} has been removed. Pass the corpus that the run was trained on with --data.")
-    corpus = open_corpus(run.corpus if path is None else path)
-    if not run.was_made_from(corpus):
-        raise InputError(f"{path or run.corpus} is not the corpus that {run.path} was trained on. Pass that one.")
-    return corpus

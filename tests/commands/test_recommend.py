@@ -7,9 +7,9 @@ import pytest
 
 import exrec_jax
 from exrec_jax.__main__ import main
+from exrec_jax.data.readers.request_files import read_users
 from exrec_jax.recommender.answers import Recommendation
 from exrec_jax.recommender.explainer import Explainer
-from exrec_jax.recommender.user_files import read_users
 from exrec_jax.reporting.lists import SCHEMA, write_lists
 from tests.commands import shop
 

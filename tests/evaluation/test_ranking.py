@@ -29,8 +29,8 @@ def recall(offer, split):
 def test_the_scores_are_those_of_rankers_that_never_saw_the_held_out_rows(split, seen):
     known = [row for row in ROWS if row[5] in seen]
     result = score_ranking(table(ROWS), STARS, split, tune(table(ROWS), STARS))
-    assert result.amounts == tune(table(known), STARS)
-    for scores, config in ((result.scores, result.amounts), (result.floors["ease"], result.amounts.plain())):
+    assert result.config == tune(table(known), STARS)
+    for scores, config in ((result.scores, result.config), (result.floors["ease"], result.config.plain())):
         ranker = Ranker.solve(table(known), STARS, config)
         expected = recall(lambda user, ranker=ranker: [each.item for each in ranker.recommend(user, 10)], split)
         assert scores["recall10"] == pytest.approx(expected)

@@ -13,13 +13,13 @@ from exrec_jax.__main__ import main
 from exrec_jax.config.loading import load_config
 from exrec_jax.data.corpus.format import Corpus, write_corpus
 from exrec_jax.jobs.contract import one_batch
-from exrec_jax.models.registry import networks
+from exrec_jax.models.registry import registered
 from exrec_jax.training.progress import Checkpointer
 from tests import run_files, tiny
 from tests.models.parts import Parts
 
 
-@pytest.fixture(scope="module", params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in networks()])
+@pytest.fixture(scope="module", params=[pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in registered()])
 def settings(request, tiny_gpt2):
     return tiny.settings(request.param, tiny_gpt2)
 

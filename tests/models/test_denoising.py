@@ -1,8 +1,6 @@
 """The reverse chain on a real network."""
 
-import json
 import pathlib
-import shutil
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +9,13 @@ import optax
 import pytest
 
 import exrec_jax
-from exrec_jax.jobs.training import plan
 from exrec_jax.models.diffusion import Diffusion
-from exrec_jax.nn.noise import add_noise
+from exrec_jax.nn.diffusion import add_noise
 from tests import tiny
 from tests.models.parts import Parts
 
 pytestmark = pytest.mark.xdist_group("diffusion")
 RELEASED = pathlib.Path(__file__).parents[1] / "release/stored/diffusion"
-KEY = "diffusion_heeds_block_repeats"
 
 
 # Copying reads the written words off their vectors, so it is exact only while they can be recognised.
@@ -51,18 +47,12 @@ def repeats_a_pair(text):
     return len(set(pairs)) < len(pairs)
 
 
-def test_a_run_stored_before_the_chain_blocked_repeats_lets_them_through_unless_asked():
-    def repeating(**decode):
-        explainer = exrec_jax.load(RELEASED, {"decode": {"sampler": "diffusion", "diffusion_steps": 3, **decode}})
+def test_the_chain_blocks_repeats_only_if_asked():
+    def repeating(block):
+        decode = {"sampler": "diffusion", "diffusion_steps": 3, "block_repeats": block}
+        explainer = exrec_jax.load(RELEASED, {"decode": decode})
         answers = explainer.explain_batch(zip(explainer.users[:8], explainer.items[:8], strict=False))
         return sum(repeats_a_pair(answer.text) for answer in answers)
 
-    assert json.loads((RELEASED / "config.json").read_text())["decode"]["block_repeats"]
-    assert repeating() > 0
-    assert repeating(**{KEY: True}) == 0
-
-
-def test_such_a_run_keeps_its_chain_when_it_resumes_and_a_new_run_blocks(tmp_path):
-    old = shutil.copytree(RELEASED, tmp_path / "old")
-    decodes = [plan(tiny.settings("diffusion"), None, run, None).config.decode for run in (old, tmp_path / "new")]
-    assert [getattr(decode, KEY) for decode in decodes] == [False, True]
+    assert repeating(False) > 0
+    assert repeating(True) == 0

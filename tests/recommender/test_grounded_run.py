@@ -6,7 +6,7 @@ import pyarrow as pa
 
 import exrec_jax
 from exrec_jax.data.corpus.format import Corpus, write_corpus
-from exrec_jax.nn.pretrained.sentence_bert import MINILM
+from exrec_jax.nn.pretrained.encoders import MINILM
 from tests import tiny
 from tests.components.claims import shops
 from tests.nn.pretrained.test_pretrained import require

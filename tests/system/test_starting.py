@@ -12,7 +12,7 @@ import exrec_jax
 from exrec_jax.config.loading import load_config
 from exrec_jax.jobs import requirements
 from exrec_jax.nn import sharding
-from exrec_jax.nn.pretrained.sentence_bert import MINILM
+from exrec_jax.nn.pretrained.encoders import MINILM
 from exrec_jax.system import cli, machine, packages
 from exrec_jax.system.errors import InputError
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from exrec_jax.__main__ import main
-from exrec_jax.models.registry import networks
+from exrec_jax.models.registry import registered
 from tests import run_files, tiny
 from tests.processes import Command, exrec, two_hosts
 
@@ -40,7 +40,7 @@ def test_two_hosts_match_one_device_in_both_modes_and_score_every_row_once(
         run_files.assert_agree(run, reference)
 
 
-@each(name for name in networks() if name not in PAPERS)
+@each(name for name in registered() if name not in PAPERS)
 def test_four_devices_resume_one_devices_run_and_agree_with_it(
     name, tiny_runs, on_one_cpu, tiny_corpus, tiny_gpt2, tmp_path
 ):

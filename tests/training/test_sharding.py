@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import hlo
-from exrec_jax.models.registry import networks
+from exrec_jax.models.registry import registered
 from exrec_jax.nn import backend
 from exrec_jax.training import feed
 from tests import processes, tiny
@@ -34,7 +34,7 @@ def four_devices():
         yield worker
 
 
-@pytest.mark.parametrize("name", networks())
+@pytest.mark.parametrize("name", registered())
 def test_fsdp_holds_less_and_exchanges_at_most_three_times_as_much(name, four_devices, tiny_gpt2):
     settings = [tiny.settings(name, tiny_gpt2)] * 2
     (data, whole, parameters), (fsdp, share, _) = four_devices.map(exchanged, settings, ("data", "fsdp"))

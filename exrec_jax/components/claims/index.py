@@ -23,8 +23,7 @@ from exrec_jax.components.claims.writer import word_claims
 from exrec_jax.components.component import TrainingData
 from exrec_jax.config.schema import LEXICAL, Config, GroundingConfig
 from exrec_jax.nn import sharding
-from exrec_jax.nn.pretrained.entailment import load_entailer
-from exrec_jax.nn.pretrained.sentence_bert import MINILM, cached_embedder, load_embedder
+from exrec_jax.nn.pretrained.encoders import MINILM, cached_embedder, load_embedder, load_entailer
 from exrec_jax.runs.folder import RunFolder
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -67,7 +67,7 @@ def _pandas_records(frame: Any) -> Iterator[dict[Any, Any]]:
 
 def read_workbook(file: File, expect: Collection[str]) -> Iterator[RowSource]:
     """Yields the visible sheets whose headers best match `expect`, and so no cover sheet or summary."""
-    openpyxl = require("openpyxl")
+    openpyxl = require("openpyxl", extra="excel")
     try:
         with warnings.catch_warnings(action="ignore"):
             workbook = openpyxl.load_workbook(file.stream, read_only=True, data_only=True)

@@ -18,10 +18,10 @@ from exrec_jax.data.corpus.format import write_corpus
 from exrec_jax.data.corpus.sample import ten_guests
 from exrec_jax.jobs.contract import one_batch
 from exrec_jax.jobs.training import train
+from exrec_jax.nn import sharding
 from exrec_jax.recommender.explainer import load
 from exrec_jax.runs.checkpoints import stored_steps
 from exrec_jax.runs.folder import RunFolder
-from exrec_jax.system import machine
 from exrec_jax.system.errors import InputError
 from exrec_jax.training.assets import LEXICAL
 from exrec_jax.training.trainer import Trainer
@@ -93,7 +93,7 @@ def resumes_on_four_devices(run: pathlib.Path) -> str | None:
 def check_model(source: str, settings: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
     """Yields each claim of the contract, with how the model breaks it or with None."""
     config, corpus = _config(source, settings), ten_guests()
-    machine.use_compilation_cache()
+    sharding.start_jax()
     model = one_batch.Overfitted(Trainer(config, corpus))
     for claim, check in one_batch.CHECKS.items():
         yield claim, check(model)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exrec_jax.components.claims.checking import check, statements
-from exrec_jax.nn.pretrained.entailment import CHECKER, load_entailer
+from exrec_jax.nn.pretrained.encoders import CHECKER, load_entailer
 from exrec_jax.text.cleaning import tokenise
 from tests.nn.pretrained.test_pretrained import require
 

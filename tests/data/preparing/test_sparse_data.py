@@ -9,10 +9,10 @@ from exrec_jax.system.errors import InputError
 
 @pytest.fixture
 def load(tmp_path, as_jsonl):
-    def load(rows, path=tmp_path / "reviews.jsonl", **options):
+    def load(rows, path=tmp_path / "reviews.jsonl", sparse=False):
         if rows is not None:
             path.write_text(as_jsonl(rows), encoding="utf-8")
-        return load_corpus(load_config("small_peter", {"data.path": str(path)}), **options)
+        return load_corpus(load_config("small_grounded" if sparse else "small_peter", {"data.path": str(path)}))
 
     return load
 
@@ -44,12 +44,6 @@ def test_data_without_a_core_is_kept_and_split(load, clean, caplog, change):
 
 def test_dense_data_gets_the_usual_core(load, clean):
     assert load(clean, sparse=True).digest == load(clean).digest
-
-
-def test_a_run_that_began_on_a_small_core_gets_it_again(load, clean):
-    rows = clean + [clean[n % 90] | {"user": f"once{n}"} for n in range(900)]
-    usual = load(rows).digest
-    assert load(rows, sparse=True).digest != usual == load(rows, sparse=True, trained_on=usual).digest
 
 
 def test_a_text_column_with_an_odd_name_is_not_passed_over(load, clean):

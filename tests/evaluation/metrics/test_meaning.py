@@ -18,7 +18,7 @@ from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
 from exrec_jax.evaluation import judges as pretrained
 from exrec_jax.evaluation.metrics import meaning
 from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, Judges
-from exrec_jax.nn.pretrained.entailment import CHECKER
+from exrec_jax.nn.pretrained.encoders import CHECKER
 from exrec_jax.reporting.page import render_page
 from exrec_jax.reporting.systems import open_systems
 from exrec_jax.reporting.terminal import format_scores

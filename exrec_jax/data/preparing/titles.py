@@ -1,3 +1,0 @@
-# SHIM
-# ruff: noqa
-from exrec_jax.data.preparing.catalog import Catalog as Catalogue

@@ -1,3 +1,0 @@
-# SHIM
-# ruff: noqa
-from exrec_jax.evaluation.metrics.inputs import Background

@@ -1,3 +1,0 @@
-# SHIM
-# ruff: noqa
-from exrec_jax.nn.packing import Dropout, dropout_seed

@@ -1,3 +1,0 @@
-# SHIM
-# ruff: noqa
-from exrec_jax.nn.diffusion import Schedule, add_noise, gammas
