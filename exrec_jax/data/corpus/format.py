@@ -17,11 +17,20 @@ import pyarrow.parquet as pq
 from etils import epath
 
 from exrec_jax.data.corpus import migrations
-from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile, conform, hash_rows, joined
+from exrec_jax.data.corpus.review_ids import has_own_id
+from exrec_jax.data.corpus.reviews import (
+    IDENTIFIED_SCHEMA,
+    REVIEW_SCHEMA,
+    ReviewFile,
+    conform,
+    hash_rows,
+    identified,
+    joined,
+)
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import DRAFT, PathLike, as_path, staged_folder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SPLITS = ("train", "validation", "test")
 # A row with no feature or opinion holds the empty string, never a null.
 SCHEMA = pa.schema(
@@ -52,11 +61,15 @@ class Corpus:
 
     @functools.cached_property
     def reviews(self) -> pa.Table:
-        """Every usable row, as a table of `REVIEW_SCHEMA`. Fit only on those whose `split` is "train"."""
-        return pa.concat_tables([REVIEW_SCHEMA.empty_table(), *self.review_parts()])
+        """Every usable row, as a table of `IDENTIFIED_SCHEMA`. Fit only on those whose `split` is "train"."""
+        return pa.concat_tables([IDENTIFIED_SCHEMA.empty_table(), *self.review_parts()])
 
     def review_parts(self) -> Iterator[pa.Table]:
         """Yields `reviews` a part at a time, for work that need not hold all the text."""
+        return self.whole.tables() if self.whole is not None and self.whole.has_ids else identified(self._parts())
+
+    def _parts(self) -> Iterator[pa.Table]:
+        """The rows as they are stored, which spares deriving IDs."""
         if self.whole is not None:
             yield from self.whole.tables()
             return
@@ -69,9 +82,9 @@ class Corpus:
 
     @functools.cached_property
     def whole_digest(self) -> str:
-        """A hash of `reviews` and `titles`, which `digest` does not cover."""
+        """A hash of `reviews` and `titles`, which `digest` does not cover. Of the IDs, the source's own count."""
         titles = json.dumps(self.titles, sort_keys=True).encode()
-        return hashlib.sha256(hash_rows(self.review_parts()) + titles).hexdigest()
+        return hashlib.sha256(hash_rows(map(_hashed_part, self._parts())) + titles).hexdigest()
 
     @functools.cached_property
     def digest(self) -> str:
@@ -96,7 +109,15 @@ class Corpus:
             return all(_agree([self.splits[split]], [stored.splits[split]], names) for split in SPLITS)
         if stored.whole is None:
             return migrations.were_cut_from(stored.reviews, self.review_parts())
-        return _agree(self.review_parts(), stored.review_parts(), ["user", "item", "rating", "text", "time"])
+        return _agree(self._parts(), stored._parts(), ["user", "item", "rating", "text", "time"])
+
+
+def _hashed_part(reviews: pa.Table) -> pa.Table:
+    said = reviews.select(REVIEW_SCHEMA.names)
+    if "review" not in reviews.column_names:
+        return said
+    item = pc.binary_join_element_wise(said["item"], reviews["review"], "\0")
+    return said.set_column(1, "item", pc.if_else(has_own_id(reviews), item, said["item"]))
 
 
 def _agree(first: Iterable[pa.Table], second: Iterable[pa.Table], columns: list[str]) -> bool:
@@ -211,7 +232,8 @@ def write_corpus(corpus: Corpus, path: PathLike) -> None:
         if "reviews" in info:
             tables["items"] = pa.table([list(corpus.titles), list(corpus.titles.values())], schema=_TITLES)
             with (folder / "reviews.parquet").open("wb") as file:
-                (ReviewFile.of(corpus.review_parts()) if corpus.whole is None else corpus.whole).copy_to(file)
+                whole = corpus.whole
+                (whole if whole is not None and whole.has_ids else ReviewFile.of(corpus.review_parts())).copy_to(file)
         for name, table in tables.items():
             with (folder / f"{name}.parquet").open("wb") as file:
                 pq.write_table(table, file, use_dictionary=_REPEATED, write_statistics=False, write_page_checksum=True)

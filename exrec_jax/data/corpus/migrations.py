@@ -1,6 +1,7 @@
 """All that is known of older formats of the corpus.
 
-Format 1 had the three splits and corpus.json. Format 2 added reviews.parquet and items.parquet.
+Format 1 had the three splits and corpus.json. Format 2 added reviews.parquet and items.parquet. Format 3 added
+the columns `review` and `address`, which rows without them are given as they are read.
 """
 
 import collections
@@ -18,6 +19,8 @@ def upgrade(info: dict[str, Any]) -> dict[str, Any]:
         # Without these counts, no file of whole reviews or titles is looked for.
         info = {key: value for key, value in info.items() if key not in ("reviews", "titles")}
         info["format_version"] = 2
+    if info.get("format_version") == 2:
+        info = info | {"format_version": 3}
     return info
 
 

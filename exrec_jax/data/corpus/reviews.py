@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from exrec_jax.data.corpus.review_ids import ReviewIds
 from exrec_jax.system.errors import InputError
 
 # No value is null: an anonymous user and a missing text are "", and a missing rating or time is NaN.
@@ -27,6 +28,8 @@ REVIEW_SCHEMA = pa.schema(
         ("split", pa.string()),
     ]
 )
+# `review` is the ID. `address` is a keyed hash of the reviewer's e-mail address, or empty.
+IDENTIFIED_SCHEMA = pa.schema([*REVIEW_SCHEMA, ("review", pa.string()), ("address", pa.string())])
 BATCH_ROWS = 10_000
 
 
@@ -46,6 +49,16 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
             column = column.fill_null("" if field.type == pa.string() else np.nan)
         table = table.set_column(table.column_names.index(field.name), field, column)
     return table
+
+
+def identified(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Makes tables of `IDENTIFIED_SCHEMA` from those of `REVIEW_SCHEMA`. A row that has an ID keeps it."""
+    ids = ReviewIds()
+    for table in tables:
+        for name in IDENTIFIED_SCHEMA.names:
+            if name not in table.column_names:
+                table = table.append_column(name, pa.repeat("", len(table)))
+        yield ids.fill(conform(table, IDENTIFIED_SCHEMA).select(IDENTIFIED_SCHEMA.names))
 
 
 def joined(strings: pa.Array, separator: str) -> pa.Scalar:
@@ -101,18 +114,22 @@ class ReviewFile:
 
     @classmethod
     def of(cls, tables: Iterable[pa.Table]) -> Self:
-        """Streams tables of `REVIEW_SCHEMA` into a temporary file."""
+        """Streams tables of `REVIEW_SCHEMA` into a temporary file, with an ID for each row."""
         made = cls()
         options = {"compression": "zstd", "use_dictionary": ["item", "split"], "write_statistics": False}
         with writing_scratch():
-            with pq.ParquetWriter(made._file, REVIEW_SCHEMA, write_page_checksum=True, **options) as writer:
-                for table in filter(len, tables):
-                    writer.write_table(conform(table, REVIEW_SCHEMA).select(REVIEW_SCHEMA.names), BATCH_ROWS)
+            with pq.ParquetWriter(made._file, IDENTIFIED_SCHEMA, write_page_checksum=True, **options) as writer:
+                for table in identified(filter(len, tables)):
+                    writer.write_table(table, BATCH_ROWS)
             made._file.flush()
         return made
 
     def __len__(self) -> int:
         return int(self._open().metadata.num_rows)
+
+    @property
+    def has_ids(self) -> bool:
+        return "review" in self._open().schema_arrow.names
 
     def __reduce__(self) -> tuple[Any, ...]:
         data = io.BytesIO()
@@ -120,18 +137,18 @@ class ReviewFile:
         return type(self), (data,)
 
     def tables(self) -> Iterator[pa.Table]:
-        """Yields the rows in order, a part at a time."""
-        parquet = self._open()
+        """Yields the rows in order, a part at a time, with IDs if the file has them."""
+        parquet, schema = self._open(), IDENTIFIED_SCHEMA if self.has_ids else REVIEW_SCHEMA
         for group in range(parquet.num_row_groups):
             try:
                 table = parquet.read_row_group(group, use_threads=False)
             except (pa.ArrowException, OSError) as error:
                 raise self._fail(f"cannot be read ({error})") from error
             try:
-                table = conform(table, REVIEW_SCHEMA)
+                table = conform(table, schema)
             except ValueError as error:
                 raise self._fail(str(error)) from error
-            yield table.select(REVIEW_SCHEMA.names)
+            yield table.select(schema.names)
 
     def copy_to(self, target: IO[bytes]) -> None:
         self._file.seek(0)

@@ -105,7 +105,7 @@ class Collector:
         """A corpus as a source is its three splits. Its other files may look like tables of reviews too."""
         if table.name.endswith("corpus.json") and "format_version" in table.columns:
             return True
-        ours = table.name.endswith("reviews.parquet") and list(table.columns) == REVIEW_SCHEMA.names
+        ours = table.name.endswith("reviews.parquet") and set(table.columns) >= set(REVIEW_SCHEMA.names)
         return ours and table.name not in map(str, self._sources.names)
 
     def _note_withheld(self, table: ReviewTable, record: dict[str, Any]) -> None:

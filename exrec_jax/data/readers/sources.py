@@ -10,6 +10,7 @@ import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeGuard
 
+from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA
 from exrec_jax.data.readers.columns import REQUIRED, assign_roles, candidates, likely_names
 from exrec_jax.data.readers.dates import check_pattern
 from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, EmptySource, MissingColumn, NotATable
@@ -99,6 +100,8 @@ def _review_table(table: RowSource, conventions: Conventions, timed: bool, needs
         )
     filled = _count_filled(records)
     chosen = {**{role: name for role, name in conventions.roles.items() if name in filled}, **conventions.columns}
+    if filled.keys() >= set(IDENTIFIED_SCHEMA.names) - {"split"}:  # A corpus's own reviews.
+        chosen = {"text": "text", **chosen}
     try:
         roles = assign_roles(table.name, filled, chosen, timed)
     except MissingColumn:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import Corpus, describe
-from exrec_jax.data.corpus.reviews import ReviewFile
+from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
 from exrec_jax.data.preparing.catalog import Catalog
 from exrec_jax.data.preparing.preparation import Addition
 from exrec_jax.data.updating.merging import Review, merge, rows_of, table_of, with_sides, without_withdrawn
@@ -58,7 +58,7 @@ def revise(
 
     `only_ids` says that nothing else was asked, so that it is an error if none of the IDs is known.
     """
-    tables = [corpus.reviews, *(addition.reviews for addition in additions)]
+    tables = [corpus.reviews.select(REVIEW_SCHEMA.names), *(addition.reviews for addition in additions)]
     everything, ends = pa.concat_tables(tables), itertools.accumulate(map(len, tables), initial=0)
     old, *exports = (list(rows_of(everything, *span)) for span in itertools.pairwise(ends))
     suppression = _suppression(corpus, everything, as_ids(forget), as_ids(remove), only_ids)
