@@ -3,11 +3,14 @@
 import contextlib
 import hashlib
 import logging
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 
-from exrec_jax.system.machine import cache_folder
+from exrec_jax.system.machine import cache_folder, cache_root
 
+# A fingerprint, and what SQLite adds. The cache may lie in a folder that holds other databases.
+_OURS = re.compile(r"[0-9a-f]{8,}[\w.-]*\.sqlite(-journal)?")
 _log = logging.getLogger(__name__)
 
 
@@ -46,6 +49,13 @@ class ContentCache:
         if self._database:
             self._database.close()
         self._database = None
+
+
+def clear() -> None:
+    """Deletes every model's results. Keys are hashes of whole prompts, so those of one review cannot be picked out."""
+    for file in cache_root().glob("*/*.sqlite*"):
+        if _OURS.fullmatch(file.name):
+            file.unlink(missing_ok=True)
 
 
 def _hash(text: str) -> bytes:

@@ -10,12 +10,19 @@ import platform
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
-def cache_folder(name: str) -> pathlib.Path:
-    """Returns a local folder under $EXREC_CACHE, by default ~/.cache/exrec_jax. Deleting it loses only time."""
+def cache_root() -> pathlib.Path:
+    """Returns $EXREC_CACHE if that is a local folder, and otherwise ~/.cache/exrec_jax. Deleting it loses only time."""
     home = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
     chosen = None if _cache_bucket() else os.environ.get("EXREC_CACHE")
-    folder = pathlib.Path(chosen or home / "exrec_jax") / name
-    folder.mkdir(parents=True, exist_ok=True)
+    return pathlib.Path(chosen or home / "exrec_jax")
+
+
+def cache_folder(name: str) -> pathlib.Path:
+    """Returns a folder of the cache that only this user can enter: vectors give away the words that they stand for."""
+    root = cache_root()
+    root.mkdir(0o700, parents=True, exist_ok=True)
+    (folder := root / name).mkdir(0o700, exist_ok=True)
+    folder.chmod(0o700)
     return folder
 
 

@@ -7,10 +7,12 @@ import itertools
 import os
 import pathlib
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 
+import filelock
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,6 +24,7 @@ from exrec_jax.system.packages import check_installed
 PathLike = str | os.PathLike[str]
 # Starts the name of whatever is still being written.
 DRAFT = ".exrec-draft-"
+_IN_USE = "in-use.lock"
 
 
 def as_path(path: PathLike) -> epath.Path:
@@ -143,10 +146,11 @@ def write_files(folder: epath.Path, contents: Mapping[str, bytes]) -> None:
 
 
 @contextlib.contextmanager
-def staged_folder(path: PathLike, marker: str) -> Iterator[epath.Path]:
+def staged_folder(path: PathLike, marker: str, like: PathLike | None = None) -> Iterator[epath.Path]:
     """Yields an empty local folder, which takes the place of `path`, and of all in it, if the block succeeds.
 
-    `marker` names the file by which readers know that the folder is whole.
+    `marker` names the file by which readers know that the folder is whole. `like` is a folder whose permissions
+    the new one takes.
     """
     target = as_path(path)
     with reporting_failure(target):
@@ -155,11 +159,17 @@ def staged_folder(path: PathLike, marker: str) -> Iterator[epath.Path]:
         if not is_remote(target):
             local.parent.mkdir(parents=True, exist_ok=True)
         by_copy = is_remote(target) or _cannot_be_renamed(local)
-        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=None if by_copy else local.parent) as scratch:
+        model = None if like is None or is_remote(like) or is_remote(target) else pathlib.Path(like)
+        with (
+            tempfile.TemporaryDirectory(prefix=DRAFT, dir=None if by_copy else local.parent) as scratch,
+            filelock.FileLock(os.path.join(scratch, _IN_USE)),
+        ):
             new = pathlib.Path(scratch, "new")
             new.mkdir()
             yield epath.Path(new)
             names = sorted(files_in(epath.Path(new)), key=lambda name: name == marker)
+            if model:  # Until it has the model's permissions, nobody else may enter.
+                (local if by_copy else new).chmod(0o700)
             if by_copy:
                 _copy_in(new, target, names)
                 _keep_only(target, names)
@@ -167,6 +177,33 @@ def staged_folder(path: PathLike, marker: str) -> Iterator[epath.Path]:
                 for name in names:
                     _flush(new / name)
                 _swap(new, local, pathlib.Path(scratch, "old"))
+            if model:
+                _copy_permissions(model, local, marker)
+
+
+def _copy_permissions(model: pathlib.Path, folder: pathlib.Path, marker: str) -> None:
+    """Each entry takes those of its counterpart or, where it has none, of the model's folder or its marker."""
+    for entry in [*folder.rglob("*"), folder]:
+        source = model / entry.relative_to(folder)
+        if not source.exists():
+            source = model if entry.is_dir() else model / marker
+        old = source.stat()
+        for owner in (old.st_uid, -1):  # Only root may give a file away, but a member may set its group.
+            with contextlib.suppress(PermissionError):
+                os.chown(entry, owner, old.st_gid)
+        shutil.copystat(source, entry)  # With any access control list.
+        os.utime(entry)
+        if entry.stat().st_gid != old.st_gid:
+            entry.chmod(old.st_mode & ~stat.S_IRWXG)
+
+
+def remove_abandoned_drafts(folder: PathLike) -> None:
+    """Deletes the folders that killed writers left here or among the temporary files. A live writer holds a lock."""
+    places = [tempfile.gettempdir(), *(() if is_remote(folder) else [folder])]
+    for draft in (draft for place in places for draft in pathlib.Path(place).glob(f"{DRAFT}*/")):
+        if not draft.is_symlink() and os.access(draft, os.W_OK):
+            with contextlib.suppress(filelock.Timeout), filelock.FileLock(draft / _IN_USE, timeout=0):
+                shutil.rmtree(draft)
 
 
 def remove_drafts(folder: epath.Path) -> None:
