@@ -134,7 +134,7 @@ def side_by_side(*stacks: Sequence[TransformationBlock]) -> list[Callable[[Array
         square = (_square_for((twins[0].inputs, twins[0].outputs)),) * 2
         for number, layer in enumerate(twins[0].layers):
             by_shape[square if backend.current().shares_shapes else layer.shape].append((depth, number))
-    kernels = {}
+    kernels: dict[tuple[int, int], Array] = {}
     for shape, places in by_shape.items():
         layers = [block.layers[number] for depth, number in places for block in depths[depth]]
         kernels.update(zip(places, jnp.split(spectrally_normalised(layers, shape), len(places)), strict=True))
