@@ -5,5 +5,5 @@ from setuptools import find_packages, setup
 setup(
     packages=[*find_packages(include=["exrec_jax", "exrec_jax.*"]), "exrec_jax.configs"],
     package_dir={"exrec_jax.configs": "configs"},
-    package_data={"": ["py.typed", "*.html", "static/*", "*.json", "*.txt", "*.jinja"]},
+    package_data={"": ["py.typed", "*.html", "static/*", "*.json", "*.txt", "*.jinja", "*.safetensors"]},
 )
