@@ -15,10 +15,10 @@ from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system import storage
 from exrec_jax.system.errors import InputError
 from exrec_jax.training.assets import Assets
-from exrec_jax.training.feed import check_batch_size
 from exrec_jax.training.loop import train_weights
 from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.trained import Trained, open_trained
+from exrec_jax.training.trainer import Trainer
 
 _log = logging.getLogger(__name__)
 
@@ -31,13 +31,16 @@ class Generation:
 
     FILE: ClassVar[str] = "facts.json"
 
-    def __init__(self, config: Config, assets: Assets, source: RunFolder | None = None) -> None:
-        self.config, self.assets, self.source = _of_network(config), assets, source
+    def __init__(
+        self, config: Config, assets: Assets, source: RunFolder | None = None, trainer: Trainer | None = None
+    ) -> None:
+        self.config, self.assets, self.source, self._trainer = _of_network(config), assets, source, trainer
 
     @classmethod
     def fit(cls, config: Config, data: TrainingData) -> Self:
-        check_batch_size(_of_network(config), jax.device_count())
-        return cls(config, Assets.fit(_of_network(config), data.corpus))
+        trainer = Trainer(_of_network(config), data.corpus)
+        trainer.feed, trainer.validation  # noqa: B018 (Made now, while the ranker is being tuned.)
+        return cls(config, trainer.assets, trainer=trainer)
 
     def update(self, config: Config, data: TrainingData) -> Self:
         """Keeps the weights, unless they saw a row that is gone."""
@@ -68,7 +71,8 @@ class Generation:
         """Leaves the best weights in `run`: trained there, or copied from the run that it is an update of."""
         if self.source is None or self.source is run:
             self.source = run
-            self.trained, self.meter = train_weights(run, self.config, corpus, self.assets)
+            trainer, self._trainer = self._trainer or Trainer(self.config, corpus, self.assets), None
+            self.trained, self.meter = train_weights(run, trainer), trainer.meter
         else:
             _copy_weights(self.source, run)
 

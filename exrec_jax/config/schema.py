@@ -36,7 +36,7 @@ class DataConfig:
 @dataclasses.dataclass(frozen=True)
 class PersonaConfig:
     query: OnEvaluate[Literal["history", "oracle"]] = "history"
-    encoder: str = "auto"
+    encoder: Always[str] = "auto"  # After training, only another copy of the same model will do.
     sentences: Annotated[int, Field(gt=0, le=50)] = 5
     user_sentences: Whole | None = None
 

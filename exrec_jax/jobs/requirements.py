@@ -1,31 +1,20 @@
 """The packages and pretrained models that a config needs, so that a job can miss them before it trains."""
 
-from exrec_jax.config.schema import LEXICAL, Config
+from exrec_jax.config.schema import Config
 from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE
 from exrec_jax.nn.pretrained import hub
 from exrec_jax.nn.pretrained.encoders import MINILM
+from exrec_jax.runs.pins import named_models
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.packages import check_installed
 
 _JUDGES = {"relevance": [MINILM], "entailed": [MINILM, ENTAILMENT_JUDGE], "fit": [MINILM, FIT_JUDGE]}
 
 
-def _named_models(config: Config) -> dict[str, str]:
-    """Returns the pretrained models that training and answering load, by config key. An encoder may be "auto"."""
-    names = {"model.pretrained": config.network.model.pretrained_gpt2 if config.network else None}
-    if config.persona:
-        names["persona.encoder"] = config.persona.encoder
-    if grounding := config.grounding:
-        names |= {"grounding.encoder": grounding.encoder, "grounding.writer": grounding.writer}
-        if grounding.writer or config.generates:
-            names["grounding.checker"] = grounding.checker
-    return {key: name for key, name in names.items() if name and name != LEXICAL}
-
-
 def pretrained_models(config: Config) -> set[str]:
     """Returns every model that a job on English reviews loads, the judges of its metrics included."""
     judges = {name for metric in config.eval.extras for name in _JUDGES.get(metric, ())}
-    return judges | {MINILM if name == "auto" else name for name in _named_models(config).values()}
+    return judges | {MINILM if name == "auto" else name for name in named_models(config).values()}
 
 
 def late_imports(config: Config) -> set[str]:
@@ -46,7 +35,7 @@ def check_packages(config: Config) -> None:
 
 def check_models(config: Config) -> None:
     """Fetches the models that a new run needs. Not the judges: a metric says so in place of a number."""
-    for key, name in _named_models(config).items():
+    for key, name in named_models(config).items():
         if name != "auto":
             try:
                 hub.model_folder(name, key)

@@ -15,7 +15,7 @@ from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.components.ratings import RatingModel
 from exrec_jax.config.schema import Config
 from exrec_jax.data.corpus.format import SPLITS, Corpus
-from exrec_jax.runs import lifecycle
+from exrec_jax.runs import lifecycle, pins
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.training.assets import read_history
 
@@ -84,7 +84,7 @@ class Recommender:
     def begin(self, run: RunFolder, corpus: Corpus, **facts: Any) -> None:
         """Writes a new run that holds all but a network's weights. `facts` go into its manifest."""
         self.fit_all()
-        lifecycle.begin(run, self.config, corpus, self.save, **facts)
+        lifecycle.begin(run, self.config, corpus, self.save, pretrained=pins.record(self.config), **facts)
 
     @contextlib.contextmanager
     def trained_in(self, run: RunFolder, corpus: Corpus) -> Iterator[None]:
@@ -98,6 +98,7 @@ class Recommender:
     def load(cls, config: Config, run: RunFolder) -> "Recommender":
         """A component that the run does not store, such as claims for a plain network, is fitted on what it holds."""
         run.verify(run.assets)
+        config = pins.with_pins(config, run)
         stored = [kind for kind in components_of(config) if run.has_asset(kind.FILE)]
 
         def make(kind: Kind) -> Component:

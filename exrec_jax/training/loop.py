@@ -15,17 +15,13 @@ import numpy as np
 from jax.experimental import multihost_utils
 from tqdm import tqdm
 
-from exrec_jax.config.schema import NetworkConfig
-from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.network import Weights, mean_terms, weighted
 from exrec_jax.nn import sharding
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.runs.log import TrainingLog
 from exrec_jax.system.errors import Diverged
 from exrec_jax.system.signals import Terminated, stop_requests
-from exrec_jax.training.assets import Assets
 from exrec_jax.training.feed import Block
-from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.progress import Checkpointer, Progress, step_limit
 from exrec_jax.training.step import Stepper, TrainState
 from exrec_jax.training.trained import Trained, restore_best
@@ -37,15 +33,15 @@ _PROFILED_STEPS = range(3, 8)
 _SECONDS_IN_A_CALL = 1.0
 
 
-def train_weights(run: RunFolder, config: NetworkConfig, corpus: Corpus, assets: Assets) -> tuple[Trained, LossMeter]:
-    """Also returns the meter that validated them, which scoring can use without compiling again."""
-    trainer, dimensions = Trainer(config, corpus, assets), assets.dimensions
+def train_weights(run: RunFolder, trainer: Trainer) -> Trained:
+    """Trains from the run's newest checkpoint to the end, and returns the best weights."""
+    assets, dimensions = trainer.assets, trainer.assets.dimensions
     _log.info(
         "%d training rows, %d users, %d items, %d tokens; %d %s device(s)",
         *(len(assets.history), dimensions.users - 1, dimensions.items - 1, dimensions.vocabulary),
         *(trainer.mesh.size, jax.default_backend()),
     )
-    return trainer.trained(*TrainingLoop(run, trainer).train()), trainer.meter
+    return trainer.trained(*TrainingLoop(run, trainer).train())
 
 
 def _trace(folder: str) -> contextlib.AbstractContextManager[object]:

@@ -84,7 +84,7 @@ class ChatModel:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Differs wherever the replies would: in the weights, the precision or the limit on their length."""
-        return f"{hub.digest(self._folder)}-{self._model.shape.dtype}-{self._max_tokens}"
+        return f"{hub.fingerprint(self._folder)}-{self._model.shape.dtype}-{self._max_tokens}"
 
     def encode(self, chat: Chat) -> list[int]:
         """Only the template can write a special token: a space breaks up any that a message spells."""

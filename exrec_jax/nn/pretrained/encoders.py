@@ -116,33 +116,51 @@ class PackedEncoder:
                 yield vectors
 
 
-def _mean_direction(states: np.ndarray) -> np.ndarray:
-    summed = states.sum(0)
-    return summed / max(np.linalg.norm(summed), np.float32(1e-12))
+# By Sentence-Transformers' names. Only a vector's direction is kept.
+_POOLINGS: dict[str, Pooling] = {
+    "mean": lambda states: states.sum(0),
+    "cls": lambda states: states[0],
+    "max": lambda states: states.max(0),
+    "lasttoken": lambda states: states[-1],
+}
 
 
 class SentenceBert(PackedEncoder):
-    """Maps sentences, cut to 256 tokens, to unit vectors by mean pooling."""
+    """Maps sentences to unit vectors, with the pooling, prompts and length that the model states."""
 
-    max_tokens = 256
+    def __init__(self, folder: pathlib.Path, dtype: str) -> None:
+        self._settings = hub.read_sentence_settings(folder)
+        if self._settings.pooling not in _POOLINGS:
+            raise InputError(f"{folder} pools by {self._settings.pooling!r}; name a model with {', '.join(_POOLINGS)}.")
+        self.max_tokens = self._settings.max_tokens
+        super().__init__(folder, dtype)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Differs wherever the vectors would: in the weights or in the precision."""
-        return hub.digest(self._folder) + ("" if self._dtype == "float32" else f"-{self._dtype}")
+        """Differs wherever the vectors would: in the model, the length or the precision."""
+        return f"{hub.fingerprint(self._folder)}-{self.max_tokens}-{self._dtype}"
+
+    def _prompted(self, prompt: str, text: str) -> str:
+        return (prompt + text).lower() if self._settings.lower_case else prompt + text
+
+    def _direction(self, states: np.ndarray) -> np.ndarray:
+        pooled = _POOLINGS[self._settings.pooling](states)
+        return pooled / max(np.linalg.norm(pooled), np.float32(1e-12))
 
     def chunks(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
-        return self.pooled(texts, _mean_direction, "embedding")
+        prompted = [self._prompted(self._settings.document_prompt, text) for text in texts]
+        return self.pooled(prompted, self._direction, "embedding")
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         return np.concatenate([np.empty((0, self.width), np.float32), *self.chunks(texts)])
 
     def short_query(self, text: str) -> np.ndarray:
         """Embeds a few keywords in one small shape, so that only the first call waits for the compiler."""
-        encoding = self.tokenizer.encode(text)
-        encoding.truncate(_QUERY_TOKENS)
-        states = self.run(PackedBatch(1, _QUERY_TOKENS, {0: 0}), [encoding])
-        return _mean_direction(np.asarray(states)[0, : len(encoding)])
+        encoding = self.tokenizer.encode(self._prompted(self._settings.query_prompt, text))
+        length = _SHORTEST_ROW if self._settings.query_prompt else _QUERY_TOKENS
+        encoding.truncate(length)
+        states = self.run(PackedBatch(1, length, {0: 0}), [encoding])
+        return self._direction(np.asarray(states)[0, : len(encoding)])
 
 
 def load_embedder(name: str = MINILM, key: str | None = "persona.encoder", *, exact: bool = False) -> SentenceBert:

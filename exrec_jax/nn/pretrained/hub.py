@@ -8,7 +8,7 @@ import os
 import pathlib
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  It teaches NumPy the name "bfloat16", which safetensors asks for.
 import numpy as np
@@ -20,11 +20,14 @@ _FILES = [
     *("config.json", "model.safetensors", "model-*-of-*.safetensors", _INDEX),
     *("tokenizer.json", "tokenizer_config.json", "vocab.*", "merges.txt", "special_tokens_map.json"),
     *("chat_template.jinja", "generation_config.json"),
+    *("modules.json", "*Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
 ]
 _TOKENIZERS = (["tokenizer.json"], ["vocab.txt"], ["vocab.json", "merges.txt"])
 _FULL_NAMES = {"gpt2": "openai-community/gpt2", "distilgpt2": "distilbert/distilgpt2"}
 # A checkpoint with a head puts one of these before the names of the rest.
 _BODY = re.compile(r"^(transformer|model|bert|roberta|mpnet|deberta)\.")
+# The first BERT checkpoints keep TensorFlow's names for a norm's weight and bias.
+_OLD_NORM_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
 _CONVERT = "Where PyTorch is installed, load the model with transformers and call save_pretrained(FOLDER)"
 
 
@@ -39,15 +42,65 @@ def named_by(key: str | None) -> Iterator[None]:
         raise InputError(f"{key}: {str(error).removeprefix(f'{key}: ')}") from error
 
 
-@functools.cache
+class Pin(NamedTuple):
+    """What a run records of a model. `revision` is its commit on the Hub, if it came from there."""
+
+    name: str
+    revision: str | None
+    fingerprint: str
+
+
+class PinnedName(str):
+    """A model's name or folder that must turn out to be the pinned model, whenever it comes to be loaded."""
+
+    pin: Pin
+
+
+def pin_of(name: str, key: str | None) -> Pin:
+    if isinstance(name, PinnedName):
+        return name.pin
+    folder = model_folder(name, key)
+    return Pin(name, folder.name if folder.parent.name == "snapshots" else None, fingerprint(folder))
+
+
+def pinned(name: str, pin: Pin) -> PinnedName:
+    result = PinnedName(name)
+    result.pin = pin
+    return result
+
+
 def model_folder(name: str, key: str | None) -> pathlib.Path:
     """Returns a local folder with the model, from the cache if it is there. `key` is the config key that named it."""
     with named_by(key):
-        path = pathlib.Path(name).expanduser()
-        folder = path if name and path.is_dir() else _download(_FULL_NAMES.get(name, name), key)
-        if missing := _missing(folder):
-            raise InputError(f"{name} has no {missing}. {_cure(missing)}")
+        return _checked_folder(str(name), key, name.pin if isinstance(name, PinnedName) else None)
+
+
+@functools.cache
+def _checked_folder(name: str, key: str | None, pin: Pin | None) -> pathlib.Path:
+    folder = _whole_folder(name, key, None)
+    if pin is None or fingerprint(folder) == pin.fingerprint:
         return folder
+    if pin.revision and name == pin.name:  # Its main branch has moved on.
+        with contextlib.suppress(InputError):
+            if fingerprint(earlier := _whole_folder(name, key, pin.revision)) == pin.fingerprint:
+                return earlier
+    get = (
+        f"Run `hf download {pin.name} --revision {pin.revision} --local-dir FOLDER`"
+        if pin.revision
+        else "Find that one"
+    )
+    raise InputError(
+        f"{name} is not the model that this run was made with: its fingerprint is {fingerprint(folder)}, and that of "
+        f"{pin.name} was {pin.fingerprint}. {get} and pass --set {key}=FOLDER, or train again."
+    )
+
+
+def _whole_folder(name: str, key: str | None, revision: str | None) -> pathlib.Path:
+    path = pathlib.Path(name).expanduser()
+    folder = path if name and path.is_dir() else _download(_FULL_NAMES.get(name, name), key, revision)
+    if missing := _missing(folder):
+        raise InputError(f"{name} has no {missing}. {_cure(missing)}")
+    return folder
 
 
 def _cure(missing: str) -> str:
@@ -65,10 +118,10 @@ def _missing(folder: pathlib.Path) -> str | None:
     return None if any(all((folder / f).is_file() for f in files) for files in _TOKENIZERS) else "tokenizer.json"
 
 
-def _download(repository: str, key: str | None) -> pathlib.Path:
+def _download(repository: str, key: str | None, revision: str | None) -> pathlib.Path:
     import huggingface_hub
 
-    fetch = functools.partial(huggingface_hub.snapshot_download, repository, allow_patterns=_FILES)
+    fetch = functools.partial(huggingface_hub.snapshot_download, repository, revision=revision, allow_patterns=_FILES)
     try:
         with contextlib.suppress(huggingface_hub.errors.LocalEntryNotFoundError):
             if not _missing(cached := pathlib.Path(fetch(local_files_only=True))):
@@ -81,7 +134,7 @@ def _download(repository: str, key: str | None) -> pathlib.Path:
     except huggingface_hub.errors.HFValidationError as error:
         raise InputError(f"{repository!r} is neither a folder nor a Hugging Face name such as OWNER/MODEL.") from error
     except Exception as error:  # The hub's client and its HTTP library raise many unrelated types.
-        config = huggingface_hub.try_to_load_from_cache(repository, "config.json")
+        config = huggingface_hub.try_to_load_from_cache(repository, "config.json", revision=revision)
         missing = _missing(pathlib.Path(config).parent) if isinstance(config, str) else None
         if isinstance(config, str) and not missing:
             return pathlib.Path(config).parent  # Another program fetched it, without some files that we can spare.
@@ -117,7 +170,7 @@ def _why_not_downloaded(repository: str, key: str | None, missing: str | None, e
             f"{repository} {state}, and {cause}; or run `hf download {repository}` on a machine that is online and "
             "copy its Hugging Face cache (~/.cache/huggingface/hub) here."
         )
-    lexical = f", or use --set {key}=lexical, which needs no download" if key.endswith(".encoder") else ""
+    lexical = f". A new run can do without: --set {key}=lexical" if key == "persona.encoder" else ""
     return (
         f"{repository} {state}, and {cause}; or run `hf download {repository} --local-dir FOLDER` on a machine that "
         f"is online, copy the folder here and pass --set {key}=FOLDER{lexical}."
@@ -125,8 +178,12 @@ def _why_not_downloaded(repository: str, key: str | None, missing: str | None, e
 
 
 def read_json(path: pathlib.Path) -> dict[str, Any]:
+    return _parsed(path, dict)
+
+
+def _parsed(path: pathlib.Path, kind: type = list) -> Any:
     try:
-        return dict(json.loads(path.read_bytes()))
+        return kind(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read {path} ({error}). Delete it and fetch it again.") from error
 
@@ -171,10 +228,52 @@ def read_chat_tokenizer(folder: pathlib.Path) -> Any:
         raise InputError(f"The tokenizer in {folder} is damaged ({error}). Delete it and fetch it again.") from error
 
 
-def digest(folder: pathlib.Path) -> str:
-    """Names a model by its weights."""
-    whole = hashlib.sha256()
-    for path in weight_files(folder):
+class SentenceSettings(NamedTuple):
+    """How a Sentence-Transformers model makes a vector. The defaults are for a model that does not say."""
+
+    pooling: str = "mean"
+    query_prompt: str = ""
+    document_prompt: str = ""
+    lower_case: bool = False
+    max_tokens: int = 256
+
+
+def read_sentence_settings(folder: pathlib.Path) -> SentenceSettings:
+    if not (folder / "modules.json").is_file():
+        return SentenceSettings()
+    paths = {module["type"].rpartition(".")[2]: module["path"] for module in _parsed(folder / "modules.json")}
+    if paths.keys() - {"Normalize"} != {"Transformer", "Pooling"}:
+        raise InputError(
+            f"{folder} has the modules {', '.join(paths)}. Name a model that only pools its token vectors."
+        )
+    pooling = read_json(folder / paths["Pooling"] / "config.json")
+    own, general = (
+        read_json(path) if path.is_file() else {}
+        for path in (folder / "sentence_bert_config.json", folder / "config_sentence_transformers.json")
+    )
+    prompts = general.get("prompts") or {}
+    default = prompts.get(general.get("default_prompt_name"), "")
+    document = next((prompts[name] for name in ("document", "passage", "corpus") if prompts.get(name)), default)
+    query = prompts.get("query") or default
+    if (query or document) and not pooling.get("include_prompt", True):
+        raise InputError(f"{folder} leaves its prompt out of the pooling, which is not supported. Name another model.")
+    # Earlier versions of the library wrote a flag for each mode, such as pooling_mode_cls_token.
+    flagged = "+".join(key.split("_")[2] for key, on in pooling.items() if key.startswith("pooling_mode_") and on)
+    length = own.get("max_seq_length") or read_json(folder / "tokenizer_config.json").get("model_max_length", 512)
+    mode = str(pooling.get("pooling_mode", flagged))
+    return SentenceSettings(mode, query, document, bool(own.get("do_lower_case")), int(length))
+
+
+def fingerprint(folder: pathlib.Path) -> str:
+    """Names a model by its weights and by how it pools and prompts, which do not change when it is saved again."""
+    files = tuple((path, path.stat().st_mtime_ns) for path in weight_files(folder))
+    return _digest(files, read_sentence_settings(folder)._replace(max_tokens=0))
+
+
+@functools.cache
+def _digest(files: tuple[tuple[pathlib.Path, int], ...], settings: SentenceSettings) -> str:
+    whole = hashlib.sha256(json.dumps(settings).encode())
+    for path, _ in files:
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: whole)
     return whole.hexdigest()[:16]
@@ -194,7 +293,7 @@ class Weights:
         self._places: dict[str, tuple[pathlib.Path, str]] = {}
         for path in weight_files(folder):
             with _open(path) as file:
-                self._places |= {_BODY.sub("", name): (path, name) for name in file.keys()}  # noqa: SIM118
+                self._places |= {_usual_name(name): (path, name) for name in file.keys()}  # noqa: SIM118
         self.names = self._places.keys()
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -203,6 +302,10 @@ class Weights:
         path, stored_name = self._places[name]
         with _open(path) as file:
             return file.get_tensor(stored_name).astype(np.float32, copy=False)
+
+
+def _usual_name(stored: str) -> str:
+    return re.sub(r"LayerNorm\.(gamma|beta)$", lambda old: _OLD_NORM_NAMES[old[0]], _BODY.sub("", stored))
 
 
 def _open(path: pathlib.Path) -> Any:

@@ -138,3 +138,59 @@ def test_an_unusable_model_is_refused_under_the_key_that_named_it(checkpoint, se
         (folder / damaged).write_bytes((folder / damaged).read_bytes()[:-20])
     with pytest.raises(InputError, match=rf"^some\.key: (?!some).*{message}"):
         load_entailer(str(folder), "some.key")
+
+
+def describe(folder, pooling, *, prompts=None, length=256, more=()):
+    """Adds the files that Sentence-Transformers saves."""
+    modules = [("Transformer", ""), ("Pooling", "1_Pooling"), *more]
+    (folder / "1_Pooling").mkdir()
+    files = {
+        "modules.json": [{"type": f"sentence_transformers.models.{kind}", "path": path} for kind, path in modules],
+        "1_Pooling/config.json": {"pooling_mode_mean_tokens": False, **pooling},
+        "sentence_bert_config.json": {"max_seq_length": length},
+        "config_sentence_transformers.json": {"prompts": prompts or {}},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("pooling", "pool"),
+    [
+        ({"pooling_mode_cls_token": True}, lambda states: states[0]),
+        ({"pooling_mode": "cls"}, lambda states: states[0]),
+        ({"pooling_mode_max_tokens": True}, lambda states: states.max(0)),
+    ],
+)
+def test_a_models_own_pooling_is_followed(tmp_path, pooling, pool):
+    folder = write_checkpoint(tmp_path, "mpnet", RECORDED["mpnet"]["shapes"])
+    model = load_embedder(describe(folder, pooling), exact=True)
+    [[expected]] = model.pooled(["the tone is warm"], pool, "")
+    np.testing.assert_allclose(model(["the tone is warm"])[0], expected / np.linalg.norm(expected), atol=1e-6)
+
+
+def test_a_models_own_prompts_and_length_are_followed(tmp_path):
+    plain, own = (write_checkpoint(tmp_path / n, "mpnet", RECORDED["mpnet"]["shapes"]) for n in "ab")
+    prompts = {"query": "not ", "passage": "loud "}
+    model = load_embedder(describe(own, {"pooling_mode_mean_tokens": True}, prompts=prompts, length=5), exact=True)
+    expected = load_embedder(str(plain), exact=True)(["loud the tone", "not warm"])
+    np.testing.assert_allclose([model(["the tone is warm"])[0], model.short_query("warm")], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pooling", "more"),
+    [({"pooling_mode_weightedmean_tokens": True}, ()), ({"pooling_mode": "mean"}, [("Dense", "2")])],
+)
+def test_a_model_that_makes_its_vectors_otherwise_is_refused(tmp_path, pooling, more):
+    folder = write_checkpoint(tmp_path, "mpnet", RECORDED["mpnet"]["shapes"])
+    with pytest.raises(InputError, match=r"(?i)name a model"):
+        load_embedder(describe(folder, pooling, more=more))
+
+
+def test_norms_named_gamma_and_beta_load(tmp_path):
+    new, old = (write_checkpoint(tmp_path / n, "bert", RECORDED["bert"]["shapes"]) for n in "ab")
+    arrays = safetensors.numpy.load_file(new / "model.safetensors")
+    renamed = {k.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): v for k, v in arrays.items()}
+    safetensors.numpy.save_file(renamed, old / "model.safetensors")
+    np.testing.assert_array_equal(load_embedder(str(old))(["warm tone"]), load_embedder(str(new))(["warm tone"]))

@@ -21,7 +21,7 @@ from exrec_jax.nn.pretrained import hub
 
 def outcome(name):
     try:
-        return sorted(path.name for path in hub.model_folder(name, "some.encoder").iterdir())
+        return sorted(path.name for path in hub.model_folder(name, "persona.encoder").iterdir())
     except hub.InputError as error:
         return str(error)
 
@@ -93,12 +93,14 @@ def test_each_refusal_has_its_own_cause_and_cure(tmp_path, online):
         "./models/gone/": "neither a folder nor",
     }
     for message, cause in zip(fetch(tmp_path, online, *expected), expected.values(), strict=True):
-        assert message.startswith("some.encoder: ") and cause in message
+        assert message.startswith("persona.encoder: ") and cause in message
 
 
 def test_a_half_downloaded_model_is_named_offline_and_completed_online(tmp_path, online, unreachable):
     (cold,) = fetch(tmp_path, unreachable, "shop/open")
-    assert all(part in cold for part in ("not in the Hugging Face cache", "Check the network", "some.encoder=lexical"))
+    assert all(
+        part in cold for part in ("not in the Hugging Face cache", "Check the network", "persona.encoder=lexical")
+    )
     assert fetch(tmp_path, online, "shop/open") == fetch(tmp_path, unreachable, "shop/open") == [sorted(WHOLE)]
     next(tmp_path.rglob("snapshots/*/model.safetensors")).unlink()
     assert (

@@ -121,9 +121,9 @@ def test_no_message_can_spell_a_special_token(tiny, text):
 def test_the_fingerprint_follows_the_weights_and_not_the_folder(tiny, tmp_path):
     same, longer = (chat.load_writer(str(write_llama(tmp_path)), limit, exact=True).fingerprint for limit in (6, 7))
     assert chat.load_writer(str(tiny), 6, exact=True).fingerprint == same != longer
-    before, weights = hub.digest(tmp_path), tmp_path / "model.safetensors"
+    before, weights = hub.fingerprint(tmp_path), tmp_path / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
-    assert hub.digest(tmp_path) != before
+    assert hub.fingerprint(tmp_path) != before
 
 
 @pytest.mark.parametrize(
