@@ -46,6 +46,8 @@ class RatingModel:
         """Anonymous reviews count as those of one user, for whom no request can ask."""
         rated = data.reviews.select(["user", "item", "rating"]).filter(pc.is_finite(data.reviews["rating"]))
         users, items, ratings = Owners(rated["user"]), Owners(rated["item"]), rated["rating"].to_numpy()
+        if not len(ratings):
+            return cls([], [], np.full((1, 1), np.nan), np.ones((1, 1)), data.rating_scale)
         return cls(users.ids, items.ids, *_factors((users, items), ratings), (ratings.min(), ratings.max()))
 
     def update(self, config: Config, data: TrainingData) -> Self:
@@ -69,7 +71,7 @@ class RatingModel:
         return [{name: column for column, name in enumerate(ids, 1)} for ids in (self.users, self.items)]
 
     def predict_rating(self, users: Sequence[str], items: Sequence[str]) -> np.ndarray:
-        """One user may stand for all."""
+        """One user may stand for all. If no review had a rating, every prediction is NaN."""
         of_user, of_item = self._columns
         left = self.user_factors[:, [of_user.get(user, UNKNOWN) for user in users]]
         right = self.item_factors[:, [of_item.get(item, UNKNOWN) for item in items]]

@@ -38,7 +38,8 @@ class Interactions:
         splits, split = _numbered(reviews["split"])
         rating, time = (np.asarray(reviews[name].to_numpy(), float) for name in ("rating", "time"))
         low, high = scale
-        liked = rating >= low + _LIKED_FROM * (high - low)
+        # Where nobody rates, taking an item up is the only sign of liking it.
+        liked = np.isnan(rating).all() | (rating >= low + _LIKED_FROM * (high - low))
         rows = cls(
             users,
             items,

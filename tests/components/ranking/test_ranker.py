@@ -166,3 +166,9 @@ def test_any_few_rows_give_full_ordered_lists_of_unreviewed_items(dense_items, r
         assert len(set(names(ranked)) & unreviewed) == len(ranked) == min(k, len(unreviewed))
         scores = [each.score for each in ranked]
         assert np.isfinite(scores).all() and scores == sorted(scores, reverse=True)
+
+
+def test_without_any_rating_an_item_that_was_taken_up_counts_as_liked():
+    rows = [(user, item, np.nan, "", np.nan) for user, item in ("ua", "ub", "va", "wc")]
+    first = fitted(rows, EaseConfig()).recommend("v", 1)[0]
+    assert (first.item, first.because) == ("b", ("a",))
