@@ -12,6 +12,7 @@ import contextlib
 import http.client
 import itertools
 import json
+import os
 import random
 import statistics
 import string
@@ -24,6 +25,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+
+from exrec_jax.serving.access import KEY_VARIABLE
 
 # A batch of another size may add floats in another order.
 TOLERANCE = 1e-4
@@ -57,7 +60,7 @@ class Client:
     def call(self, ask: Ask) -> Result:
         start = time.perf_counter()
         try:
-            self._connection.request("POST" if ask.body else "GET", ask.route, ask.body.encode())
+            self._connection.request("POST", ask.route, ask.body.encode())
             response = self._connection.getresponse()
             content = response.read()
         except (OSError, http.client.HTTPException):
@@ -86,8 +89,8 @@ class Bench:
 
     def some_ids(self, side: str) -> list[str]:
         client, texts = Client(self.address), ("", *string.digits, *string.ascii_lowercase)
-        found = (client.call(Ask(f"/page/ids/{side}?text={text}", "")).answer for text in texts)
-        return sorted({id_ for ids in found for id_ in json.loads(ids or "[]")})
+        found = (client.call(Ask(f"/page/search/{side}", json.dumps({"text": text}))).answer for text in texts)
+        return sorted({name["id"] for names in found for name in json.loads(names or "[]")})
 
     def _cpu_seconds(self) -> float:
         return sum(self._server.cpu_times()[:2])
@@ -189,7 +192,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     command, start = [sys.executable, "-m", "exrec_jax.serve", arguments.run, "--port", "0"], time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    keyless = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=keyless) as server:
         try:
             assert server.stdout is not None
             if not (address := server.stdout.readline().strip()):

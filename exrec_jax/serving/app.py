@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
 from exrec_jax import __version__
 from exrec_jax.data.batching.requests import make_request
 from exrec_jax.recommender.answers import Explanation
+from exrec_jax.serving.access import Access
 from exrec_jax.serving.live_run import LiveRun
 from exrec_jax.serving.messages import Body, ExplainBody, Info, Recommendations, RecommendBody, Refusal, read_body
 from exrec_jax.serving.monitoring import Monitor
-from exrec_jax.serving.page import page_routes
+from exrec_jax.serving.page import file_routes, look_up_routes
 from exrec_jax.serving.scheduling import MAX_IN_PROGRESS, Scheduler
 from exrec_jax.system.errors import InputError
 
@@ -20,7 +21,8 @@ def _taking(body: type[Body]) -> dict[str, Any]:
     """Describes, for OpenAPI, a route that calls `read_body`."""
     content = {"application/json": {"schema": body.model_json_schema()}}
     refusals = {
-        400: "The body is not JSON.",
+        400: "The body is not JSON, or the server does not answer to this host.",
+        401: "The server has a key, and the request lacks it.",
         408: "The body did not arrive in time.",
         413: f"The body is over {body.max_bytes:,} bytes.",
         422: "A field is missing, unknown or wrong, or this model cannot do what is asked.",
@@ -32,7 +34,7 @@ def _taking(body: type[Body]) -> dict[str, Any]:
     }
 
 
-def make_app(live: LiveRun, access_log: bool = False, page: bool = True) -> FastAPI:
+def make_app(live: LiveRun, access: Access, access_log: bool = False, page: bool = True) -> FastAPI:
     app = FastAPI(
         title="exrec_jax",
         version=__version__,
@@ -43,8 +45,9 @@ def make_app(live: LiveRun, access_log: bool = False, page: bool = True) -> Fast
     )
     scheduler = Scheduler()
     monitor = Monitor(live, scheduler, access_log)
+    keyed = APIRouter(dependencies=access.key_dependencies())
 
-    @app.post("/v1/explain", **_taking(ExplainBody))
+    @keyed.post("/v1/explain", **_taking(ExplainBody))
     async def explain(request: Request) -> Explanation:
         """Explains one user and item. An unseen ID gets an answer flagged `cold_start`."""
         asked = make_request(**dict(await read_body(request, ExplainBody)))
@@ -52,7 +55,7 @@ def make_app(live: LiveRun, access_log: bool = False, page: bool = True) -> Fast
         monitor.count_answers([answer])
         return answer
 
-    @app.post("/v1/recommend", **_taking(RecommendBody))
+    @keyed.post("/v1/recommend", **_taking(RecommendBody))
     async def recommend(request: Request) -> Recommendations:
         """Returns the items that the user is likeliest to take up and like, each explained."""
         body = await read_body(request, RecommendBody)
@@ -60,7 +63,7 @@ def make_app(live: LiveRun, access_log: bool = False, page: bool = True) -> Fast
         monitor.count_answers(answer.recommendations)
         return answer
 
-    @app.get("/v1/info", name="info")
+    @keyed.get("/v1/info", name="info")
     async def describe() -> Info:
         """Describes the run and what its model can do."""
         return live.current.info
@@ -87,6 +90,9 @@ def make_app(live: LiveRun, access_log: bool = False, page: bool = True) -> Fast
         return JSONResponse({"detail": detail}, 500, {"Connection": "close"})
 
     if page:
-        app.include_router(page_routes(live))
+        app.include_router(file_routes())
+        keyed.include_router(look_up_routes(live))
+    app.include_router(keyed)
+    app.add_middleware(access.host_middleware)
     app.add_middleware(monitor.middleware)
     return app

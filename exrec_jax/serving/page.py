@@ -31,8 +31,9 @@ def _private(response: Response) -> None:
     response.headers["Cache-Control"] = "no-store"
 
 
-def page_routes(live: LiveRun) -> APIRouter:
-    router = APIRouter(include_in_schema=False, dependencies=[Depends(_private)])
+def file_routes() -> APIRouter:
+    """They are the same for every run, and need no key: the page must load before it can ask for one."""
+    router = APIRouter(include_in_schema=False)
 
     def add_file(route: str, content: bytes, media_type: str) -> None:
         router.add_api_route(route, lambda: Response(content, 200, _HEADERS, media_type), methods=["GET", "HEAD"])
@@ -40,6 +41,11 @@ def page_routes(live: LiveRun) -> APIRouter:
     for file in (importlib.resources.files(__package__) / "static").iterdir():
         if media_type := _MEDIA_TYPES.get(pathlib.PurePath(file.name).suffix):
             add_file("/" if file.name == "index.html" else f"/page/{file.name}", file.read_bytes(), media_type)
+    return router
+
+
+def look_up_routes(live: LiveRun) -> APIRouter:
+    router = APIRouter(include_in_schema=False, dependencies=[Depends(_private)])
 
     @router.post("/page/run")
     def run() -> dict[str, Any]:
@@ -49,10 +55,6 @@ def page_routes(live: LiveRun) -> APIRouter:
     @router.post("/page/search/{side}")
     def search(side: Side, text: Text) -> Any:
         return live.current.browser.names[side].find(text)
-
-    @router.get("/page/ids/{side}")
-    def ids(side: Side, text: str = "") -> list[str]:
-        return [name.id for name in search(side, text)]
 
     @router.post("/page/any/{side}")
     def any_one(side: Side) -> Any:

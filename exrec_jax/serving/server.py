@@ -1,9 +1,9 @@
 """Starts the service: takes the port, loads and warms the run, then listens."""
 
 import contextlib
+import dataclasses
 import errno
 import gc
-import ipaddress
 import logging
 import socket
 import sys
@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
+from exrec_jax.serving.access import Access, host_name
 from exrec_jax.serving.app import make_app
 from exrec_jax.serving.live_run import LiveRun, hangups, open_run
 from exrec_jax.system.errors import InputError
@@ -23,26 +24,28 @@ _SWITCH_SECONDS = 0.0002
 _log = logging.getLogger(__name__)
 
 
-def serve(run: str, host: str, port: int, settings: Mapping[str, Any], *, access_log: bool, page: bool) -> None:
+def serve(
+    run: str, host: str, port: int, settings: Mapping[str, Any], access: Access, *, access_log: bool, page: bool
+) -> None:
     # Bound first, so that a taken port is reported at once; listening last, so that no client waits on the compiler.
     with bind(host, port) as listener, hangups() as signals:
+        address, port = listener.getsockname()[:2]
+        access.check_address(address)
+        access = dataclasses.replace(access, hosts=[host_name(host), host_name(address), *access.hosts])
         live = LiveRun(lambda: open_run(run, settings))
-        app = make_app(live, access_log, page)
+        app = make_app(live, access, access_log, page)
         live.reload_on(signals)
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.collect()  # Loading has made a full collection due, which would otherwise stall an early request.
         with _address_errors(host, port):
             listener.listen()
-        address, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(address).is_loopback:
-            _log.warning("Warning: there is no login. Whoever reaches %s can read what each user reviewed.", address)
-        print(f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}", flush=True)
+        print(f"http://{host_name(address)}:{port}", flush=True)
         _log.info("Ready. Press Ctrl+C to stop.")
         make_server(app).run([listener])
 
 
 def open_app(run: str, settings: Mapping[str, Any] | None = None) -> FastAPI:
-    return make_app(LiveRun(lambda: open_run(run, settings)))
+    return make_app(LiveRun(lambda: open_run(run, settings)), Access())
 
 
 def make_server(app: FastAPI) -> uvicorn.Server:

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from exrec_jax.recommender.answers import Explanation, Recommendation
 from exrec_jax.serving import server
+from exrec_jax.serving.access import Access
 from exrec_jax.serving.app import make_app
 from exrec_jax.serving.live_run import LiveRun, Served
 from exrec_jax.serving.messages import Info
@@ -62,18 +63,18 @@ def fake_run(explainer, id="first"):
     return Served(explainer, None, Info(users=len(explainer.users), items=len(explainer.items), **facts | able))
 
 
-def fake_app(explainer, **options):
-    return make_app(LiveRun(lambda: fake_run(explainer)), **options)
+def fake_app(explainer, access=None, **options):
+    return make_app(LiveRun(lambda: fake_run(explainer)), access or Access(), **options)
 
 
 @contextlib.contextmanager
-def serving(app):
+def serving(app, host="127.0.0.1"):
     """Yields the address of `app` on loopback."""
-    with server.bind("127.0.0.1", 0) as listener:
+    with server.bind(host, 0) as listener:
         listener.listen()
         running = server.make_server(app)
         thread = threading.Thread(target=running.run, args=([listener],), daemon=True)
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        address = f"http://{host}:{listener.getsockname()[1]}"
         thread.start()
         try:
             yield address

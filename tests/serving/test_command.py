@@ -17,15 +17,18 @@ from exrec_jax.serving import server
 from tests.serving.fakes import serving
 
 
-def test_the_command_serves_on_loopback_what_python_answers_and_stops_cleanly(tiny_run):
+def test_the_command_serves_on_loopback_what_python_answers_and_stops_cleanly(tiny_run, monkeypatch):
     expected = exrec_jax.load(tiny_run)
     user, item = expected.users[1], expected.items[2]
-    command = [sys.executable, "-m", "exrec_jax.serve", tiny_run, "--port", "0"]
+    command = [sys.executable, "-m", "exrec_jax.serve", tiny_run, "--port", "0", "--allow-host", "Shop.Test"]
+    monkeypatch.setenv("EXREC_API_KEY", key := "k" * 16)
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             address = process.stdout.readline().strip()
             assert address.startswith("http://127.0.0.1:")
             with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+                assert client.get("/v1/info").status_code == 401
+                client.headers.update({"Authorization": f"Bearer {key}", "Host": "shop.test"})
                 info = client.get("/v1/info").json()
                 answer = client.post("/v1/explain", json={"user": user, "item": item}).json()
         finally:
@@ -34,6 +37,22 @@ def test_the_command_serves_on_loopback_what_python_answers_and_stops_cleanly(ti
     assert answer == dataclasses.asdict(expected.explain(user, item))
     assert (info["model"], info["synthetic"], info["users"]) == ("diffusion", True, len(expected.users))
     assert "Traceback" not in log
+    assert key not in log
+
+
+def test_sighup_at_every_import_does_not_end_the_command(tmp_path):
+    program = """
+import os, signal, sys
+from exrec_jax.__main__ import main
+def hang_up(event, details):
+    if event == "import" and (details[0].startswith("exrec_jax.system") or "exrec_jax.system" in sys.modules):
+        os.kill(os.getpid(), signal.SIGHUP)
+sys.addaudithook(hang_up)
+sys.exit(main())
+"""
+    command = [sys.executable, "-c", program, "serve", tmp_path, "--port", "0"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert (ended.returncode, "is not a run" in ended.stderr) == (2, True)
 
 
 def test_nothing_is_traced_or_compiled_after_warm_up(tiny_run):

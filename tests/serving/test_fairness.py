@@ -61,8 +61,8 @@ def test_long_lists_keep_neither_an_explanation_nor_a_short_list_waiting(model, 
 
 @pytest.mark.parametrize("fields", [{"order": "rating"}, {"keywords": "pool"}])
 def test_a_slow_ranking_does_not_keep_a_plain_one_waiting(model, fields):
-    plain_done, rank = threading.Event(), model._offers
-    model._offers = lambda asked: rank(asked) if asked.user == "plain" or plain_done.wait(120) else None
+    plain_done, rank = threading.Event(), model.rank
+    model.rank = lambda asked: rank(asked) if asked.user == "plain" or plain_done.wait(120) else None
 
     async def ask():
         scheduler = Scheduler()

@@ -15,7 +15,7 @@ def test_metrics_count_requests_and_answers_and_no_client_can_add_a_series():
         client.post("/v1/explain", json={**PAIR, "user": "crash"})
         client.post("/v1/recommend", json={"user": "u0", "k": 3})
         client.get("/a-private-id")
-        client.get("/page/ids/a-private-id")
+        client.post("/page/search/a-private-id", json={})
         for status in ("200", "422", "500"):
             assert metric(client, "exrec_requests_total", route="/v1/explain", status=status) == 1
         assert metric(client, "exrec_requests_total", route="other", status="404") == 1

@@ -2,6 +2,7 @@
 
 import pytest
 
+from exrec_jax.serving.access import Access
 from exrec_jax.serving.app import make_app
 from exrec_jax.serving.live_run import LiveRun, open_run
 from tests.browser import browser, page  # noqa: F401
@@ -156,9 +157,23 @@ def test_nothing_spills_over_a_phones_width(tab, view, fields):
     assert all(link.bounding_box()["height"] < 60 for link in tab.locator("nav a").all()), "a tab wraps"
 
 
+def test_a_key_is_asked_for_once_and_a_wrong_one_is_said_to_be_wrong(page, shop_run):  # noqa: F811
+    key = "k" * 16
+    with serving(make_app(LiveRun(lambda: open_run(str(shop_run), None)), Access(key=key))) as address:
+        tab = visit(page, f"{address}/#view=recommend&user=Gus")
+        assert (tab.is_visible("#form"), tab.is_visible("#error"), tab.inner_text("#answers")) == (False, False, "")
+        ask(tab, key="guess")
+        assert tab.inner_text("#error") == "That key is wrong."
+        ask(tab, key=f" {key} ")
+        tab.reload()
+        settle(tab)
+        assert (texts(tab, "section > h2"), tab.is_visible("#key")) == (["Recommended for Gus"], False)
+        assert key not in tab.url
+
+
 def test_the_page_owns_up_to_what_a_network_cannot_do_and_to_a_stopped_server(page, tiny_run):  # noqa: F811
     live = LiveRun(lambda: open_run(str(tiny_run), None))
-    with serving(make_app(live)) as address:
+    with serving(make_app(live, Access())) as address:
         tab = visit(page, address)
         assert tab.is_visible("#synthetic")
         assert tab.is_disabled("#keywords")

@@ -11,6 +11,7 @@ import weakref
 import httpx
 import pytest
 
+from exrec_jax.serving.access import Access
 from exrec_jax.serving.app import make_app
 from exrec_jax.serving.live_run import LiveRun, open_run
 from tests.serving import shop
@@ -57,7 +58,7 @@ def test_sighup_takes_up_the_run_that_the_link_names_and_drops_no_request(shop_r
                 wait_until(lambda: not knew_ann[-1] or asking.done())
                 done.set()
                 asking.result()
-                assert {client.get(path).status_code for path in ("/", "/page/ids/user")} == {404}
+                assert {client.get(path).status_code for path in ("/", "/page/search/user")} == {404}
         finally:
             done.set()
             process.terminate()
@@ -72,7 +73,7 @@ def test_sighup_takes_up_the_run_that_the_link_names_and_drops_no_request(shop_r
 def test_a_list_in_progress_is_finished_by_the_run_that_began_it():
     old, new = FakeExplainer(), FakeExplainer()
     live = LiveRun(iter([fake_run(old), fake_run(new, "second")]).__next__)
-    with client_of(make_app(live)) as client, concurrent.futures.ThreadPoolExecutor(1) as pool:
+    with client_of(make_app(live, Access())) as client, concurrent.futures.ThreadPoolExecutor(1) as pool:
         old.open.clear()
         call = pool.submit(client.post, "/v1/recommend", json={"user": "u0", "k": 30})
         assert old.entered.wait(120)
@@ -84,7 +85,7 @@ def test_a_list_in_progress_is_finished_by_the_run_that_began_it():
 
 def test_a_replaced_run_leaves_memory_at_once(shop_run):
     live = LiveRun(lambda: open_run(str(shop_run), None))
-    with client_of(make_app(live)) as client:
+    with client_of(make_app(live, Access())) as client:
         client.post("/v1/recommend", json={"user": "Ann", "keywords": "plates"}).raise_for_status()
         claims = weakref.ref(live.current.explainer.answerer.chooser)
         gc.disable()

@@ -1,5 +1,5 @@
 // Keeps the form, the address and the answer in step. Every question goes through the address.
-import { lookUp } from "./api.js";
+import { keepKey, KeyNeeded, lookUp } from "./api.js";
 import { addressOf, byId, counted, element } from "./dom.js";
 import { Picker } from "./picker.js";
 import { VIEWS } from "./views.js";
@@ -22,7 +22,7 @@ function ask(question) {
 // A field is either followed, or hidden, or switched off with the reason: none is ignored without a word.
 function layOutForm(run) {
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
-  for (const field of document.querySelectorAll(".field")) {
+  for (const field of document.querySelectorAll("#form .field")) {
     field.hidden = field.querySelector("input").disabled = !field.dataset.views.includes(view);
   }
   const follows = { keywords: view === "recommend" ? run.grounded : run.follows_keywords, rating: run.follows_rating };
@@ -77,12 +77,15 @@ async function answer() {
   const isNewest = () => number === newestQuestion;
   Object.values(pickers).forEach((picker) => picker.close());
   setBusy(true, "Working…");
-  const found = await find(isNewest).catch((error) => ({ content: [], summary: "", error: error.message }));
+  const found = await find(isNewest).catch((error) => ({ content: [], summary: "", error }));
   if (!isNewest()) return;
   const followedLink = byId("answers").contains(document.activeElement);
   byId("answers").replaceChildren(element("div", found.content));
-  byId("error").textContent = found.error ?? "";
-  byId("error").hidden = !found.error;
+  byId("error").textContent = found.error?.message ?? "";
+  byId("error").hidden = !found.error?.message;
+  byId("form").hidden = found.error instanceof KeyNeeded;
+  byId("unlock").hidden = !byId("form").hidden;
+  byId("key").focus(); // It takes the focus only while it shows.
   setBusy(false, found.summary);
   if (followedLink) {
     byId("answers").focus({ preventScroll: true });
@@ -90,6 +93,12 @@ async function answer() {
   }
 }
 
+byId("unlock").addEventListener("submit", (event) => {
+  event.preventDefault();
+  keepKey(byId("key").value.trim());
+  event.target.reset();
+  answer();
+});
 byId("form").addEventListener("input", (event) => edited.add(event.target.id));
 byId("form").addEventListener("submit", (event) => {
   event.preventDefault();
