@@ -4,6 +4,7 @@ import bisect
 import contextlib
 import dataclasses
 import functools
+import itertools
 import pathlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from tqdm import tqdm
 
 from exrec_jax.data.batching.persona import Embedder
 from exrec_jax.data.batching.tokenizers import PAD
+from exrec_jax.nn import sharding
 from exrec_jax.nn.language_models import TextEncoder, Texts
 from exrec_jax.nn.pretrained import families, hub
 from exrec_jax.system.caching import ContentCache
@@ -56,6 +58,23 @@ def pack(lengths: Sequence[int], tokens_in_a_batch: int) -> Iterator[PackedBatch
         yield batch
 
 
+def lay_out(batch: PackedBatch, encodings: Sequence[Any]) -> Texts:
+    tokens, types, segments = flat = np.full((3, batch.rows * batch.length), PAD, np.int32)
+    for number, start in batch.starts.items():
+        encoding = encodings[number]
+        span = slice(start, start + len(encoding))
+        tokens[span], types[span], segments[span] = encoding.ids, encoding.type_ids, number
+    return Texts(*flat.reshape(3, batch.rows, batch.length))
+
+
+def read_tokenizer(folder: pathlib.Path, max_tokens: int) -> Any:
+    tokenizer = hub.read_tokenizer(folder)
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(max_tokens)
+    tokenizer.encode_special_tokens = True  # A review that spells "[SEP]" is still one text.
+    return tokenizer
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def apply_embeddings(model: TextEncoder, params: Any, texts: Texts) -> Any:
     return model.apply({"params": params}, texts, method=TextEncoder.embed)
@@ -69,50 +88,62 @@ def apply_layer(model: TextEncoder, params: Any, texts: Texts, states: jax.Array
 
 
 class PackedEncoder:
-    """Runs a checkpoint of the BERT family on JAX's default device."""
+    """Runs a checkpoint of the BERT family. Each of this host's devices takes a share of every batch's rows."""
 
     max_tokens = 512
 
     def __init__(self, folder: pathlib.Path, dtype: str) -> None:
         self._folder, self._dtype = folder, dtype
+        self._mesh = sharding.make_mesh(jax.local_devices())
         model, params, longest = families.read_encoder(folder, dtype)
+        params = jax.device_put(self._adapted(params), sharding.replicated(self._mesh))
         self._model = model.clone(shape=dataclasses.replace(model.shape, layers=1))
-        self._embeddings, self.width = jax.device_put(params), model.shape.width
+        self._embeddings, self.width = params, model.shape.width
         stack = self._embeddings.pop("stack")
         blocks = [stack.pop(f"block_{number}") for number in range(model.shape.layers)]
         self._layers = [{**stack, "block_0": block} for block in blocks]
-        self.tokenizer = hub.read_tokenizer(folder)
-        self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(min(self.max_tokens, longest))
-        self.tokenizer.encode_special_tokens = True  # A review that spells "[SEP]" is still one text.
+        self.tokenizer = read_tokenizer(folder, min(self.max_tokens, longest))
 
-    def run(self, batch: PackedBatch, encodings: Sequence[Any]) -> jax.Array:
-        """Returns the last layer's states, without waiting for them."""
-        tokens, types, segments = flat = np.full((3, batch.rows * batch.length), PAD, np.int32)
-        for number, start in batch.starts.items():
-            encoding = encodings[number]
-            span = slice(start, start + len(encoding))
-            tokens[span], types[span], segments[span] = encoding.ids, encoding.type_ids, number
-        texts = jax.device_put(Texts(*flat.reshape(3, batch.rows, batch.length)))
-        states = apply_embeddings(self._model, self._embeddings, texts)
-        for params in self._layers:
-            states = apply_layer(self._model, params, texts, states)
-        return states
+    def _adapted(self, params: dict[str, Any]) -> dict[str, Any]:
+        """A subclass may change the checkpoint's parameters here, before they go to the devices."""
+        return params
+
+    def _states(self, texts: Texts, layers: slice, states: jax.Array | None = None) -> jax.Array:
+        """Runs those layers, from `states` or else from the embeddings."""
+        x = apply_embeddings(self._model, self._embeddings, texts) if states is None else states
+        for params in self._layers[layers]:
+            x = apply_layer(self._model, params, texts, x)
+        return x
+
+    def _outputs(self, texts: Texts) -> Any:
+        return self._states(texts, slice(None))
+
+    def run(self, batch: PackedBatch, encodings: Sequence[Any]) -> Any:
+        """Returns the outputs, which here are the last layer's states, without waiting for them."""
+        texts = lay_out(batch._replace(rows=batch.rows + -batch.rows % self._mesh.size), encodings)
+        return self._outputs(jax.device_put(texts, sharding.split_along(self._mesh, 0)))
+
+    def run_all(self, encodings: Sequence[Any], bar: tqdm) -> Iterator[tuple[int, Any]]:
+        """Yields each text's number and its tokens' outputs, in no order, while the devices work on the next batch."""
+        # A CPU is fastest while a batch stays in its caches.
+        tokens_in_a_batch = 1024 if jax.default_backend() == "cpu" else 8192 * self._mesh.size
+        lengths = [len(encoding) for encoding in encodings]
+        started: Any = ((batch, self.run(batch, encodings)) for batch in pack(lengths, tokens_in_a_batch))
+        for (batch, outputs), _ in itertools.pairwise(itertools.chain(started, [None])):
+            arrays, structure = jax.tree.flatten(outputs)
+            flat = [np.asarray(array).reshape(-1, *array.shape[2:]) for array in arrays]
+            for number, start in batch.starts.items():
+                yield number, jax.tree.unflatten(structure, [array[start : start + lengths[number]] for array in flat])
+            bar.update(len(batch.starts))
 
     def pooled(self, texts: Sequence[Any], pooling: Pooling, label: str) -> Iterator[np.ndarray]:
         """Yields the vectors of texts, or of pairs of texts, in order, a few thousand at a time."""
-        # A CPU is fastest while a batch stays in its caches.
-        tokens_in_a_batch = 1024 if jax.default_backend() == "cpu" else 8192
         with tqdm(total=len(texts), desc=label, unit=" texts", delay=2, leave=False, disable=None) as bar:
             for first in range(0, len(texts), _TEXTS_IN_A_CHUNK):
                 encodings = self.tokenizer.encode_batch_fast(list(texts[first : first + _TEXTS_IN_A_CHUNK]))
-                lengths = [len(encoding) for encoding in encodings]
                 vectors = np.empty((len(encodings), self.width), np.float32)
-                for batch in pack(lengths, tokens_in_a_batch):
-                    states = np.asarray(self.run(batch, encodings)).reshape(-1, self.width)
-                    for number, start in batch.starts.items():
-                        vectors[number] = pooling(states[start : start + lengths[number]])
-                    bar.update(len(batch.starts))
+                for number, states in self.run_all(encodings, bar):
+                    vectors[number] = pooling(states)
                 yield vectors
 
 
