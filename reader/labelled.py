@@ -12,6 +12,15 @@ FOLDER = pathlib.Path(__file__).with_name("sentences")
 _LINE = regex.compile(r"([a-z]{2})\t([0-3])\t(-|[PCOUD]+)\t((?:[^][\t]|\[[-+=][^][\t]+\])+)")
 _MARK = regex.compile(r"\[([-+=])([^]]+)\]")
 _UNSPACED = ("zh", "ja", "th")
+_BUT = {
+    "en": ", but ",
+    "de": ", aber ",
+    "es": ", pero ",
+    "fr": ", mais ",
+    "it": ", ma ",
+    "pt": ", mas ",
+    "zh": "，但是",
+}
 _OPENERS = {
     "en": ("Also", "But", "And", "However,", "Plus", "That said,", "Otherwise", "So", "Again,", "Other than that,"),
     "de": ("Aber", "Und", "Denn"),
@@ -78,6 +87,10 @@ def _worse(sentence: Labelled, marked: str, reason: int) -> Labelled:
     return dataclasses.replace(sentence, marked=marked, reason=min(reason, sentence.reason))
 
 
+def _uncapitalised(sentence: Labelled) -> str:
+    return regex.sub(r"^(\[.)?\p{Lu}(?=\p{Ll})", lambda found: found[0].lower(), sentence.marked)
+
+
 def _slip(sentence: Labelled, other: Labelled, chance: random.Random) -> Labelled:
     """Drops, doubles or swaps a letter in one or two words."""
     marked = sentence.marked
@@ -100,17 +113,18 @@ def _dangling(sentence: Labelled, other: Labelled, chance: random.Random) -> Lab
     """Begins it with a word that leans on the sentence before."""
     if sentence.language not in _OPENERS or not sentence.reason:
         return sentence
-    rest = regex.sub(r"^(\[.)?\p{Lu}(?=\p{Ll})", lambda found: found[0].lower(), sentence.marked)
     gap = "" if sentence.language in _UNSPACED else " "
-    return _worse(sentence, chance.choice(_OPENERS[sentence.language]) + gap + rest, 0)
+    return _worse(sentence, chance.choice(_OPENERS[sentence.language]) + gap + _uncapitalised(sentence), 0)
 
 
 def _run_on(sentence: Labelled, other: Labelled, chance: random.Random) -> Labelled:
     """Runs two sentences together, as a review's title runs into its text."""
     first, second = chance.sample([sentence, other], 2)
     gap = chance.choice(["，", " "] if sentence.language in _UNSPACED else [" ", " ", ", ", " - ", "...", "."])
+    if first.scores["praise"] == second.scores["complaint"] != first.scores["complaint"] and chance.random() < 0.6:
+        gap = _BUT.get(sentence.language, gap)
     flags = set(first.flags + second.flags) - ({"-"} if "O" in first.flags and "O" in second.flags else {"-", "O"})
-    marked = first.marked.rstrip(".!。！") + gap + second.marked
+    marked = first.marked.rstrip(".!。！") + gap + (_uncapitalised(second) if "," in gap else second.marked)
     return Labelled(first.language, min(1, first.reason, second.reason), "".join(sorted(flags)) or "-", marked)
 
 

@@ -23,7 +23,7 @@ from exrec_jax.nn import sharding
 from exrec_jax.nn.language_models import Texts
 from exrec_jax.nn.layers import Dense
 from exrec_jax.nn.pretrained import families, hub
-from exrec_jax.nn.pretrained.encoders import PackedBatch, pack
+from exrec_jax.nn.pretrained.encoders import PackedBatch, lay_out, pack, read_tokenizer
 from exrec_jax.system import machine
 from exrec_jax.system.caching import ContentCache
 from reader.labelled import Labelled, damaged, read_labelled
@@ -58,9 +58,9 @@ class Base:
         folder = hub.model_folder(name, None)
         self.model, params, _ = families.read_encoder(folder, "float32")
         self.mark, self.params = reader.mark_of(params), jax.device_put(params)
-        self.tokenizer = reader.read_tokenizer(folder)
+        self.tokenizer = read_tokenizer(folder, reader.MAX_TOKENS)
         self.layers = range(FROZEN_LAYERS, self.model.shape.layers)
-        self._fingerprint = f"{hub.digest(folder)}-{FROZEN_LAYERS}"
+        self._fingerprint = f"{hub.fingerprint(folder)}-{FROZEN_LAYERS}"
         self._run = jax.jit(self.model.apply, static_argnames="layers")
 
     def _cached(self, kind: str, texts: Sequence[str], compute: Callable[..., Iterator[Any]]) -> dict[str, np.ndarray]:
@@ -70,7 +70,7 @@ class Base:
             encodings = self.tokenizer.encode_batch(missing)
             for batch in tqdm(list(pack([len(encoding) for encoding in encodings], 1024)), kind, disable=None):
                 spans = {missing[n]: slice(start, start + len(encodings[n])) for n, start in batch.starts.items()}
-                results = [x.astype(np.float16).tobytes() for x in compute(reader.lay_out(batch, encodings), spans)]
+                results = [x.astype(np.float16).tobytes() for x in compute(lay_out(batch, encodings), spans)]
                 cache.put(spans, results)
                 found.update(zip(spans, results, strict=True))
         return {text: np.frombuffer(stored or b"", np.float16).reshape(-1, WIDTH) for text, stored in found.items()}
@@ -119,7 +119,7 @@ def make_batch(
 ) -> Batch:
     sizes = ([WIDTH], [WIDTH], [len(SCORES)], [], [], [], [2])
     arrays = [np.zeros((ROWS, LENGTH, *size), np.float32) for size in sizes]
-    flat = Batch(reader.lay_out(packed, encodings), *(array.reshape(-1, *array.shape[2:]) for array in arrays))
+    flat = Batch(lay_out(packed, encodings), *(array.reshape(-1, *array.shape[2:]) for array in arrays))
     for number, start in packed.starts.items():
         (text, sentence), offsets = examples[number], encodings[number].offsets
         flat.lower[start : start + len(offsets)] = lower[text]

@@ -5,12 +5,11 @@ heads. `python -m reader.train`, in the repository, makes reader.safetensors.
 """
 
 import contextlib
-import dataclasses
 import functools
 import hashlib
 import itertools
 import pathlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -25,28 +24,33 @@ from jaxtyping import Array, Float
 from scipy import special
 from tqdm import tqdm
 
-from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.language_models import Texts
-from exrec_jax.nn.pretrained import families, hub
-from exrec_jax.nn.pretrained.encoders import PackedBatch, apply_embeddings, apply_layer, pack
+from exrec_jax.nn.pretrained import families
+from exrec_jax.nn.pretrained.encoders import PackedBatch, PackedEncoder
 from exrec_jax.system.caching import ContentCache
 from exrec_jax.system.errors import InputError
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 WEIGHTS = pathlib.Path(__file__).with_suffix(".safetensors")
-FINGERPRINT = hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()[:16]
 WIDTH, FROZEN_LAYERS, MAX_TOKENS = 384, 6, 256
 SCORES = ("praise", "complaint", "reason", "about_item", "unsafe", "danger")
 _KEY = "grounding.encoder"
 _SENTENCES_IN_A_CHUNK = 4096
-_TEXTS_IN_A_QUERY, _QUERY_ROWS = 4, (16, 64)
+_TEXTS_IN_A_QUERY, _QUERY_ROWS = 4, (16, 64, MAX_TOKENS)
 # A sentence's record in the cache is one _SENTENCE, and then an _OPINION for each of its aspects.
 _SENTENCE = np.dtype([("vector", "<f2", WIDTH), ("scores", "<f4", len(SCORES))])
 _OPINION = np.dtype([("start", "<i4"), ("end", "<i4"), ("praise", "<f4"), ("complaint", "<f4")])
 # A word of a script that has spaces.
 _WORD = regex.compile(r"(?V1)[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]]+")
 _TRIMMED = regex.compile(r"(?s)\w(?:.*\w)?")
+
+
+def _fingerprint(weights: pathlib.Path) -> str:
+    return hashlib.sha256(weights.read_bytes()).hexdigest()[:16]
+
+
+FINGERPRINT = _fingerprint(WEIGHTS)
 
 
 class Annotations(NamedTuple):
@@ -121,22 +125,6 @@ def mark_of(params: Any) -> np.ndarray:
     return params["stack"]["block_0"]["contract"]["bias"]
 
 
-def lay_out(batch: PackedBatch, encodings: Sequence[Any]) -> Texts:
-    tokens, types, segments = flat = np.full((3, batch.rows * batch.length), PAD, np.int32)
-    for number, start in batch.starts.items():
-        span = slice(start, start + len(encodings[number]))
-        tokens[span], types[span], segments[span] = encodings[number].ids, 0, number
-    return Texts(*flat.reshape(3, batch.rows, batch.length))
-
-
-def read_tokenizer(folder: pathlib.Path) -> Any:
-    tokenizer = hub.read_tokenizer(folder)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(MAX_TOKENS)
-    tokenizer.encode_special_tokens = True  # A review that spells "</s>" is still one text.
-    return tokenizer
-
-
 def aspect_spans(text: str, offsets: Sequence[tuple[int, int]], marked: np.ndarray) -> list[tuple[int, int, list[int]]]:
     """Returns the start, end and tokens of each run of marked tokens, as whole words without marks at either end."""
     spans: list[tuple[int, int, list[int]]] = []
@@ -156,71 +144,50 @@ def aspect_spans(text: str, offsets: Sequence[tuple[int, int]], marked: np.ndarr
     return spans
 
 
-def _record(text: str, encoding: Any, outputs: Outputs, start: int) -> bytes:
-    """Returns what the cache keeps of the sentence whose tokens begin at `start` in the flattened outputs."""
-    own = slice(start, start + len(encoding))
-    scores, stances = special.expit(outputs.scores[start]), special.expit(outputs.stances[own])
-    if encoding.overflowing:  # Its end is unread, so it is not fit to show.
+def _record(text: str, encoding: Any, outputs: Outputs) -> bytes:
+    """Returns what the cache keeps of a sentence, from the outputs of its tokens."""
+    scores, stances = special.expit(outputs.scores[0]), special.expit(outputs.stances)
+    if len(encoding) == MAX_TOKENS:  # Its end is unread, so it is not fit to show.
         scores[SCORES.index("reason")] = 0
-    marked = outputs.aspect[own] > 0
-    marked[[0, -1]] = False
-    spans = aspect_spans(text, encoding.offsets, marked)
-    opinions = [(first, last, *stances[tokens].mean(0)) for first, last, tokens in spans]
-    return np.array((outputs.vectors[start], scores), _SENTENCE).tobytes() + np.array(opinions, _OPINION).tobytes()
+    spans = aspect_spans(text, encoding.offsets[1:-1], np.asarray(outputs.aspect[1:-1] > 0))
+    opinions = [(start, end, *stances[1:][tokens].mean(0)) for start, end, tokens in spans]
+    return np.array((outputs.vectors[0], scores), _SENTENCE).tobytes() + np.array(opinions, _OPINION).tobytes()
 
 
-class _Network:
-    """The encoder with its changes and heads. Each of this host's devices reads a share of every batch's rows."""
+class _Network(PackedEncoder):
+    """The pretrained encoder with its changes and heads."""
+
+    max_tokens = MAX_TOKENS
 
     def __init__(self, folder: pathlib.Path, dtype: str, weights: pathlib.Path) -> None:
         stored = {name: array.astype(np.float32) for name, array in safetensors.numpy.load_file(weights).items()}
-        trained = traverse_util.unflatten_dict(stored, "/")
-        model, params, _ = families.read_encoder(folder, dtype)
-        if model.shape.width != WIDTH or not np.allclose(mark_of(params), trained["mark"], atol=2e-3):
-            raise InputError(f"Reviews are read by a model trained from {BASE}, and {folder} is no copy of that.")
-        stack = with_changes(params.pop("stack"), trained["changes"])
-        layers = [{"block_0": stack[f"block_{number}"]} for number in range(model.shape.layers)]
-        self._model = model.clone(shape=dataclasses.replace(model.shape, layers=1))
-        self._mesh = sharding.make_mesh(jax.local_devices())
-        self._params = jax.device_put((params, layers, trained["heads"]), sharding.replicated(self._mesh))
-        self.tokenizer = read_tokenizer(folder)
+        self._trained = traverse_util.unflatten_dict(stored, "/")
+        super().__init__(folder, dtype)
 
-    def _start(self, batch: PackedBatch, encodings: Sequence[Any]) -> Outputs:
-        """Returns a batch's outputs without waiting for them."""
-        embeddings, layers, heads = self._params
-        batch = batch._replace(rows=batch.rows + -batch.rows % self._mesh.size)
-        texts = jax.device_put(lay_out(batch, encodings), sharding.split_along(self._mesh, 0))
-        lower = apply_embeddings(self._model, embeddings, texts)
-        for params in layers[:FROZEN_LAYERS]:
-            lower = apply_layer(self._model, params, texts, lower)
-        upper = lower
-        for params in layers[FROZEN_LAYERS:]:
-            upper = apply_layer(self._model, params, texts, upper)
-        return _apply_heads(heads, texts, lower, upper)
+    def _adapted(self, params: dict[str, Any]) -> dict[str, Any]:
+        mark = mark_of(params)
+        if mark.shape != (WIDTH,) or not np.allclose(mark, self._trained["mark"], atol=2e-3):
+            raise InputError(f"Reviews are read by a model trained from {BASE}, and {self._folder} is no copy of that.")
+        # The table of words is four fifths of the model, and half precision is enough for it.
+        params["words"]["embedding"] = params["words"]["embedding"].astype(np.float16)
+        self._heads = jax.device_put(self._trained["heads"], sharding.replicated(self._mesh))
+        return params | {"stack": with_changes(params["stack"], self._trained["changes"])}
 
-    def _finished(
-        self, batches: Iterable[PackedBatch], encodings: Sequence[Any]
-    ) -> Iterator[tuple[PackedBatch, Outputs]]:
-        """Yields each batch's flattened outputs, while the devices work on the next."""
-        started = ((batch, self._start(batch, encodings)) for batch in batches)
-        for (batch, outputs), _ in itertools.pairwise(itertools.chain(started, [None])):  # type: ignore[misc]
-            yield batch, jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[2:]), outputs)
+    def _outputs(self, texts: Texts) -> Outputs:
+        lower = self._states(texts, slice(FROZEN_LAYERS))
+        return _apply_heads(self._heads, texts, lower, self._states(texts, slice(FROZEN_LAYERS, None), lower))
 
     def records(self, sentences: list[str], bar: tqdm) -> list[bytes]:
         encodings, records = self.tokenizer.encode_batch(sentences), [b""] * len(sentences)
-        # A CPU is fastest while a batch stays in its caches.
-        tokens = (1024 if jax.default_backend() == "cpu" else 8192) * self._mesh.size
-        for batch, outputs in self._finished(pack([len(encoding) for encoding in encodings], tokens), encodings):
-            for number, start in batch.starts.items():
-                records[number] = _record(sentences[number], encodings[number], outputs, start)
-            bar.update(len(batch.starts))
+        for number, outputs in self.run_all(encodings, bar):
+            records[number] = _record(sentences[number], encodings[number], outputs)
         return records
 
     def query(self, text: str) -> np.ndarray:
         """Embeds a few words in a small shape."""
         encoding = self.tokenizer.encode(text)
-        length = next((length for length in _QUERY_ROWS if length >= len(encoding)), MAX_TOKENS)
-        return np.asarray(self._start(PackedBatch(1, length, {0: 0}), [encoding]).vectors)[0, 0]
+        length = next(length for length in _QUERY_ROWS if length >= len(encoding))
+        return np.asarray(self.run(PackedBatch(1, length, {0: 0}), [encoding]).vectors)[0, 0]
 
 
 class Reader:
@@ -228,7 +195,7 @@ class Reader:
 
     def __init__(self, base: str = BASE, weights: pathlib.Path = WEIGHTS) -> None:
         self._base, self._weights = base, weights
-        self._fingerprint = hashlib.sha256(weights.read_bytes()).hexdigest()[:16]
+        self._fingerprint = _fingerprint(weights)
 
     @property
     def _network(self) -> _Network:
