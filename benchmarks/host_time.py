@@ -1,8 +1,8 @@
 """What an accelerator would wait for: the host's share of `exrec train`, with a step that costs nothing.
 
-It trains on a synthetic corpus of TripAdvisor's shape through the real loop, and replaces only the programs of the
-training step and of the validation loss. The first epoch compiles, and is left out. Checkpoints are written only in
-the last epochs, so that their cost can be told from the steps'.
+It trains on a synthetic corpus of TripAdvisor's shape through the real job, and replaces only the programs of the
+training step, the validation loss and decoding, which here gives training sentences. The first epoch compiles, and is
+left out. Checkpoints are written only in the last epochs, so that their cost can be told from the steps'.
 """
 
 import argparse
@@ -24,13 +24,10 @@ from exrec_jax.data.corpus import synthetic
 from exrec_jax.data.corpus.format import write_corpus
 from exrec_jax.models.interface import Term
 from exrec_jax.training import feed
+from exrec_jax.training.generator import Generator
 from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.progress import Checkpointer
 from exrec_jax.training.step import Stepper
-
-
-class Measured(Exception):
-    """Ends the run before it scores."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,15 +67,18 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
         validations.append((start, clocks()))
         if len(validations) == epochs + 1:
             without_checkpoints.close()
-        if len(validations) == 2 * epochs + 1:
-            raise Measured
         # The loss falls with every epoch, so that each has best weights to save.
         return {name: value / len(validations) for name, value in means.items()}
+
+    def generate(generator: Generator, conditions: Any) -> tuple[list[str], np.ndarray]:
+        rows = corpus.splits["train"][: len(conditions)]
+        return rows["text"].to_pylist(), rows["rating"].to_numpy()
 
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as patches:
         write_corpus(corpus, pathlib.Path(folder, "corpus"))
         patches.enter_context(mock.patch.multiple(Stepper, __init__=init, _training_step=_training_step))
         patches.enter_context(mock.patch.object(LossMeter, "__call__", validate))
+        patches.enter_context(mock.patch.object(Generator, "generate", generate))
         if arguments.resident:
             patches.enter_context(mock.patch.object(feed, "_room_on_a_device", lambda: math.inf))
         without_checkpoints = patches.enter_context(contextlib.ExitStack())
@@ -86,13 +86,15 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
             mock.patch.multiple(Checkpointer, checkpoint=mock.DEFAULT, save_best=mock.DEFAULT)
         )
         began = clocks()
-        with contextlib.suppress(Measured):
-            exrec_jax.train_model(arguments.config, data=pathlib.Path(folder, "corpus"), workdir=f"{folder}/run")
-    starts, ends = np.array(validations).swapaxes(0, 1)
+        settings = {"train.max_epochs": 2 * epochs + 1}
+        exrec_jax.train_model(arguments.config, data=f"{folder}/corpus", workdir=f"{folder}/run", settings=settings)
+        finished = clocks()
+    starts, ends = np.array(validations[: 2 * epochs + 1]).swapaxes(0, 1)
     training, steps = starts[1:] - ends[:-1], math.ceil(corpus.splits["train"].num_rows / config.train.batch_size)
     steps_alone = training[:epochs].mean(0)
     figures = {
         "seconds_from_the_corpus_to_tracing": ready[0] - began,
+        "seconds_from_the_last_validation_to_the_scores": finished - ends[-1],
         "milliseconds_per_step": 1000 * steps_alone / steps,
         "seconds_per_validation": (ends - starts)[1 : epochs + 1].mean(0),
         "seconds_of_checkpoints_per_epoch": training[epochs:].mean(0) - steps_alone,

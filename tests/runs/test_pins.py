@@ -31,7 +31,9 @@ def made(tmp_path_factory, tiny_corpus):
 
 def ask(run, **settings):
     explainer = exrec_jax.load(run, {f"persona.{key}": str(value) for key, value in settings.items()})
-    return explainer.explain("u1", explainer.items[0], keywords=tiny.corpus().splits["train"]["feature"][:1].to_pylist())
+    return explainer.explain(
+        "u1", explainer.items[0], keywords=tiny.corpus().splits["train"]["feature"][:1].to_pylist()
+    )
 
 
 def test_a_folder_with_the_same_fingerprint_stands_in(made):
