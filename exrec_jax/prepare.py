@@ -24,8 +24,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--columns",
         action="append",
         metavar="ROLE=NAME,...",
-        help="name the columns for user, item, rating, text, time, title, email, status, "
-        "feature, opinion, polarity or split",
+        help="name the columns for user, item, rating, text, review (its ID), time, title, email, status, "
+        "feature, opinion, polarity or split; text=A+B reads two, and user= or rating= does without",
+    )
+    add(
+        "--keep",
+        action="append",
+        metavar="COLUMN=VALUE,...",
+        help="keep only rows so marked, here and in later updates; it may be repeated",
     )
     add("--items", metavar="FILE", help="a catalogue: a table of item IDs and their titles")
     add(
@@ -37,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--min-feature-count", type=int, metavar="N", help="keep features with at least N rows (default: 3)")
     add("--split", choices=["random", "time"], help="how to split 8:1:1 (default: random)")
     add("--split-index", metavar="DIR", help="a folder of index files, or its name in a NETE folder (default: 1)")
-    add("--seed", type=int, metavar="N", help="seeds the random split (default: 0)")
+    add("--seed", type=int, metavar="N", help="seeds the split (default: 0)")
     add("--resplit", action="store_true", help="treat a source that is already split as if it were not")
     add("--keep-sentences", action="store_true", help="keep a whole sentence of each review; works in any language")
     add("--rating-scale", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the rating scale (default: inferred)")
@@ -53,10 +59,11 @@ def _prepare(arguments: argparse.Namespace) -> None:
     options["columns"] = ",".join(options.get("columns", []))
     info = prepare_corpus(**options).info
     counts, (low, high) = info["counts"], info["rating_scale"]
+    ratings = "no ratings" if info.get("unrated") else f"ratings from {low:g} to {high:g}"
     print(
         f"{arguments.out}: {sum(counts.values()):,} of {info['rows_read']:,} rows kept "
         f"({', '.join(f'{count:,} {split}' for split, count in counts.items())}); "
-        f"{info['users']:,} users, {info['items']:,} items, ratings from {low:g} to {high:g}; "
+        f"{info['users']:,} users, {info['items']:,} items, {ratings}; "
         f"{info['reviews']:,} whole reviews, {info['titles']:,} titles"
     )
 

@@ -5,9 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")"
 old=$(realpath runs/current)
 new=$(date +%F-%H%M%S)
-mapfile -t forget < forget.txt
 
-exrec update "$old" --out "runs/$new" --add latest.csv --forget "${forget[@]}"
+exrec update "$old" --out "runs/$new" --add latest.csv --forget-from forget.txt
 ln -sfn "$new" runs/current
 kill -HUP "$(cat serve.pid)"
 

@@ -42,28 +42,31 @@ def load_corpus(config: Config, table: Frame | None = None) -> Corpus:
         _log.info("Using the built-in sample of synthetic hotel reviews. Pass --data for your own.")
         return make_sample()[0]
     if table is None and is_corpus(path):
-        corpus = _with_ratings(open_corpus(path), path)
+        corpus = open_corpus(path)
+        if not corpus.info.get("unrated"):
+            _check_ratings(corpus, path)
         if not sparse:
             _check_fit_for_a_generator(corpus, path)
         return corpus
     return _prepared(path if table is None else table, None if index is None else str(index), sparse)
 
 
-def _with_ratings(corpus: Corpus, path: str) -> Corpus:
+def _check_ratings(corpus: Corpus, path: str) -> None:
     """A gap would otherwise show as a NaN loss, for which the advice is a lower rate. Test rows may have gaps."""
     for split in ("train", "validation"):
         if len(gaps := np.flatnonzero(~np.isfinite(corpus.splits[split]["rating"].to_numpy()))):
             raise InputError(
                 f"Row {gaps[0] + 1} of {split}.parquet in {path} has no rating. Give it one, or remove the row."
             )
-    return corpus
 
 
 def _check_fit_for_a_generator(corpus: Corpus, path: str) -> None:
     empty = [split for split, table in corpus.splits.items() if not table.num_rows]
-    if empty or not pc.any(pc.not_equal(corpus.splits["train"]["text"], "")).as_py():
+    unrated = corpus.info.get("unrated")
+    if empty or unrated or not pc.any(pc.not_equal(corpus.splits["train"]["text"], "")).as_py():
+        lacking = " or ".join(empty) + " rows" if empty else "ratings" if unrated else "text"
         raise InputError(
-            f"The corpus {path} has no {' or '.join(empty) + ' rows' if empty else 'text'}, which this model needs. "
+            f"The corpus {path} has no {lacking}, which this model needs. "
             "Prepare it from more reviews, or train `--config small_grounded`, which does without."
         )
 

@@ -1,30 +1,29 @@
 """The whole of `update`: a run and a change in, a new run out."""
 
-import dataclasses
-import logging
 import os
 from collections.abc import Sequence
 from typing import Any
+
+import pyarrow.compute as pc
 
 from exrec_jax.components.component import TrainingData
 from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.config import loading
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.data.preparing.catalog import Catalog
-from exrec_jax.data.preparing.preparation import Addition, read_addition
+from exrec_jax.data.preparing.moderation import parse_keep
 from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import EmptySource, NeedsPrepareOption
-from exrec_jax.data.readers.sources import Conventions
+from exrec_jax.data.readers.request_files import read_users
 from exrec_jax.data.updating.revision import revise
 from exrec_jax.nn import sharding
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import MANIFEST_FILE, RunFolder
-from exrec_jax.system import storage
+from exrec_jax.system import caching, storage
 from exrec_jax.system.errors import InputError
 
 _DRAFT_MANIFEST = "unfinished.json"
-_OPTIONS_OF_THE_FIRST_EXPORT = {"--date-format", "--encoding", "--rating-scale"}
-_log = logging.getLogger(__name__)
+_OPTIONS_OF_THE_FIRST_EXPORT = {"--date-format", "--encoding"}
 
 
 def update_run(
@@ -33,9 +32,13 @@ def update_run(
     *,
     add: Sequence[str] = (),
     forget: Sequence[str] = (),
+    forget_from: Sequence[str] = (),
     remove: Sequence[str] = (),
+    withdraw: Sequence[str] = (),
     items: str | None = None,
     columns: str | None = None,
+    keep: Sequence[str] = (),
+    rating_scale: Sequence[float] | None = None,
 ) -> dict[str, Any]:
     """Writes the new run whole or not at all, and returns what its manifest records of the update."""
     # `path` may be a link that is pointed elsewhere meanwhile.
@@ -44,16 +47,35 @@ def update_run(
     _check_destination(old, new)
     changes = {"data.path": os.fspath(new.corpus), "data.split_index": None, "sharding.multihost": False}
     config, manifest = loading.changed(old.config(), changes), old.manifest()
-    conventions = Conventions.of(corpus.info)
-    conventions = dataclasses.replace(conventions, columns={**conventions.columns, **parse_columns(columns)})
-    additions = [addition for source in add for addition in _read(source, conventions)]
-    catalogue = None if items is None else Catalog(items)
-    revision = revise(corpus, additions, forget, remove, catalogue, only_ids=not (add or items))
+    for parent in (old.path.parent, new.path.parent):
+        storage.remove_abandoned_drafts(parent)
+    try:
+        revision = revise(
+            corpus,
+            add,
+            forget=[*forget, *(user for file in forget_from for user in _users_in(file, corpus))],
+            remove=remove,
+            withdraw=withdraw,
+            catalog=None if items is None else Catalog(items),
+            columns=parse_columns(columns),
+            keep=parse_keep(keep),
+            rating_scale=rating_scale,
+            only_ids=not (add or items),
+        )
+    except NeedsPrepareOption as error:
+        if _OPTIONS_OF_THE_FIRST_EXPORT.isdisjoint(error.options):
+            raise
+        raise InputError(
+            f"{error}\n`update` has no --date-format or --encoding: it reads an export as the run's first was read. "
+            "Save this one like that, or prepare all the reviews anew and train."
+        ) from error
 
     sharding.start_jax()
     data = TrainingData(revision.corpus, revision.corpus.reviews, lost=revision.lost)
     recommender = Recommender.load(config, old).update(config, data)
     recommender.fit_all()  # Before anything is written, so that a kill is unlikely to leave a draft.
+    if revision.erases:
+        caching.clear()
     record = {
         "from": manifest["id"],
         "reviews": len(data.reviews),
@@ -61,7 +83,7 @@ def update_run(
         "tuned_on": recommender[Ranker].tuned_on,
         "trained": bool(recommender.generation and recommender.generation.source is None),
     }
-    with storage.staged_folder(new.path, marker=MANIFEST_FILE) as folder:
+    with storage.staged_folder(new.path, marker=MANIFEST_FILE, like=old.path) as folder:
         draft = RunFolder(folder, _DRAFT_MANIFEST)
         recommender.begin(draft, data.corpus, shipped_config=manifest["shipped_config"], update=record)
         with recommender.trained_in(draft, data.corpus):
@@ -92,16 +114,8 @@ def _check_destination(old: RunFolder, new: RunFolder) -> None:
         raise InputError(f"{new.path} exists, and is left alone. Give --out a new or empty folder.")
 
 
-def _read(source: str, conventions: Conventions) -> list[Addition]:
+def _users_in(file: str, corpus: Corpus) -> list[str]:
     try:
-        return [read_addition(source, conventions)]
-    except EmptySource:  # A day without reviews must not stop that night's erasures.
-        _log.warning("Warning: %s has no rows, so nothing is added from it.", source)
+        return read_users(file, set(pc.unique(corpus.reviews["user"]).to_pylist()) - {""})
+    except EmptySource:  # On most nights nobody asks to be forgotten.
         return []
-    except NeedsPrepareOption as error:
-        if _OPTIONS_OF_THE_FIRST_EXPORT.isdisjoint(error.options):
-            raise
-        raise InputError(
-            f"{error}\nOf these flags `update` has only --columns: it reads an export as the run's first was read. "
-            "Save this one like that, or prepare all the reviews anew and train."
-        ) from error

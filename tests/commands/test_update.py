@@ -12,7 +12,9 @@ import exrec_jax
 from exrec_jax.__main__ import main
 from exrec_jax.components.claims import reading
 from exrec_jax.components.ranking.ranker import Ranker
+from exrec_jax.data.corpus.format import open_corpus
 from exrec_jax.runs import lifecycle
+from exrec_jax.system.storage import DRAFT
 from tests import processes, tiny
 from tests.commands import shop
 
@@ -94,6 +96,20 @@ def test_no_file_holds_a_forgotten_users_id_or_words_even_after_a_full_export(up
 
 
 @on_shop
+def test_a_list_is_forgotten_and_a_review_withdrawn_with_no_trace_in_drafts_or_the_cache(update, shop_run, monkeypatch):
+    pathlib.Path("forget.txt").write_text(f"-dash\r\n{shop.PRIVATE}\r\n", encoding="utf-16")
+    pathlib.Path("nobody.txt").touch()
+    pathlib.Path(f"{DRAFT}killed").mkdir()
+    os.chmod(shutil.copytree(shop_run, "run"), 0o750)
+    cleared, review = [], open_corpus(shop_run / "corpus").reviews["review"][0].as_py()
+    monkeypatch.setattr("exrec_jax.system.caching.clear", lambda: cleared.append(True))
+    printed = update("run", "--forget-from", "forget.txt", "nobody.txt", "--withdraw", review)
+    assert "4  dropped with their user" in printed and "1  dropped, being withdrawn" in printed
+    assert holders("new", shop.PRIVATE, review) == [] and cleared and not list(pathlib.Path().glob(f"{DRAFT}*"))
+    assert os.stat("new").st_mode == os.stat("run").st_mode
+
+
+@on_shop
 def test_items_are_removed_and_renamed_on_a_day_without_reviews(update, shop_run):
     pathlib.Path("items.csv").write_text("sku,name\nbag1,Satchel\nbag0,Gone\n")
     update(shop_run, "--add", shop.write("none.csv", []), "--remove", "bag0", "--items", "items.csv")
@@ -109,7 +125,7 @@ def test_items_are_removed_and_renamed_on_a_day_without_reviews(update, shop_run
         ([], "new", "nothing to update"),
         (["--forget", "4"], "new", "Did you mean '004'"),
         (["--add", "missing.csv"], "new", "missing.csv"),
-        (["--add", "ten.csv"], "new", "as the run's first was read"),
+        (["--add", "ten.csv"], "new", "scale of 1 to 10, and the run's are on 1 to 5"),
         (["--forget", "004"], "ten.csv", "exists, and is left alone"),
         (["--forget", "004"], "run", "Give --out a new folder outside it"),
         (["--forget", "004"], "run/inner", "Give --out a new folder outside it"),

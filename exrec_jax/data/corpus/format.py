@@ -109,6 +109,8 @@ class Corpus:
             return all(_agree([self.splits[split]], [stored.splits[split]], names) for split in SPLITS)
         if stored.whole is None:
             return migrations.were_cut_from(stored.reviews, self.review_parts())
+        if not stored.whole.has_ids:
+            return migrations.were_settled_from(self._parts(), stored._parts())
         return _agree(self._parts(), stored._parts(), ["user", "item", "rating", "text", "time"])
 
 

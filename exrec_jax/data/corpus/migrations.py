@@ -1,11 +1,11 @@
 """All that is known of older formats of the corpus.
 
 Format 1 had the three splits and corpus.json. Format 2 added reviews.parquet and items.parquet. Format 3 added
-the columns `review` and `address`, which rows without them are given as they are read.
+the columns `review`, `address` and `wording`, which rows without them are given as they are read.
 """
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -22,6 +22,19 @@ def upgrade(info: dict[str, Any]) -> dict[str, Any]:
     if info.get("format_version") == 2:
         info = info | {"format_version": 3}
     return info
+
+
+def were_settled_from(reviews: Iterable[pa.Table], stored: Iterable[pa.Table]) -> bool:
+    """Whether `stored` has each of the reviews. Format 2 also kept those since replaced, and guests by address."""
+
+    def said(parts: Iterable[pa.Table]) -> Iterator[tuple[str, int]]:
+        for part in parts:
+            for row in part.to_pylist():
+                yield row["user"], hash((row["item"], row["text"], str(row["rating"])))
+
+    held = set(said(stored))
+    words = {words for _, words in held}
+    return all(row in held or (row[0].startswith("guest-") and row[1] in words) for row in said(reviews))
 
 
 def were_cut_from(clauses: pa.Table, reviews: Iterable[pa.Table]) -> bool:

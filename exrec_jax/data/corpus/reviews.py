@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from exrec_jax.data.corpus.review_ids import ReviewIds
+from exrec_jax.data.corpus.review_ids import ReviewIds, wording_of
 from exrec_jax.system.errors import InputError
 
 # No value is null: an anonymous user and a missing text are "", and a missing rating or time is NaN.
@@ -28,8 +28,11 @@ REVIEW_SCHEMA = pa.schema(
         ("split", pa.string()),
     ]
 )
-# `review` is the ID. `address` is a keyed hash of the reviewer's e-mail address, or empty.
-IDENTIFIED_SCHEMA = pa.schema([*REVIEW_SCHEMA, ("review", pa.string()), ("address", pa.string())])
+# `review` is the ID. `address` is a keyed hash of the reviewer's e-mail address, or empty. `wording` is a hash of
+# the text, by which copies are found without reading it.
+IDENTIFIED_SCHEMA = pa.schema(
+    [*REVIEW_SCHEMA, ("review", pa.string()), ("address", pa.string()), ("wording", pa.int64())]
+)
 BATCH_ROWS = 10_000
 
 
@@ -55,9 +58,12 @@ def identified(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Makes tables of `IDENTIFIED_SCHEMA` from those of `REVIEW_SCHEMA`. A row that has an ID keeps it."""
     ids = ReviewIds()
     for table in tables:
-        for name in IDENTIFIED_SCHEMA.names:
+        for name in ("review", "address"):
             if name not in table.column_names:
                 table = table.append_column(name, pa.repeat("", len(table)))
+        if "wording" not in table.column_names:
+            wordings = [wording_of(text or "")[0] for text in table["text"].to_pylist()]
+            table = table.append_column("wording", pa.array(wordings, pa.int64()))
         yield ids.fill(conform(table, IDENTIFIED_SCHEMA).select(IDENTIFIED_SCHEMA.names))
 
 
@@ -129,7 +135,7 @@ class ReviewFile:
 
     @property
     def has_ids(self) -> bool:
-        return "review" in self._open().schema_arrow.names
+        return set(IDENTIFIED_SCHEMA.names) <= set(self._open().schema_arrow.names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         data = io.BytesIO()

@@ -3,9 +3,11 @@
 import array
 import contextlib
 import dataclasses
+import hashlib
 import logging
 import math
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,19 +20,22 @@ from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA
 from exrec_jax.data.preparing import drops as reasons
 from exrec_jax.data.preparing.catalog import Titles, names_items
 from exrec_jax.data.preparing.drops import DropCounts
-from exrec_jax.data.preparing.identity import GUEST_IDS, Users, is_nobody, review_key
 from exrec_jax.data.preparing.moderation import Moderation
+from exrec_jax.data.preparing.people import GUEST_IDS, Users
 from exrec_jax.data.preparing.ratings import with_thumbs_settled
-from exrec_jax.data.preparing.reviews import CLAUSES, UNSPLIT, Reviews, TextSpool
+from exrec_jax.data.preparing.reviews import CLAUSES, UNSPLIT, Reviews, State, TextSpool
+from exrec_jax.data.preparing.suppression import Suppression
 from exrec_jax.data.preparing.workers import Task, extract_all
 from exrec_jax.data.readers.columns import REQUIRED
 from exrec_jax.data.readers.dates import Dates
+from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.nete import Indexes, is_quadruple
 from exrec_jax.data.readers.rows import Broken
 from exrec_jax.data.readers.sources import ReviewTable, Sources
 from exrec_jax.data.readers.values import (
     as_label,
     as_text,
+    is_gap,
     parse_rating,
     parse_rating_and_top,
     parse_split,
@@ -47,13 +52,21 @@ _ROWS_BEFORE_GIVING_UP = 5000
 # A name changes too freely to split any but a guest's ID, and a plain `author` may be the book's.
 _DISPLAY_NAME = re.compile("user|reviewer|customer|comment|display|nick")
 _TYPECODES = {
-    **{"item": "i", "rating": "d", "thumb": "b", "complete": "b", "has_text": "b", "text_hash": "q"},
-    **{"split": "b", "position": "q", "line": "q", "file": "i"},
+    **{
+        "item": "i",
+        "rating": "d",
+        "withheld_rating": "d",
+        "thumb": "b",
+        "complete": "b",
+        "has_text": "b",
+        "state": "b",
+    },
+    **{"split": "b", "position": "q", "line": "q", "file": "i", "source": "i"},
 }
 
 
 class Collector:
-    """A row is `complete` if it has all that a split needs. Any row that names an item and is published is kept.
+    """A row is `complete` if it has all that a split needs. Any review is taken, published or not.
 
     `splits` is the index files, True to follow the splits that the sources give, or False to ignore them.
     """
@@ -65,11 +78,14 @@ class Collector:
         self.items: dict[str, int] = {}
         self.file_names: list[str] = []
         self.roles: dict[str, str] = {}
+        self.roles_of_sources: list[set[str]] = [set() for _ in sources.names]
+        self.ids: list[str] = []
+        self.statuses: list[list[str]] = []
+        self.columns_passed_over: dict[str, str] = {}
         self.tops: dict[float, str] = {}
         self.drops, self.texts, self.titles = DropCounts(), TextSpool(), Titles()
-        self.users = Users(conventions.shared_ids)
+        self.users = Users()
         self.dates = Dates(conventions.date_format, conventions.day_first)
-        self.moderation = Moderation(conventions.columns.get("status"))
 
     def tasks(self) -> Iterator[Task]:
         """Reads every row, and yields a task for each that is kept."""
@@ -80,26 +96,37 @@ class Collector:
                     log.info("Passed over: %s. Of a corpus's folder, only the three splits are read.", table.name)
                     continue
                 self.file_names.append(table.name)
-                self.roles |= {role: table.roles[role] for role in (*REQUIRED, "time") if role in table.roles}
+                self.roles |= {role: table.roles[role] for role in (*REQUIRED, "time", "review") if role in table.roles}
+                self.roles_of_sources[table.source].update(table.roles)
+                if "review" not in table.roles and "id" in table.columns:
+                    self.columns_passed_over["review"] = ""
                 sure = {role: name for role, name in table.roles.items() if self._is_sure(role, name)}
                 if sure != shown:
                     shown = sure
                     log.info("%s: %s", table.name, ", ".join(f"{role}={name}" for role, name in sure.items()))
                     if "text" not in sure and "text" not in self._conventions.columns:
                         log.warning("Warning: %s has no column of text, so it is read as ratings alone.", table.name)
-                statuses = self.moderation.columns(table.columns, table.roles)
-                for line, record in table.rows:
-                    self.drops.read += 1
-                    if isinstance(record, Broken):
-                        self.drops.drop(reasons.BROKEN, table.name, line)
-                    elif self.moderation.withholds(record, statuses):
-                        self.drops.drop(reasons.WITHHELD, table.name, line)
-                        self._note_withheld(table, record)
-                    elif task := self._take(table, sure, line, record):
-                        yield task
-                    if self.drops.read == _ROWS_BEFORE_GIVING_UP and not any(self.columns["complete"]):
-                        self._check_faults()
+                    if table.unread:
+                        log.info(
+                            "Text in %s is left unread. --columns text=A+B reads several.", ", ".join(table.unread)
+                        )
+                yield from self._tasks_of(table, sure)
         self.texts.flush()
+
+    def _tasks_of(self, table: ReviewTable, sure: dict[str, str]) -> Iterator[Task]:
+        moderation = Moderation(table, self._conventions)
+        self.statuses.append(moderation.statuses)
+        for line, record in table.rows:
+            self.drops.read += 1
+            if isinstance(record, Broken):
+                self.drops.drop(reasons.BROKEN, table.name, line)
+            elif reason := moderation.other_kind(record):
+                self.drops.drop(reason, table.name, line)
+            elif task := self._take(table, sure, line, record, moderation.state(record)):
+                yield task
+            if self.drops.read == _ROWS_BEFORE_GIVING_UP and not any(self.columns["complete"]):
+                self._check_faults()
+        moderation.finish()
 
     def _is_rest_of_corpus(self, table: ReviewTable) -> bool:
         """A corpus as a source is its three splits. Its other files may look like tables of reviews too."""
@@ -107,12 +134,6 @@ class Collector:
             return True
         ours = table.name.endswith("reviews.parquet") and set(table.columns) >= set(REVIEW_SCHEMA.names)
         return ours and table.name not in map(str, self._sources.names)
-
-    def _note_withheld(self, table: ReviewTable, record: dict[str, Any]) -> None:
-        user, item, text = (record.get(table.roles.get(role, "")) for role in ("user", "item", "text"))
-        user = as_label(user)
-        user = "" if is_nobody(user) or user in self._conventions.shared_ids else user
-        self.drops.withheld.add(review_key(user, as_label(item), with_line_breaks(as_text(text))))
 
     def _check_faults(self) -> None:
         if not isinstance(self._splits, Indexes):
@@ -126,14 +147,21 @@ class Collector:
             return names_items(column) or column == self._conventions.title_column
         return role != "email" or "mail" in column
 
-    def _take(self, table: ReviewTable, sure: dict[str, str], line: int, record: dict[str, Any]) -> Task | None:
+    def _take(
+        self, table: ReviewTable, sure: dict[str, str], line: int, record: dict[str, Any], state: State
+    ) -> Task | None:
         cells = {role: record.get(name) for role, name in table.roles.items()}
         split, fault = self._split_of(table, cells)
-        if not (item := as_label(cells["item"])):
+        item, review = as_label(cells["item"]), "" if is_gap(cells.get("review")) else as_label(cells["review"])
+        # A takedown may name its review and nothing else.
+        if not (item or (state and review)):
             fault = fault or reasons.NO_ID
+        withheld = state and (reasons.UNSELECTED if state == State.UNSELECTED else reasons.WITHHELD)
         if fault:
-            self.drops.drop(fault, table.name, line)
+            self.drops.drop(withheld or fault, table.name, line)
             return None
+        stars = parse_rating(cells.get("rating")) if withheld else None
+        cells["rating"] = None if withheld else cells.get("rating")
         rating, top = parse_rating_and_top(cells["rating"])
         thumb = parse_thumb(cells["rating"]) if rating is None else None
         given_text = as_text(cells.get("text"))
@@ -142,7 +170,9 @@ class Collector:
         # Test rows are kept whatever they hold, so that predictions line up with them.
         if split != "test" and top is not None and top not in self.tops:
             self._note_top(top, f"{cells['rating']!r} ({table.name}, line {line})")
-        if split != "test" and rating is None and thumb is None:
+        if withheld:
+            fault, usual = withheld, False
+        elif split != "test" and rating is None and thumb is None and "rating" in table.roles:
             fault, usual = reasons.NO_RATING, not self._sources.needs_text and not as_text(cells["rating"])
         elif split != "test" and not text:
             fault, usual = reasons.NO_TEXT, True
@@ -150,23 +180,26 @@ class Collector:
             fault, usual = reasons.NO_TIME, False
         if fault:
             self.drops.drop(fault, table.name, line, usual=usual)
-        user = as_label(cells["user"])
+        user = as_label(cells.get("user"))
         told_apart = "email" in sure or (user in GUEST_IDS and _DISPLAY_NAME.search(table.roles.get("email", "")))
         self.users.add(user, as_label(cells["email"]) if told_apart else "")
         self.texts.add(text)
-        if "title" in cells:
+        self.ids.append(review)
+        if "title" in cells and not withheld:
             self.titles.add(item, cells["title"], table.roles["title"], sure="title" in sure)
         row = (
             self.items.setdefault(item, len(self.items)),
             rating if rating is not None else math.nan if thumb is None else float(thumb),
+            math.nan if stars is None else stars,
             thumb is not None,
             not fault,
             bool(text),
-            hash(text),
+            state,
             UNSPLIT if split is None else SPLITS.index(split),
             self.drops.read - 1,
             line,
             len(self.file_names) - 1,
+            table.source,
         )
         for column, value in zip(self.columns.values(), row, strict=True):
             column.append(value)
@@ -210,8 +243,13 @@ def _clause(text: Any, feature: Any, opinion: Any, polarity: Any) -> Clause:
     return Clause(as_text(text), as_text(feature), as_text(opinion), (sign > 0) - (sign < 0))
 
 
-def collect_reviews(sources: Sources, splits: Indexes | bool, *, whole_sentences: bool | None) -> Reviews:
-    """With `whole_sentences` None, no clause is extracted. `splits` is as for `Collector`."""
+def collect_reviews(
+    sources: Sources, splits: Indexes | bool, *, whole_sentences: bool | None, suppression: Suppression | None = None
+) -> Reviews:
+    """With `whole_sentences` None, no clause is extracted. `splits` is as for `Collector`.
+
+    `suppression` is that of the corpus to which the reviews will be added.
+    """
     collector, conventions = Collector(sources, splits), sources.conventions
     tasks = collector.tasks()
     if whole_sentences is None:
@@ -230,38 +268,66 @@ def collect_reviews(sources: Sources, splits: Indexes | bool, *, whole_sentences
             progress.update(collector.drops.read - progress.n)
     if isinstance(splits, Indexes):
         splits.check_range(collector.drops.read)
-    collector.moderation.report()
     collector.drops.refuse_if_faulty(gaps_allowed=not sources.needs_text)
     columns, wording = {name: np.asarray(column) for name, column in collector.columns.items()}, np.asarray(wordings)
-    authors, (titles, title_column) = collector.users.settle(columns["item"], wording), collector.titles.settle()
+    users, shared, passed_over = collector.users, set(conventions.shared_ids), collector.columns_passed_over
+    anonymous, (titles, title_column) = users.anonymous(columns["item"], wording, shared), collector.titles.settle()
+    # The key follows from the source, so that preparing it twice gives the same corpus.
+    everyone = "\0".join([*users.addresses, *users.ids, *collector.items])
+    suppression = suppression or Suppression({}, hashlib.sha256(everyone.encode()).hexdigest()[:32])
+    if not conventions.inherited and users.has_others_addresses():
+        passed_over["email"] = ""
+    hashed = [suppression.address(name) if name and "email" not in passed_over else "" for name in users.addresses]
     thumb, time = columns.pop("thumb").view(bool), collector.dates.seconds(needed=sources.timed)
     reviews = Reviews(
         usable=columns.pop("complete").view(bool),
         has_text=columns.pop("has_text").view(bool),
         **columns,
-        user=authors.user,
-        anonymous=authors.anonymous,
+        kept=columns["state"] == State.PUBLISHED,
+        user=np.asarray(users.user),
+        anonymous=anonymous,
+        address=np.array(hashed, object)[np.asarray(users.address)],
+        review=np.array(collector.ids, object),
         time=time,
         wording=wording,
         fingerprint=wording * np.asarray(long),
         texts=collector.texts,
         clauses=pa.Table.from_batches(batches, CLAUSES),
         owner=np.repeat(np.arange(len(counts), dtype=np.int32), np.asarray(counts)),
-        user_names=authors.names,
+        user_names=pa.array(list(users.ids), pa.string()),
         item_names=pa.array(list(collector.items), pa.string()),
         file_names=collector.file_names,
+        roles_of_sources=collector.roles_of_sources,
         titles=titles,
         stated_top=next(iter(collector.tops), None),
         conventions=dataclasses.replace(
             conventions,
+            columns={**passed_over, **conventions.columns},
             roles=collector.roles,
+            statuses=sorted(set.intersection(*map(set, collector.statuses))) if collector.statuses else [],
             day_first=collector.dates.day_first,
-            shared_ids=authors.shared_ids,
+            shared_ids=sorted(shared),
             title_column=title_column or conventions.title_column,
         ),
         drops=collector.drops,
+        suppression=suppression,
     )
-    reviews.set_aside(reviews.user == reviews.user_names.index("").as_py(), reasons.NO_ID, usual=True)
-    # A source that is already split keeps its rows, under whatever name.
-    reviews.set_aside(reviews.anonymous & (reviews.split == UNSPLIT), reasons.ANONYMOUS)
+    _refuse_unmarked_replies(reviews)
     return with_thumbs_settled(reviews, thumb) if thumb.any() else reviews
+
+
+def _refuse_unmarked_replies(reviews: Reviews) -> None:
+    """A shop that answers its customers shows as one author, who rates nothing and wrote most of what is unrated."""
+    rated = np.isfinite(reviews.rating)
+    unrated = reviews.kept & reviews.has_text & ~rated & (reviews.split == UNSPLIT)
+    if reviews.conventions.keep or not rated.any() or not unrated.any():
+        return
+    theirs = reviews.user == (author := np.bincount(reviews.user[unrated]).argmax())
+    if (count := (theirs & unrated).sum()) >= max(3, unrated.sum() / 2) and not rated[theirs].any():
+        ratings = ",".join(f"{rating:g}" for rating in np.unique(reviews.rating[rated])[:10])
+        raise NeedsPrepareOption(
+            f"{count:,} rows by {reviews.user_names[author].as_py()!r}, who rates nothing, seem to be the shop's own "
+            f"replies. Say which rows are reviews with --keep COLUMN=VALUE, as in --keep "
+            f"{shlex.quote(reviews.conventions.roles['rating'] + '=' + ratings)}. A last comma keeps the unrated too.",
+            "--keep",
+        )

@@ -14,6 +14,10 @@ NO_SPLIT = "missing or unknown split"
 OFF_SCALE = "rating outside the scale"
 UNINDEXED = "in no index file"
 WITHHELD = "rejected, spam, pending or unpublished"
+UNSELECTED = "not marked as --keep asks"
+REPLY = "a reply or a question, and no review"
+OF_THE_SHOP = "a review of the shop itself"
+REPLACED = "repeated, or replaced by a later row"
 ANONYMOUS = "anonymous"
 NO_CLAUSE = "no feature and opinion found"
 SAME_PAIR = "repeated user and item"
@@ -28,16 +32,12 @@ _PLACES_KEPT = 5
 
 @dataclasses.dataclass
 class DropCounts:
-    """`usual` counts the gaps that shops' exports are full of, such as a rating without words.
-
-    `withheld` has the `review_key` of each review that is not published.
-    """
+    """`usual` counts the gaps that shops' exports are full of, such as a rating without words."""
 
     read: int = 0
     usual: int = 0
     dropped: Counter[str] = dataclasses.field(default_factory=Counter)
     first_lines: dict[str, list[tuple[str, int]]] = dataclasses.field(default_factory=lambda: defaultdict(list))
-    withheld: set[int] = dataclasses.field(default_factory=set)
 
     def drop(self, reason: str, file: str, line: int, *, usual: bool = False) -> None:
         self.dropped[reason] += 1

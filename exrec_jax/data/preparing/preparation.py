@@ -12,11 +12,14 @@ from exrec_jax.data.corpus.format import SPLITS, Corpus, check_destination, desc
 from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
 from exrec_jax.data.preparing.catalog import Catalog
 from exrec_jax.data.preparing.collector import collect_reviews
-from exrec_jax.data.preparing.identity import sides_of, without_repeats
-from exrec_jax.data.preparing.ratings import settle_given_scale, settle_scale
+from exrec_jax.data.preparing.ledger import settle
+from exrec_jax.data.preparing.moderation import parse_keep
+from exrec_jax.data.preparing.people import with_owners
+from exrec_jax.data.preparing.ratings import check_same_scale, settle_given_scale, settle_scale
 from exrec_jax.data.preparing.reviews import TRAIN, UNSPLIT, Reviews, refuse_if_empty, whole_tables
 from exrec_jax.data.preparing.selection import Settings, check_core, select_all, select_core
-from exrec_jax.data.preparing.splits import keep_splits
+from exrec_jax.data.preparing.splits import keep_splits, sides_of
+from exrec_jax.data.preparing.suppression import Suppression
 from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.files import source_hash
@@ -33,6 +36,7 @@ def prepare_corpus(
     out: PathLike,
     *,
     columns: str | Mapping[str, str | int] | None = None,
+    keep: str | Sequence[str] | Mapping[str, Any] | None = None,
     min_reviews: int = 3,
     min_feature_count: int = 3,
     split: str = "random",
@@ -55,6 +59,7 @@ def prepare_corpus(
             tables.
         out: A new or empty folder, or a corpus to replace.
         columns: Columns by role, where the usual names do not find them: `{"text": "Body"}` or `"text=Body"`.
+        keep: Keeps only the rows so marked, here and in later updates: `{"status_id": 1}` or `"status_id=1"`.
         min_reviews: The fewest rows that a user or an item may have. With 0, no source is refused as too sparse.
         min_feature_count: The fewest rows that a feature may have.
         split: `random`, with every user and item in training, or `time`.
@@ -68,9 +73,9 @@ def prepare_corpus(
         items: A catalogue: a table of item IDs and titles.
     """
     settings = Settings(min_reviews, min_feature_count, split, seed, keep_sentences)
-    conventions = Conventions(parse_columns(columns), encoding, date_format, rating_scale)
+    conventions = Conventions(parse_columns(columns), encoding, date_format, rating_scale, parse_keep(keep))
     check_destination(out)
-    sparse = min_reviews == 0 or conventions.columns.get("text") == ""
+    sparse = min_reviews == 0 or "" in map(conventions.columns.get, ("user", "rating", "text"))
     corpus = make_corpus(
         sources, settings, conventions, split_index=split_index, resplit=resplit, items=items, sparse=sparse
     )
@@ -94,24 +99,28 @@ def make_corpus(
         raise InputError("--resplit ignores index files and --split-index names some. Give only one of them.")
     indexes = None if resplit else find_indexes(reading.lone_path, split_index)
     catalog = None if items is None else Catalog(items)
-    reviews = collect_reviews(reading, indexes or not resplit, whole_sentences=settings.keep_sentences)
+    reviews = with_owners(collect_reviews(reading, indexes or not resplit, whole_sentences=settings.keep_sentences))
     refuse_if_empty(reviews)
     reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
 
     if (reviews.split == UNSPLIT).all():
         scale = settle_scale(reviews)
         reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
+        reviews = settle(reviews)
+        refuse_if_empty(reviews)
         reviews, clauses, made = _split_afresh(reviews, settings, sparse)
-        kept = without_repeats(reviews)
     elif reading.timed:
         raise NeedsPrepareOption("The source is already split. Add --resplit to split it by time instead.", "--resplit")
     else:
         clauses, made = keep_splits(reviews, indexes, settings.seed), {"split": "given"}
-        scale, kept = settle_given_scale(reviews, reviews.owner[clauses[TRAIN]]), np.ones(len(reviews.user), bool)
+        scale = settle_given_scale(reviews, reviews.owner[clauses[TRAIN]])
+        # Every row stays, so an ID that comes again is given up for a derived one.
+        reviews.review[np.delete(np.arange(len(reviews.review)), np.unique(reviews.review, return_index=True)[1])] = ""
 
     rows = [reviews.owner[chosen] for chosen in clauses]
     tables = {name: _table(reviews, chosen, reading.timed) for name, chosen in zip(SPLITS, clauses, strict=True)}
-    whole = ReviewFile.of(whole_tables(reviews, kept, sides_of(reviews, rows, by_time=reading.timed), scale))
+    reviews.rating[(reviews.rating < scale[0]) | (reviews.rating > scale[1])] = np.nan
+    whole = ReviewFile.of(whole_tables(reviews, reviews.kept, sides_of(reviews, rows, by_time=reading.timed)))
     drops = reviews.drops
     info = {
         "sources": list(map(source_name, reading.names)),
@@ -120,7 +129,9 @@ def make_corpus(
         "rows_read": drops.read,
         "dropped": dict(+drops.dropped),
         "first_dropped_lines": {reason: [line for _, line in lines] for reason, lines in drops.first_lines.items()},
-        "anonymous": int((reviews.anonymous & kept).sum()),
+        "anonymous": int((reviews.anonymous & reviews.kept).sum()),
+        "catalog": catalog is not None,
+        **reviews.suppression.as_info(),
     }
     # Index files may lie outside the source.
     if indexes is None and (hashed := source_hash(reading.names)):
@@ -131,7 +142,9 @@ def make_corpus(
 
 
 def titles_of(reviews: Reviews, catalog: Catalog | None) -> dict[str, str]:
-    return reviews.titles | (catalog.titles(reviews.item_names.to_pylist()) if catalog else {})
+    return reviews.titles | (
+        catalog.titles(reviews.item_names.take(np.unique(reviews.item[reviews.kept])).to_pylist()) if catalog else {}
+    )
 
 
 def _split_afresh(
@@ -168,32 +181,40 @@ def _table(reviews: Reviews, clauses: np.ndarray, timed: bool) -> pa.Table:
     return pa.table(columns | {"time": reviews.time[rows]} if timed else columns)
 
 
-class Addition(NamedTuple):
-    """`withheld` has the `review_key` of each review that the sources mark as not published."""
+class Export(NamedTuple):
+    """A later export's rows, published or not, as a table of `EXPORT_SCHEMA`; and how they were read."""
 
-    reviews: pa.Table
+    rows: pa.Table
     titles: dict[str, str]
-    withheld: set[int]
+    conventions: Conventions
+
+
+def read_export(
+    source: Source, conventions: Conventions, suppression: Suppression, held_ratings: np.ndarray | None
+) -> Export:
+    """`conventions` and `suppression` are a corpus's. Without `held_ratings`, the scale is taken on trust."""
+    reading = Sources(as_sources(source), conventions, timed=False, needs_text=False)
+    reviews = collect_reviews(reading, False, whole_sentences=None, suppression=suppression)
+    if held_ratings is not None and conventions.rating_scale is not None:
+        check_same_scale(reviews, held_ratings, conventions.rating_scale)
+    settle_scale(reviews)
+    reviews.drops.refuse_if_faulty(gaps_allowed=True)
+    log.info("%s", reviews.drops.describe(kept_whole=int(reviews.kept.sum())))
+    rows = pa.concat_tables(whole_tables(reviews, np.ones_like(reviews.kept)))
+    return Export(rows, reviews.titles, reviews.conventions)
 
 
 def read_reviews(
     sources: Source | Sequence[Source], like: Mapping[str, Any], *, items: PathLike | None = None
 ) -> tuple[pa.Table, dict[str, str]]:
-    """Returns a table like `Corpus.reviews`, all of it "train", and the titles.
+    """Returns the reviews that stand, as a table of `REVIEW_SCHEMA` that is all "train", and the titles.
 
     `like` is the `info` of the corpus whose conventions the sources follow. `items` is a catalogue.
     """
-    return read_addition(sources, Conventions.of(like), None if items is None else Catalog(items))[:2]
-
-
-def read_addition(
-    sources: Source | Sequence[Source], conventions: Conventions, catalog: Catalog | None = None
-) -> Addition:
-    reading = Sources(as_sources(sources), conventions, timed=False, needs_text=False)
-    reviews = collect_reviews(reading, False, whole_sentences=None)
-    scale = settle_scale(reviews)
+    reading = Sources(as_sources(sources), Conventions.of(like), timed=False, needs_text=False)
+    reviews = with_owners(collect_reviews(reading, False, whole_sentences=None))
+    settle_scale(reviews)
     reviews.drops.refuse_if_faulty(gaps_allowed=True)
-    parts = whole_tables(reviews, without_repeats(reviews), np.full(len(reviews.user), TRAIN), scale)
-    table = pa.concat_tables([REVIEW_SCHEMA.empty_table(), *parts])
-    log.info("%s", reviews.drops.describe(kept_whole=table.num_rows))
-    return Addition(table, titles_of(reviews, catalog), reviews.drops.withheld)
+    reviews = settle(reviews)
+    table = pa.concat_tables(whole_tables(reviews, reviews.kept)).select(REVIEW_SCHEMA.names)
+    return table, titles_of(reviews, None if items is None else Catalog(items))

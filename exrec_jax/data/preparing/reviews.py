@@ -1,17 +1,18 @@
 """Every kept row of the sources, in columns. The texts wait on disk until each row's split is known."""
 
 import dataclasses
+import enum
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import SPLITS
-from exrec_jax.data.corpus.reviews import BATCH_ROWS, REVIEW_SCHEMA, scratch_file, writing_scratch
-from exrec_jax.data.preparing import drops as reasons
+from exrec_jax.data.corpus.reviews import BATCH_ROWS, IDENTIFIED_SCHEMA, scratch_file, writing_scratch
 from exrec_jax.data.preparing.drops import DropCounts
+from exrec_jax.data.preparing.suppression import Suppression
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.sources import Conventions
 
@@ -20,6 +21,19 @@ _BATCH_CHARACTERS = 4_000_000
 # A row's side is its split's place in `SPLITS`.
 TRAIN, VALIDATION, TEST, UNSPLIT = 0, 1, 2, -1
 CLAUSES = pa.schema({"text": pa.large_string(), "feature": pa.string(), "opinion": pa.string(), "polarity": pa.int8()})
+EXPORT_SCHEMA = IDENTIFIED_SCHEMA.append(pa.field("state", pa.int8()))
+# An odd number, so that multiplying by it loses nothing.
+_MIX = np.int64(0x2545F4914F6CDD1D)
+
+
+class State(enum.IntEnum):
+    """What an export says of a review, the gravest last. `HIDDEN` leaves open whether it waits or was rejected."""
+
+    PUBLISHED = 0
+    UNSELECTED = 1
+    WAITING = 2
+    HIDDEN = 3
+    REJECTED = 4
 
 
 class TextSpool:
@@ -52,24 +66,40 @@ class TextSpool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reviews:
-    """One entry for each kept row. `owner` says which of them each row of `clauses` came from, best first.
+class Traits:
+    """What shows a row to be a copy of another, an entry for each row. Users and items are numbered.
 
-    A row is `usable` if it may go into a split. `text_hash` is equal for equal texts, and `wording` for texts that
-    differ only in case, spacing and punctuation. `fingerprint` is the wording of a long text, and otherwise 0.
+    `wording` is equal for texts that differ only in case, spacing and punctuation. `fingerprint` is the wording of a
+    long text, and otherwise 0.
     """
 
     user: np.ndarray
     anonymous: np.ndarray
     item: np.ndarray
-    rating: np.ndarray
     time: np.ndarray
-    usable: np.ndarray
-    has_text: np.ndarray
-    text_hash: np.ndarray
     wording: np.ndarray
     fingerprint: np.ndarray
     split: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Reviews(Traits):
+    """One entry for each row. `owner` says which of them each row of `clauses` came from, best first.
+
+    A row is `kept` if it goes into the whole reviews, and `usable` if it may go into a split too. `review` is its own
+    ID and `address` its hashed address, if it has them. `source` is a place in `roles_of_sources`. The rating of an
+    unpublished row only helps to find its review, and so is held apart.
+    """
+
+    review: np.ndarray
+    address: np.ndarray
+    state: np.ndarray
+    rating: np.ndarray
+    withheld_rating: np.ndarray
+    kept: np.ndarray
+    usable: np.ndarray
+    has_text: np.ndarray
+    source: np.ndarray
     position: np.ndarray
     line: np.ndarray
     file: np.ndarray
@@ -79,10 +109,12 @@ class Reviews:
     user_names: pa.Array
     item_names: pa.Array
     file_names: list[str]
+    roles_of_sources: Sequence[Collection[str]]
     titles: dict[str, str]
     stated_top: float | None
     conventions: Conventions
     drops: DropCounts
+    suppression: Suppression
 
     def set_aside(self, rows: np.ndarray, reason: str, *, usual: bool = False) -> None:
         """Keeps the rows of a mask out of the splits, and counts those that were not out already."""
@@ -92,23 +124,34 @@ class Reviews:
 
 
 def refuse_if_empty(reviews: Reviews) -> None:
-    if not (reviews.usable | np.isfinite(reviews.rating)).any():
-        cure = "--columns status= keeps unpublished reviews" if reviews.drops.dropped[reasons.WITHHELD] else None
+    unrated = reviews.conventions.is_unrated
+    if not (reviews.kept if unrated else reviews.usable | np.isfinite(reviews.rating)).any():
+        cure = "If a wrong column was read, name the right one with --columns"
+        if reviews.state.any():
+            cure = "Check --keep" if reviews.conventions.keep else "--columns status= keeps unpublished reviews"
         raise NeedsPrepareOption(
-            f"No review with a rating is left.\n{reviews.drops.describe()}\n"
-            f"{cure or 'If a wrong column was read, name the right one with --columns'}.",
-            "--columns",
+            f"No review{'' if unrated else ' with a rating'} is left.\n{reviews.drops.describe()}\n{cure}.", "--columns"
         )
 
 
-def whole_tables(reviews: Reviews, kept: np.ndarray, sides: np.ndarray, scale: Sequence[float]) -> Iterator[pa.Table]:
-    """Yields the rows of the mask `kept`, a part at a time. A rating off the scale becomes NaN."""
-    rating = np.where((reviews.rating >= scale[0]) & (reviews.rating <= scale[1]), reviews.rating, np.nan)
+def whole_tables(reviews: Reviews, chosen: np.ndarray, sides: np.ndarray | None = None) -> Iterator[pa.Table]:
+    """Yields the rows of the mask `chosen` as tables of `EXPORT_SCHEMA`. Without `sides`, all are for training."""
     for part, text in reviews.texts.parts():
         user = pc.if_else(reviews.anonymous[part], "", reviews.user_names.take(reviews.user[part]))
-        item, split = reviews.item_names.take(reviews.item[part]), pa.array(SPLITS).take(sides[part])
-        table = pa.table([user, item, rating[part], text, reviews.time[part], split], schema=REVIEW_SCHEMA)
-        yield table.filter(kept[part])
+        item = reviews.item_names.take(reviews.item[part])
+        split = pa.repeat(SPLITS[TRAIN], len(text)) if sides is None else pa.array(SPLITS).take(sides[part])
+        rating = np.fmax(reviews.rating[part], reviews.withheld_rating[part])
+        rest = (column[part] for column in (reviews.review, reviews.address, reviews.wording, reviews.state))
+        columns = [user, item, rating, text, reviews.time[part], split, *rest]
+        yield pa.table(columns, schema=EXPORT_SCHEMA).filter(chosen[part])
+
+
+def row_hashes(*columns: np.ndarray) -> np.ndarray:
+    """One 64-bit hash for each row of these columns of integers."""
+    key = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        key = (key ^ (key >> 32) & 0xFFFFFFFF) * _MIX + column
+    return key
 
 
 def codes(column: pa.ChunkedArray) -> np.ndarray:

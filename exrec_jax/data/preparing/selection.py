@@ -192,7 +192,7 @@ def _with_a_clause_each(reviews: Reviews) -> Reviews:
 def _split(reviews: Reviews, rows: np.ndarray, user: np.ndarray, settings: Settings) -> np.ndarray:
     if settings.split == "time":
         check_dates_differ(reviews.time[rows])
-        return split_by_time(reviews.time[rows], reviews.fingerprint[rows])
+        return split_by_time(reviews.time[rows], reviews.fingerprint[rows], settings.seed)
     return split_at_random(user, reviews.item[rows], reviews.fingerprint[rows], settings.seed)
 
 

@@ -5,11 +5,12 @@ Rows that share a fingerprint other than 0 are copies of one review, and are kep
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from exrec_jax.data.corpus.format import SPLITS
-from exrec_jax.data.preparing.reviews import TEST, TRAIN, UNSPLIT, VALIDATION, Reviews, codes
+from exrec_jax.data.preparing.reviews import TEST, TRAIN, UNSPLIT, VALIDATION, Reviews, Traits, codes, row_hashes
 from exrec_jax.data.readers.dates import DAY, spell
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.nete import Indexes
@@ -69,9 +70,10 @@ def check_dates_differ(time: np.ndarray) -> None:
     log.warning("Warning: %s, and are split by the time of day. %s", fault, cause)
 
 
-def split_by_time(time: np.ndarray, fingerprint: np.ndarray) -> np.ndarray:
+def split_by_time(time: np.ndarray, fingerprint: np.ndarray, seed: int = 0) -> np.ndarray:
     """Holds out the latest fifth. A copy that falls in a later split than its original is `DROPPED`."""
-    order = np.argsort(time, kind="stable")
+    # Rows of one date are shuffled, since an export often lists them item by item.
+    order = np.lexsort((np.random.default_rng(seed).permutation(len(time)), time))
     share = max(1, round(len(time) / 10))
     split = np.full(len(time), TRAIN, np.int8)
     split[order[-2 * share :]] = VALIDATION
@@ -87,6 +89,30 @@ def _groups(fingerprint: np.ndarray) -> np.ndarray:
     _, first, inverse = np.unique(fingerprint, return_index=True, return_inverse=True)
     leader = np.where(fingerprint == 0, np.arange(len(fingerprint)), first[inverse])
     return np.unique(leader, return_inverse=True)[1]
+
+
+def sides_of(reviews: Traits, rows: Sequence[np.ndarray], *, by_time: bool) -> np.ndarray:
+    """Gives each review the side of the held-out row that it is or copies. `rows` are each split's.
+
+    A copy is by the same user and of the same item, or has the same wording and is by the same user or long. In a
+    split by time, whatever is later than the first held-out row is held out too.
+    """
+    sides = np.maximum(reviews.split, TRAIN)
+    named = ~reviews.anonymous
+    likenesses = (
+        (row_hashes(reviews.user, reviews.item), named),
+        (row_hashes(reviews.wording, reviews.user), named & (reviews.wording != 0)),
+        (reviews.fingerprint, reviews.fingerprint != 0),
+    )
+    for side in (VALIDATION, TEST):
+        held = rows[side]
+        for key, counts in likenesses:
+            sides[counts & np.isin(key, key[held[counts[held]]]) & (sides < side)] = side
+        if by_time and len(held):
+            sides[reviews.time > np.nanmin(reviews.time[held], initial=np.inf)] = side
+    for side in (VALIDATION, TEST):
+        sides[rows[side]] = side
+    return sides
 
 
 def keep_splits(reviews: Reviews, indexes: Indexes | None, seed: int) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple
 
-from exrec_jax.data.preparing.identity import wording_of
+from exrec_jax.data.corpus.review_ids import wording_of
 from exrec_jax.text.extraction import Clause, extract
 
 _BATCH_ROWS = 500

@@ -16,7 +16,7 @@ _RARER_PEOPLE = "consumer profile account shopper"
 _RARER_THINGS = "game app beer wine recipe place venue course clothing gmap businessunit"
 REQUIRED = ("user", "item", "rating", "text")
 # Reviews can be read without these, so the first of two candidates is taken, and printed.
-_FIRST_WILL_DO = ("title", "email")
+_FIRST_WILL_DO = ("title", "email", "review")
 
 
 def _joined(nouns: str, suffixes: str) -> str:
@@ -42,13 +42,14 @@ USUAL = {
         _joined(_THINGS, "name title"),
         _joined(_THINGS, "externalid code ids") + " asins skus commentpostid entitypkvalue itemreviewedsku",
         _joined(_RARER_THINGS, "id"),
-        _joined(_RARER_THINGS, "name title") + " itemreviewedname",
+        _joined(_RARER_THINGS, "name title") + " itemreviewedname packagename",
     ],
     "rating": [
         "rating ratings stars star overall starrating overallrating reviewrating reviewscore",
         "score rate",
         "ratingoverall ratingsoverall overallscore",
         "ratingvalue ratingstars ratingscore reviewpoints numberofstars userrating customerrating",
+        "reviewerscore reviewerrating grade",
         "votedup recommended isrecommended recommend recommendation liked thumb thumbs",
     ],
     "text": [
@@ -62,6 +63,12 @@ USUAL = {
         "reviewdate reviewtime",
         "date time datetime createdat datecreated created submittedat publishedat",
         "creationdate createddate datepublished submissiontime timestampcreated",
+        "reviewcreationdate reviewsubmitdateandtime dateadd dateadded",
+    ],
+    "review": [
+        "reviewid reviewsid idreview reviewuuid reviewno reviewnumber",
+        "commentid feedbackid recommendationid idproductcomment",
+        "id uuid idoid",
     ],
     "feature": ["feature"],
     "opinion": ["opinion"],
@@ -82,6 +89,11 @@ _OTHER_PARTIES = {"reply", "replies", "response", "companyreply", "seller", "ven
 _OWNERS = {"user": _PERSON, "email": _PERSON, "item": _THING, "rating": set(), "text": set(), "time": set()}
 # How MongoDB, WordPress and feeds box a plain value.
 _BOX = re.compile(r"(\.(\$\w+|value|rendered|label))+$")
+_WITHOUT = {
+    "user": " If there is no reviewer, `user=` reads the reviews as anonymous.",
+    "rating": " If there is no rating, `rating=` reads the reviews as unrated.",
+    "text": " `text=A+B` reads two columns as one.",
+}
 _IN_REVIEW, _NEAR, _FAR = range(3)
 
 
@@ -146,8 +158,13 @@ def parse_columns(columns: str | Mapping[str, str | int] | None, roles: Collecti
                 pairs[-1][1] += f",{part}"
             else:
                 raise InputError(f"--columns takes ROLE=NAME pairs, such as user=email,text=body, and not {part!r}.")
-        columns = dict(pairs)
-    chosen = {role.strip().lower(): column_key(str(name)) for role, name in (columns or {}).items()}
+    else:
+        pairs = [[role, str(name)] for role, name in (columns or {}).items()]
+    chosen: dict[str, str] = {}
+    for role, name in ((role.strip().lower(), column_key(name)) for role, name in pairs):
+        if chosen.setdefault(role, name) != name:
+            cure = f"To read both, give {shlex.quote(f'text={chosen[role]}+{name}')}" if role == "text" else "Give one"
+            raise InputError(f"--columns names the {role} twice: {chosen[role]!r} and {name!r}. {cure}.")
     for role in chosen.keys() - roles:
         raise InputError(f"--columns has no role {role!r}.{did_you_mean(role, roles)} Roles: {', '.join(roles)}.")
     return chosen
@@ -155,15 +172,17 @@ def parse_columns(columns: str | Mapping[str, str | int] | None, roles: Collecti
 
 def likely_names(chosen: Mapping[str, str], roles: Collection[str] = REQUIRED) -> set[str]:
     """The names by which a header can be recognised. Numbers among them ask for numbered columns."""
-    given = set(filter(None, chosen.values()))
+    given = {part.strip() for name in chosen.values() for part in name.split("+")} - {""}
     if given and all(map(str.isdigit, given)):
         return given.union(*map(usual_names, roles))
     usual = {name for role in roles if role not in chosen for name in usual_names(role)}
     return usual | {name for name in given if not name.isdigit()}
 
 
-def find_chosen(table: str, names: Collection[str], chosen: Mapping[str, str]) -> dict[str, str]:
-    """Maps roles to the columns that --columns names: in full, in another spelling, or by the end of a path."""
+def find_chosen(
+    table: str, names: Collection[str], chosen: Mapping[str, str], flag: str = "--columns"
+) -> dict[str, str]:
+    """Maps roles to the columns that the flag names: in full, in another spelling, or by the end of a path."""
     roles = {}
     for role, name in chosen.items():
         if name:
@@ -171,7 +190,7 @@ def find_chosen(table: str, names: Collection[str], chosen: Mapping[str, str]) -
             ends = [other for other in names if other.endswith(f".{name}")]
             if not matches and len(ends) != 1:
                 raise MissingColumn(
-                    f"{table} has no column {name!r}, which --columns names for the {role}."
+                    f"{table} has no column {name!r}, which {flag} names for the {role}."
                     f"{did_you_mean(name, names)} {_listing(names)}"
                 )
             roles[role] = (matches or ends)[0]
@@ -181,7 +200,7 @@ def find_chosen(table: str, names: Collection[str], chosen: Mapping[str, str]) -
 def assign_roles(table: str, filled: Mapping[str, int], chosen: Mapping[str, str], timed: bool) -> dict[str, str]:
     """Maps roles to columns, given how many of its first rows fill each.
 
-    An optional role, or the text, is switched off by choosing the empty name.
+    Any role but the item is switched off by choosing the empty name.
     """
     roles = find_chosen(table, filled, chosen)
     free = [name for name in filled if name not in roles.values()]
@@ -190,9 +209,9 @@ def assign_roles(table: str, filled: Mapping[str, int], chosen: Mapping[str, str
         if role not in chosen and (best := _best(role, candidates(role, free), filled)):
             options[role] = best[:1] if role in _FIRST_WILL_DO or (role == "time" and not timed) else best
             free = [name for name in free if name not in options[role]]
-    required = [role for role in REQUIRED if role != "text" or chosen.get(role) != ""]
+    required = [role for role in REQUIRED if role == "item" or chosen.get(role) != ""]
     if missing := [role for role in required if role not in roles and role not in options]:
-        raise no_column(table, filled, missing)
+        raise no_column(table, filled, missing, of_reviews=True)
     for role, best in options.items():
         if len(best) > 1:
             raise NeedsPrepareOption(
@@ -210,7 +229,7 @@ def assign_roles(table: str, filled: Mapping[str, int], chosen: Mapping[str, str
     return roles
 
 
-def no_column(table: str, names: Collection[str], missing: Sequence[str]) -> MissingColumn:
+def no_column(table: str, names: Collection[str], missing: Sequence[str], *, of_reviews: bool = False) -> MissingColumn:
     if is_numbered(names):
         example = ",".join(f"{role}={number}" for number, role in enumerate(missing, 1))
         return MissingColumn(
@@ -220,6 +239,7 @@ def no_column(table: str, names: Collection[str], missing: Sequence[str]) -> Mis
     return MissingColumn(
         f"{table} has no column with a usual name for the {' or '.join(missing)}. {_listing(names)} "
         f"Name yours with --columns {','.join(f'{role}=NAME' for role in missing)}."
+        + "".join(_WITHOUT.get(role, "") for role in missing if of_reviews)
     )
 
 

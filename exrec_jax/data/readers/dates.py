@@ -24,8 +24,13 @@ _EXCEL_DAYS_BEFORE_1970 = 25_569
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.\- ])(\d\d?)(?:\2|, )(\d{4}|\d\d)\b")
 # dateutil reads GMT+0200 as POSIX does, two hours behind. JavaScript, and everyone else, means two hours ahead.
 _NOISE = re.compile(r"^(?:Reviewed|Posted|Published)\b(?:.* on |:)?|(?:GMT|UTC)(?=\s?[-+]\d)|\([^()]*\)?$")
+_ZONE = re.compile(
+    r"\d:\d\d(?:[:.]\d+)*(?: ?[AaPp][Mm])? ?\(?((?![AP]M\b)[A-Z]{1,5}\b|(?<=\()[^()]*(?:Time|/)[^()]*)(?! ?[-+]\d)"
+)
 _HOURS_AHEAD = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _HOURS_AHEAD |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10}
+_HOURS_AHEAD |= {"AEDT": 11, "AWST": 8, "NZST": 12, "NZDT": 13, "HKT": 8, "SGT": 8, "SAST": 2, "WET": 0, "WEST": 1}
+_HOURS_AHEAD |= {"AKST": -9, "AKDT": -8, "HST": -10, "MEZ": 1, "MESZ": 2, "UTC": 0, "UT": 0, "GMT": 0, "Z": 0}
 _YEAR_FIRST = re.compile(r"(\d\d)([/.\-])(?:0\d|1[0-2])\2[0-3]\d\b")
 _CURE = "Give their spelling with --date-format, a strptime pattern such as %d/%m/%Y, or write them as YYYY-MM-DD"
 
@@ -41,7 +46,9 @@ def parse_time(value: Any, pattern: str | None = None) -> tuple[float, float]:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _parse(text: str) -> tuple[float, float]:
-    text = _NOISE.sub(" ", text).strip()
+    if _unknown_zone(text):
+        return math.nan, math.nan
+    text = _NOISE.sub(" ", re.sub(r"(:\d\d(?: ?[AP]M)?)(?<![-+]\d\d:\d\d) ?\(([A-Z]+)\)$", r"\1 \2", text)).strip()
     if match := _DAY_AND_MONTH.match(text):
         first, second, rest = match[1], match[3], text[match.end() :]
         return (
@@ -65,12 +72,19 @@ def _read(text: str) -> float:
         except ValueError:
             moment = parser.parse(text, default=datetime.datetime(1, 1, 1), tzinfos=_zone)
         return math.nan if moment.year == 1 else _seconds(moment)
-    except (ValueError, ArithmeticError):
+    except (ValueError, ArithmeticError, KeyError):
         return math.nan
 
 
 def _zone(name: str | None, offset: int | None) -> int:
-    return 3600 * _HOURS_AHEAD.get(name or "", 0) if offset is None else offset
+    return 3600 * _HOURS_AHEAD[name or "UTC"] if offset is None else offset
+
+
+def _unknown_zone(text: str) -> str | None:
+    """The name of the date's time zone, if it has no offset and is not known. IST, for one, stands for three."""
+    if (found := _ZONE.search(text)) is None or re.search(r":\d\d(?:\.\d+)? ?(?:GMT|UTC)?[-+]\d\d", text):
+        return None
+    return None if found[1] in _HOURS_AHEAD else found[1]
 
 
 def _by_pattern(text: str, pattern: str) -> float:
@@ -122,7 +136,8 @@ class Dates:
             return False
         possible = [reading for reading in readings if not math.isnan(reading)]
         kinds = {
-            "unreadable": not possible,
+            "zone": (zoned := not possible and bool(_unknown_zone(text))),
+            "unreadable": not possible and not zoned,
             "day": possible == [day_first],
             "month": possible == [month_first],
             "either": len(set(possible)) == 2,
@@ -132,14 +147,20 @@ class Dates:
         }
         for kind in filter(kinds.get, kinds):
             self._examples.setdefault(kind, f"{text!r} ({file}, line {line})")
-        self._unreadable += not possible
-        return bool(possible)
+        self._unreadable += kinds["unreadable"]
+        # An unknown zone has its own message, which a count of unusable rows must not forestall.
+        return bool(possible) or zoned
 
     def seconds(self, *, needed: bool) -> np.ndarray:
         """Returns each row's time, or NaN, and logs their span.
 
         Dates that cannot be right are an error if they are `needed`, and otherwise are left out with a warning.
         """
+        if example := self._examples.get("zone"):
+            fault = f"The time zone of {example} is not known. Write it as an offset, such as +05:30, or take it out."
+            if needed:
+                raise InputError(fault)
+            log.warning("Warning: %s Such dates are left out.", fault)
         if self._unreadable:
             example = self._examples["unreadable"]
             log.warning("Dates such as %s cannot be read, %s in all. %s.", example, f"{self._unreadable:,}", _CURE)

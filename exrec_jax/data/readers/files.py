@@ -185,13 +185,19 @@ def source_hash(paths: Sequence[object]) -> str | None:
     return digest.hexdigest()
 
 
-def decode(file: File, encoding: str | None = None) -> Iterator[str]:
-    """Yields the text in blocks, with every line ending as a line feed and no byte-order marks."""
+def decode(file: File, encoding: str | None = None, usual: bool = False) -> Iterator[str]:
+    """Yields the text in blocks, with every line ending as a line feed and no byte-order marks.
+
+    An `encoding` that is only `usual`, being that of an earlier export, gives way where the file is plainly Unicode.
+    """
+    legacy = None
+    if usual and encoding:
+        legacy, encoding = None if codecs.lookup(encoding).name.startswith("utf") else encoding, None
     if encoding is None and re.search(rb"\0|^(%PDF|\xff\xfe|\xfe\xff)", file.head):
         encoding = _wide_encoding(file)
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
-        texts = codecs.iterdecode(_blocks(file), encoding) if encoding else _decode_by_guess(file)
+        texts = codecs.iterdecode(_blocks(file), encoding) if encoding else _decode_by_guess(file, legacy)
         for text in texts:
             yield newlines.decode(text).replace("\ufeff", "")
     except (LookupError, UnicodeError) as error:
@@ -216,8 +222,8 @@ def _wide_encoding(file: File) -> str | None:
     return None if encoding == "utf-8" else encoding
 
 
-def _decode_by_guess(file: File) -> Iterator[str]:
-    """Reads UTF-8 up to the first block that is not, and the rest as chardet judges it from there."""
+def _decode_by_guess(file: File, legacy: str | None) -> Iterator[str]:
+    """Reads UTF-8 up to the first block that is not, and the rest as `legacy`, or as chardet judges it."""
     was_ascii = True
     try:
         for text in codecs.iterdecode(_blocks(file), "utf-8"):
@@ -225,8 +231,9 @@ def _decode_by_guess(file: File) -> Iterator[str]:
             yield text
     except UnicodeDecodeError as error:
         sample = error.object + file.stream.read(4 * _BLOCK_BYTES)
-        encoding = _legacy_encoding(sample) if was_ascii else "utf-8"
-        log.warning(
+        encoding = _legacy_encoding(sample, legacy) if was_ascii else "utf-8"
+        log.log(
+            logging.DEBUG if encoding == legacy else logging.WARNING,
             "%s is not plain UTF-8; reading it as %s. If its letters come out wrong, save it as UTF-8, or name "
             "its encoding with `exrec prepare --encoding`.",
             *(file.name, "UTF-8 with some Windows-1252" if encoding == "utf-8" else encoding),
@@ -235,12 +242,14 @@ def _decode_by_guess(file: File) -> Iterator[str]:
             yield _STRAY_BYTE.sub(lambda byte: bytes([ord(byte[0]) & 0xFF]).decode("cp1252", "replace"), text)
 
 
-def _legacy_encoding(sample: bytes) -> str:
+def _legacy_encoding(sample: bytes, usual: str | None) -> str:
     import chardet
 
     mixed = sample.decode("utf-8", "replace")
     if len(re.findall(r"[^\0-\x7f]", mixed)) >= 2 * mixed.count("\ufffd"):
         return "utf-8"
+    if usual:
+        return usual
     # Reviews are nearly all ASCII, which drowns the evidence, so chardet gets the other lines and a little context.
     lines = sample.splitlines(keepends=True)
     context = b"".join(line for line in lines if line.isascii())[:200]

@@ -11,6 +11,7 @@ from exrec_jax.data.corpus.format import SPLITS
 from exrec_jax.data.corpus.tfds_export import INFO_FILE, import_tfds
 from exrec_jax.data.readers.errors import reading
 from exrec_jax.data.readers.rows import Row, RowSource, numbered_rows
+from exrec_jax.data.readers.typed_tables import class_labels, with_labels
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.packages import require
 from exrec_jax.system.storage import as_path
@@ -45,7 +46,8 @@ def read_hub(spec: str) -> Iterator[RowSource]:
 
 def _hub_rows(name: str, rows: Any) -> Iterator[Row]:
     with reading(name, _not_loaded):
-        yield from numbered_rows(name, rows)
+        labels = class_labels(rows.features.arrow_schema) if rows.features else {}
+        yield from with_labels(numbered_rows(name, rows), labels)
 
 
 def _not_loaded(name: str, error: Exception) -> InputError:
@@ -96,7 +98,8 @@ def _tfds_rows(name: str, builder: Any, split: str) -> Iterator[Row]:
     with reading(name):
         source = builder.as_data_source(split=split)
         parts = (range(len(source))[start : start + _BATCH_ROWS] for start in range(0, len(source), _BATCH_ROWS))
-        yield from numbered_rows(name, (_plain(example) for part in parts for example in source.__getitems__(part)))
+        rows = numbered_rows(name, (_plain(example) for part in parts for example in source.__getitems__(part)))
+        yield from with_labels(rows, {key: getattr(kind, "names", ()) for key, kind in builder.info.features.items()})
 
 
 def _plain(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -37,8 +38,10 @@ def read_lines(path: PathLike) -> Iterator[str]:
             yield from split_lines(file.name, decode(file))
 
 
-def read_tables(file: File, expect: Collection[str] = (), encoding: str | None = None) -> Iterator[RowSource]:
-    """Yields the file's table, or one for each sheet of a workbook."""
+def read_tables(
+    file: File, expect: Collection[str] = (), encoding: str | None = None, usual: bool = False
+) -> Iterator[RowSource]:
+    """Yields the file's table, or one for each sheet of a workbook. `encoding` and `usual` are as for `decode`."""
     if file.head.startswith(b"PK\x03\x04"):
         yield from read_workbook(file, expect)
     elif file.head.startswith(b"PAR1\x15"):
@@ -46,8 +49,10 @@ def read_tables(file: File, expect: Collection[str] = (), encoding: str | None =
     elif file.head.startswith(b"\xd0\xcf\x11\xe0"):
         raise NotATable(f"{file.name} is an old (.xls) or password-protected workbook. Save it as xlsx or CSV.")
     else:
-        blocks = decode(file, encoding)
+        blocks = decode(file, encoding, usual)
         head = next(blocks)
+        if re.match(r"\s*<(\?xml|!|[\w:.-]+(\s[^<>]*)?>\s*<)", head):
+            raise NotATable(f"{file.name} is XML or HTML, which is not read. Export the reviews as CSV, JSON or xlsx.")
         if looks_like_json(head):
             rows = read_json(file.name, head, blocks, expect)
         else:

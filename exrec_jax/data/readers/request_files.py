@@ -9,6 +9,7 @@ from typing import Any
 
 from exrec_jax.data.batching.requests import Request, make_request
 from exrec_jax.data.readers.columns import USUAL, candidates, find_chosen, likely_names, no_column, parse_columns
+from exrec_jax.data.readers.errors import EmptySource
 from exrec_jax.data.readers.records import read_records
 from exrec_jax.data.readers.rows import HEADER_SEARCH_ROWS, bare, column_key, is_blank, is_numbered
 from exrec_jax.data.readers.values import as_label, parse_rating
@@ -95,7 +96,7 @@ def read_users(path: str, known: Collection[str], columns: str | None = None) ->
     elif len(head) == 1 and is_numbered(head[0]) and not chosen:
         head = [{"#1": cell} for cell in head[0].values()]
     if not head:
-        raise InputError(f"{path} holds no users. Give one ID a line, or a table with a column named user.")
+        raise EmptySource(f"{path} holds no users. Give one ID a line, or a table with a column named user.")
     column = _user_column(path, head, chosen)
     users = [as_label(row.get(column)) for row in itertools.chain(head, rows)]
     if blank := users.count(""):

@@ -11,16 +11,16 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeGuard
 
 from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA
-from exrec_jax.data.readers.columns import REQUIRED, assign_roles, candidates, likely_names
+from exrec_jax.data.readers.columns import REQUIRED, assign_roles, candidates, find_chosen, likely_names
 from exrec_jax.data.readers.dates import check_pattern
 from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, EmptySource, MissingColumn, NotATable
 from exrec_jax.data.readers.files import File, open_files
 from exrec_jax.data.readers.libraries import read_hub, read_tfds
 from exrec_jax.data.readers.nete import is_index, is_pickle, is_quadruple, read_pickle
 from exrec_jax.data.readers.records import read_tables
-from exrec_jax.data.readers.rows import Broken, Row, RowSource, with_column_keys
+from exrec_jax.data.readers.rows import Broken, Row, RowSource, bare, with_column_keys
 from exrec_jax.data.readers.typed_tables import Frame, read_frame
-from exrec_jax.data.readers.values import as_text, parse_split
+from exrec_jax.data.readers.values import as_text, is_gap, parse_split, with_line_breaks
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import PathLike
 
@@ -30,7 +30,7 @@ Records = Sequence[dict[str, Any]]
 
 # A JSON record may leave out a field, and a column may be empty, so the columns are judged on this many rows.
 _ROWS_FOR_COLUMNS = 1000
-_EMPTY = ("", "null", "none", "nan", "n/a", "\\n", "-")
+_THREE_WORDS = re.compile(r"([^\W\d]+\W* ){2}[^\W\d]|[\u0e00-\u0e7f\u3040-\u9fff]{5}")
 Source = PathLike | Frame
 
 _LIBRARIES = ("hf:", "tfds:")
@@ -41,17 +41,21 @@ _NOT_TABLES = re.compile(r"(\.(md|pdf|html?|py|sh|png|jpe?g|docx?|ya?ml)|/(readm
 class Conventions:
     """How a shop's exports are read. corpus.json records it, so that a later, smaller export is read like the first.
 
-    The first four are the user's options. The rest are learnt from the rows, where there are enough to tell.
+    The first five are the user's options. The next are learnt from the rows, where there are enough to tell.
+    `inherited` says that they are those of an earlier export.
     """
 
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     encoding: str | None = None
     date_format: str | None = None
     rating_scale: Sequence[float] | None = None
+    keep: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     roles: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    statuses: Sequence[str] = ()
     day_first: bool | None = None
     shared_ids: Sequence[str] = ()
     title_column: str | None = None
+    inherited: bool = False
 
     def __post_init__(self) -> None:
         scale = self.rating_scale
@@ -60,23 +64,30 @@ class Conventions:
         if self.date_format is not None:
             check_pattern(self.date_format)
 
+    @property
+    def is_unrated(self) -> bool:
+        return self.columns.get("rating") == ""
+
     @classmethod
     def of(cls, info: Mapping[str, Any]) -> Self:
         """The conventions in a corpus's `info`, with the defaults for those that it does not record."""
         known = {field.name for field in dataclasses.fields(cls)}
         recorded = {key: value for key, value in info.get("reading", {}).items() if key in known}
-        return cls(**recorded, rating_scale=info.get("rating_scale"))
+        return cls(**recorded, rating_scale=info.get("rating_scale"), inherited=bool(info))
 
     def as_info(self) -> dict[str, Any]:
-        reading = dataclasses.asdict(self) | {"shared_ids": list(self.shared_ids)}
-        return {"rating_scale": list(map(float, reading.pop("rating_scale"))), "reading": reading}
+        reading = dataclasses.asdict(self) | {"shared_ids": list(self.shared_ids), "statuses": list(self.statuses)}
+        del reading["inherited"]
+        info = {"rating_scale": list(map(float, reading.pop("rating_scale"))), "reading": reading}
+        return info | {"unrated": True} if self.is_unrated else info
 
 
 @dataclasses.dataclass(frozen=True)
 class ReviewTable:
     """`split` is the split that the table's name gives it. `annotated` marks Sentires output.
 
-    `columns` are all its columns, with a role or without.
+    `columns` are all its columns, with a role or without, and `unread` those of text that have none. `head` is its
+    first records, and `source` the place of its source among all.
     """
 
     name: str
@@ -85,6 +96,9 @@ class ReviewTable:
     split: str | None
     annotated: bool
     columns: Sequence[str]
+    unread: Sequence[str]
+    head: Records
+    source: int = 0
 
 
 def _review_table(table: RowSource, conventions: Conventions, timed: bool, needs_text: bool) -> ReviewTable:
@@ -100,8 +114,16 @@ def _review_table(table: RowSource, conventions: Conventions, timed: bool, needs
         )
     filled = _count_filled(records)
     chosen = {**{role: name for role, name in conventions.roles.items() if name in filled}, **conventions.columns}
+    parts = []
+    if "+" in chosen.get("text", "") and chosen["text"] not in filled:
+        parts = [
+            find_chosen(table.name, filled, {"text": name.strip()}).get("text", "")
+            for name in chosen["text"].split("+")
+        ]
+        rows = (_with_joined(row, chosen["text"], parts) for row in rows)
+        filled = {name: count for name, count in filled.items() if name not in parts} | {chosen["text"]: len(records)}
     if filled.keys() >= set(IDENTIFIED_SCHEMA.names) - {"split"}:  # A corpus's own reviews.
-        chosen = {"text": "text", **chosen}
+        chosen = {"text": "text", "review": "review", **chosen}
     try:
         roles = assign_roles(table.name, filled, chosen, timed)
     except MissingColumn:
@@ -122,9 +144,36 @@ def _review_table(table: RowSource, conventions: Conventions, timed: bool, needs
                 "%s: %r is empty in %d of the first %d rows, so the %s is read from %r. --columns overrules this.",
                 *(table.name, best, len(records) - filled[best], len(records), role, roles[role]),
             )
+    if "review" not in chosen and bare(roles.get("review", "")) in ("id", "uuid") and not _has_ids(records, roles):
+        del roles["review"]
+    others = (name for name in filled if name not in roles.values() or (name, roles.get("title")) == ("title",) * 2)
+    unread = [name for name in others if any(_THREE_WORDS.search(as_text(row.get(name))[:200]) for row in records)]
     sentences = (record.get("sentence") for record in records)
     annotated = any(isinstance(found, list) and any(map(is_quadruple, found)) for found in sentences)
-    return ReviewTable(table.name, rows, roles, parse_split(table.split), annotated, list(filled))
+    return ReviewTable(table.name, rows, roles, parse_split(table.split), annotated, list(filled), unread, records)
+
+
+def _with_joined(row: Row, name: str, parts: Sequence[str]) -> Row:
+    """Adds a column of several others' texts, a line for each. "No Negative" under `negative_review` is a gap."""
+    line, record = row
+    if isinstance(record, Broken):
+        return row
+    texts = ((bare(part), with_line_breaks(as_text(record.get(part)))) for part in parts)
+    said = (text for part, text in texts if not (is_gap(text) or _says_none(text, part)))
+    return line, record | {name: "\n".join(said)}
+
+
+def _says_none(text: str, column: str) -> bool:
+    none = re.fullmatch(r"no (\w{3,})\W*", text.lower())
+    return none is not None and none[1] in column
+
+
+def _has_ids(records: Records, roles: Mapping[str, str]) -> bool:
+    """Whether a plain `id` is the review's: it may be the product's, or count the rows from 0 as pandas does."""
+    names = [roles.get(role, "") for role in ("review", "user", "item")]
+    reviews = {tuple(as_text(record.get(name)) for name in names) for record in records}
+    ids, items = ({review[at] for review in reviews} for at in (0, 2))
+    return "0" not in ids and len(ids) > 0.9 * len(reviews) and (len(ids) > len(items) or len(ids) > len(records) / 2)
 
 
 def _peek(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
@@ -158,7 +207,7 @@ def _count_filled(records: Records) -> dict[str, int]:
     filled: dict[str, int] = {}
     for record in records:
         for name, cell in record.items():
-            filled[name] = filled.get(name, 0) + (as_text(cell).lower() not in _EMPTY)
+            filled[name] = filled.get(name, 0) + (not is_gap(cell))
     return {name: count for name, count in filled.items() if count or name not in objects}
 
 
@@ -214,7 +263,7 @@ class Sources:
 
     def tables(self) -> Generator[ReviewTable]:
         """Passes over what else a folder, archive or workbook holds, provided that it holds reviews too."""
-        for source in self.names:
+        for number, source in enumerate(self.names):
             found = False
             passed_over: list[InputError] = []
             with contextlib.closing(self._row_sources(source, passed_over)) as tables:
@@ -227,7 +276,7 @@ class Sources:
                         passed_over.append(error)
                     else:
                         found = True
-                        yield reviews
+                        yield dataclasses.replace(reviews, source=number)
             if not found:
                 raise _no_reviews(source, passed_over)
             for reason in passed_over:
@@ -254,7 +303,9 @@ class Sources:
         stem = re.split(r"[/\\]", file.name)[-1].partition(".")[0]
         split = stem if file.inside or len(self.names) > 1 else None
         expect, encoding = likely_names(self.conventions.columns), self.conventions.encoding
-        tables = read_pickle(file) if is_pickle(file) else read_tables(file, expect, encoding)
+        tables = (
+            read_pickle(file) if is_pickle(file) else read_tables(file, expect, encoding, self.conventions.inherited)
+        )
         yield from (dataclasses.replace(table, split=table.split or split) for table in tables)
 
 

@@ -1,9 +1,10 @@
 """Tables whose cells have types: xlsx, Parquet, and pandas, Polars and Arrow tables in memory."""
 
 import itertools
+import json
 import re
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ from exrec_jax.data.readers.rows import (
     records_under,
     with_column_keys,
 )
+from exrec_jax.data.readers.values import parse_rating, parse_thumb
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.packages import require
 
@@ -37,7 +39,8 @@ def read_frame(name: str, frame: Any) -> Iterator[Row]:
     if hasattr(frame, "iloc"):
         return numbered_rows(name, _pandas_records(frame))
     try:
-        return _read_batches(name, pa.RecordBatchReader.from_stream(frame))
+        batches = pa.RecordBatchReader.from_stream(frame)
+        return with_labels(_read_batches(name, batches), class_labels(batches.schema))
     except pa.ArrowException as error:
         raise InputError(f"The {name} is not a table ({error}). Give one with a column for each field.") from error
 
@@ -55,6 +58,26 @@ def _read_batches(name: str, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]
             if large:
                 check_size(name, number, record.values())
             yield number, record
+
+
+def class_labels(schema: pa.Schema) -> dict[str, list[str]]:
+    """The names of the classes of each column that Hugging Face's datasets stores by index."""
+    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
+
+
+def with_labels(rows: Iterator[Row], labels: Mapping[str, Sequence[str]]) -> Iterator[Row]:
+    """Puts its class's name in the place of each index, where the names are ratings: the first class of five is 1."""
+    named = {
+        column_key(column): dict(enumerate(names))
+        for column, names in labels.items()
+        if names and all(parse_rating(name) is not None or parse_thumb(name) is not None for name in names)
+    }
+    for line, record in rows:
+        if isinstance(record, dict):
+            for column, names in named.items():
+                record[column] = names.get(record.get(column))  # type: ignore[arg-type]
+        yield line, record
 
 
 def _pandas_records(frame: Any) -> Iterator[dict[Any, Any]]:
@@ -95,7 +118,8 @@ def read_parquet(file: File) -> Iterator[Row]:
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         if any(1 + _depth(field.type) > MAX_NESTING for field in parquet.schema_arrow):
             raise too_deep(file.name, 1)
-        yield from _read_batches(file.name, parquet.iter_batches(batch_size=256))
+        rows = _read_batches(file.name, parquet.iter_batches(batch_size=256))
+        yield from with_labels(rows, class_labels(parquet.schema_arrow))
 
 
 def _depth(kind: Any) -> int:

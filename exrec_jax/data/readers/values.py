@@ -100,6 +100,11 @@ def as_text(value: Any) -> str:
     return str(int(value)) if type(value) is float and value.is_integer() else str(value)
 
 
+def is_gap(value: Any) -> bool:
+    """Whether a cell is empty, or holds what programs write for that."""
+    return value is None or as_text(value).lower() in ("", "null", "none", "nan", "n/a", "\\n", "-")
+
+
 def as_label(value: Any) -> str:
     """An ID as typed, less the padding and the `="007"` with which exports guard leading zeros from Excel."""
     text = as_text(value)

@@ -1,4 +1,7 @@
-"""A corpus and a change in, a new corpus out, with its clauses kept true to its whole reviews."""
+"""A corpus and a change in, a new corpus out, with its clauses kept true to its whole reviews.
+
+Only the held rows that the change may touch become Python objects. The rest stay in their table.
+"""
 
 import collections
 import dataclasses
@@ -6,19 +9,27 @@ import itertools
 import logging
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exrec_jax.data.corpus.format import Corpus, describe
-from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
+from exrec_jax.data.corpus.format import SPLITS, Corpus, describe
+from exrec_jax.data.corpus.review_ids import ReviewIds
+from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA, ReviewFile, conform
 from exrec_jax.data.preparing.catalog import Catalog
-from exrec_jax.data.preparing.preparation import Addition
-from exrec_jax.data.updating.merging import Review, merge, rows_of, table_of, with_sides, without_withdrawn
-from exrec_jax.data.updating.suppression import Suppression, as_ids, describe_unknown, unknown_ids
+from exrec_jax.data.preparing.ledger import Ledger, Row, rows_of
+from exrec_jax.data.preparing.people import owners
+from exrec_jax.data.preparing.preparation import Export, read_export
+from exrec_jax.data.preparing.reviews import Traits
+from exrec_jax.data.preparing.splits import sides_of
+from exrec_jax.data.preparing.suppression import Suppression
+from exrec_jax.data.readers.errors import EmptySource
+from exrec_jax.data.readers.sources import Conventions, Source
+from exrec_jax.data.updating import erasure
+from exrec_jax.data.updating.erasure import rows_with
 from exrec_jax.system.errors import InputError
 from exrec_jax.text.cleaning import is_quoted_from
 from exrec_jax.text.extraction import extract
@@ -30,8 +41,9 @@ OUTCOMES = {
     "added": "added",
     "edited": "replaced by an edit",
     "repeated": "passed over, being held already or older than what is held",
-    "suppressed": "passed over, being of a forgotten user or a removed item",
-    "withdrawn": "dropped, being no longer published",
+    "barred": "passed over, having been taken down or edited since",
+    "suppressed": "passed over, being forgotten, removed or withdrawn",
+    "withdrawn": "dropped, being withdrawn or no longer published",
     "dropped": "dropped with their user or item",
     "copies": "left without text, being copies of a forgotten user's",
 }
@@ -44,75 +56,192 @@ class Revision(NamedTuple):
     counts: Counter[str]
     lost: dict[str, pa.Table]
 
+    @property
+    def erases(self) -> bool:
+        """Whether any words that the old corpus held may be gone. An edit may be a moderator's."""
+        return any(self.counts[outcome] for outcome in ("edited", "withdrawn", "dropped", "copies"))
+
 
 def revise(
     corpus: Corpus,
-    additions: Sequence[Addition] = (),
+    add: Sequence[Source] = (),
+    *,
     forget: Sequence[str] = (),
     remove: Sequence[str] = (),
+    withdraw: Sequence[str] = (),
     catalog: Catalog | None = None,
-    *,
+    columns: Mapping[str, str] | None = None,
+    keep: Mapping[str, Sequence[str]] | None = None,
+    rating_scale: Sequence[float] | None = None,
     only_ids: bool = False,
 ) -> Revision:
-    """The additions are taken in order. What is forgotten or removed stays out of them, and of all later ones.
+    """The exports in `add` are taken in order. What is forgotten, removed or withdrawn stays out of all later ones too.
 
-    `only_ids` says that nothing else was asked, so that it is an error if none of the IDs is known.
+    `columns` and `keep` overrule the corpus's, and `rating_scale` confirms its scale. `only_ids` says that nothing
+    else was asked, so that it is an error if none of the IDs is known.
     """
-    tables = [corpus.reviews.select(REVIEW_SCHEMA.names), *(addition.reviews for addition in additions)]
-    everything, ends = pa.concat_tables(tables), itertools.accumulate(map(len, tables), initial=0)
-    old, *exports = (list(rows_of(everything, *span)) for span in itertools.pairwise(ends))
-    suppression = _suppression(corpus, everything, as_ids(forget), as_ids(remove), only_ids)
-    suppression.add_texts(itertools.chain(old, *exports))
+    suppression, reading = Suppression(corpus.info), Conventions.of(corpus.info)
+    held = _with_addresses(corpus.reviews, suppression)
+    if keep:
+        reading = dataclasses.replace(reading, keep=keep, statuses=())
+    if rating_scale is not None and list(rating_scale) != list(corpus.info["rating_scale"]):
+        raise InputError("--rating-scale: the run's is {:g} to {:g}, and stays.".format(*corpus.info["rating_scale"]))
+    conventions = dataclasses.replace(reading, columns={**reading.columns, **(columns or {})})
+    exports = list(_read(add, conventions, suppression, None if rating_scale else held["rating"].to_numpy()))
+    ends = itertools.accumulate((len(export.rows) for export in exports), initial=len(held))
+    added = [rows_of(export.rows, range(*span)) for export, span in zip(exports, itertools.pairwise(ends), strict=True)]
 
-    rows = suppression.apply(old)
-    counts = Counter(dropped=len(old) - len(rows), copies=sum(row != old[row.position] for row in rows))
-    by_time = corpus.info.get("settings", {}).get("split") == "time"
-    for export, addition in zip(exports, additions, strict=True):
-        added = suppression.apply(export)
-        published = without_withdrawn(rows, added, addition.withheld)
-        kept, new, edited = merge(published, added)
-        counts.update(added=len(new), edited=len(edited), repeated=len(added) - len(new) - len(edited))
-        counts.update(suppressed=len(export) - len(added), withdrawn=len(rows) - len(published))
-        rows = kept + with_sides(sorted(new + edited), old, by_time)
-    if all(row.rating is None for row in rows):
+    asked = {"user": erasure.as_ids(forget), "item": erasure.as_ids(remove), "review": erasure.as_ids(withdraw)}
+    shared = set(reading.shared_ids).union(*(export.conventions.shared_ids for export in exports))
+    for name in shared.intersection(asked["user"]):
+        raise InputError(f"--forget: {name!r} stands for several people. Give this customer's e-mail address instead.")
+    everything = pa.concat_tables([held, *(export.rows.select(held.column_names) for export in exports)])
+    erasure.check_ids(asked, everything, corpus.titles, suppression, only_ids=only_ids)
+    touched, standing, counts = _enter(held, exports, added, asked, suppression, shared, reading.roles.get("user", ""))
+
+    changed, fresh = set(touched).difference(standing), set(standing).difference(touched)
+    reviews = _merged(held, changed, sorted(fresh, key=lambda row: row.position), corpus.info)
+    if not len(reviews) or not (reading.is_unrated or pc.any(pc.is_finite(reviews["rating"])).as_py()):
         raise InputError("No review with a rating would be left, so there is no run to make. Drop fewer, or add some.")
-
-    titles = corpus.titles | {item: title for addition in additions for item, title in addition.titles.items()}
-    titles |= catalog.titles({row.item for row in rows}) if catalog else {}
-    titles = {item: title for item, title in titles.items() if not suppression.holds("item", item)}
-    info = corpus.info | suppression.as_info() | {"anonymous": sum(not row.user for row in rows)}
+    statuses = next(filter(None, (export.conventions.statuses for export in exports[::-1])), reading.statuses)
+    info = corpus.info | dataclasses.replace(reading, shared_ids=sorted(shared), statuses=statuses).as_info()
+    info |= suppression.as_info() | {"anonymous": pc.sum(pc.equal(reviews["user"], "")).as_py()}
+    info |= {"catalog": True} if catalog else {}
     info.pop("source_hash", None)
-    reviews = table_of(rows, everything)
-    splits, lost = _splits(corpus, reviews, old, rows)
+    splits, lost = _splits(corpus, reviews, changed, fresh)
+    titles = _titles(corpus, exports, catalog, reviews)
+    titles = {
+        item: title
+        for item, title in titles.items()
+        if item not in asked["item"] and (item in corpus.titles or not suppression.holds("item", item))
+    }
     revised = Corpus(splits, info, titles, ReviewFile.of([reviews]))
     return Revision(dataclasses.replace(revised, info=describe(revised)), counts, lost)
 
 
-def _suppression(
-    corpus: Corpus, reviews: pa.Table, forget: list[str], remove: list[str], only_ids: bool
-) -> Suppression:
-    """An unknown ID is suppressed too, since its reviews may yet arrive."""
-    suppression, unknown = Suppression(corpus.info), {}
-    for side, asked, others in (("user", forget, ()), ("item", remove, corpus.titles)):
-        unknown[side] = unknown_ids(side, asked, [*pc.unique(reviews[side]).to_pylist(), *others], suppression)
-        suppression.add(side, asked)
-    if told := " ".join(describe_unknown(side, ids) for side, ids in unknown.items() if ids):
-        if only_ids and sum(map(len, unknown.values())) == len(forget) + len(remove):
-            raise InputError(f"{told} That leaves nothing to update. Give the IDs as the reviews have them.")
-        log.warning("Warning: %s Any that arrives later is kept out.", told)
-    return suppression
+def _with_addresses(reviews: pa.Table, suppression: Suppression) -> pa.Table:
+    """A user whose ID is an e-mail address has that address, as in a source that is read today."""
+    lacking = pc.and_(pc.equal(reviews["address"], ""), pc.match_substring(reviews["user"], "@")).combine_chunks()
+    hashed = pa.array(map(suppression.address, reviews["user"].filter(lacking).to_pylist()), pa.string())
+    addresses = pc.replace_with_mask(reviews["address"].combine_chunks(), lacking, hashed)
+    return reviews.set_column(reviews.column_names.index("address"), "address", addresses)
+
+
+def _read(
+    sources: Sequence[Source], conventions: Conventions, suppression: Suppression, ratings: np.ndarray | None
+) -> Iterator[Export]:
+    for source in sources:
+        try:
+            yield read_export(source, conventions, suppression, ratings)
+        except EmptySource:  # A day without reviews must not stop that night's erasures.
+            log.warning("Warning: %s has no rows, so nothing is added from it.", source)
+
+
+def _enter(
+    held: pa.Table,
+    exports: Sequence[Export],
+    added: list[list[Row]],
+    asked: Mapping[str, Sequence[str]],
+    suppression: Suppression,
+    shared: set[str],
+    user_column: str,
+) -> tuple[list[Row], list[Row], Counter[str]]:
+    """Returns the held rows that were looked at, the rows that stand in their place, and the counts."""
+    forgotten, copies = erasure.forget(asked["user"], held, [*itertools.chain(*added)], suppression, shared)
+    suppression.add("item", asked["item"])
+    suppression.add("review", asked["review"])
+    gone = {*forgotten, *rows_with(held, item=asked["item"])}
+    counts = Counter(dropped=len(gone), suppressed=sum(map(len, added)))
+    added = [erasure.admitted(rows, suppression) for rows in added]
+    new = [*itertools.chain(*added)]
+    counts["suppressed"] -= len(new)
+
+    kin = rows_with(held, user=(row.user for row in new if row.address), address=(row.address for row in new))
+    kin = [row for row in {*kin, *rows_with(held, user=(row.user for row in kin))} if row not in gone]
+    whose = owners({(row.user, row.address) for row in (*kin, *new)}, shared, user_column)
+    renamed = {row for row in kin if whose[row.user, row.address] != row.user}
+    touched = [
+        *{*gone, *copies, *renamed, *_rivals(held, [*new, *renamed], whose), *rows_with(held, review=asked["review"])}
+    ]
+    blanked = {row: erasure.without_text(row) for row in copies if row not in gone}
+    ledger = Ledger((blanked.get(row, row) for row in touched if row not in gone and row not in renamed), suppression)
+    ledger.enter(blanked.get(row, row)._replace(user=whose[row.user, row.address]) for row in renamed)
+    withdrawn = [slot for slot, row in ledger.rows.items() if suppression.holds("review", row.review)]
+    for slot in withdrawn:
+        ledger.withdraw(slot)
+    counts.update(withdrawn=len(withdrawn), copies=len(blanked))
+    for export, rows in zip(exports, added, strict=True):
+        owned = (row._replace(user=whose[row.user, row.address]) for row in rows)
+        counts.update(ledger.enter(owned, export.conventions.roles))
+    return touched, list(ledger.rows.values()), counts
+
+
+def _rivals(held: pa.Table, rows: Sequence[Row], whose: Mapping[tuple[str, str], str]) -> list[Row]:
+    """The held rows that may be the same review as one of `rows`."""
+
+    def among(name: str, values: Iterable[Any]) -> np.ndarray:
+        return np.asarray(pc.is_in(held[name], pa.array(set(values), held[name].type)))
+
+    users = filter(None, (whose[row.user, row.address] for row in rows))
+    alike = among("user", users) | among("wording", (row.wording for row in rows))
+    alike |= among("time", (row.time for row in rows if not row.user))
+    found = (alike & among("item", (row.item for row in rows))) | among("review", (row.review for row in rows))
+    return rows_of(held.filter(found), np.flatnonzero(found))
+
+
+def _merged(held: pa.Table, dropped: Collection[Row], fresh: Sequence[Row], info: Mapping[str, Any]) -> pa.Table:
+    """The held rows less those `dropped`, and the `fresh` ones, each with an ID and the side that `prepare` gives."""
+    rows = conform(pa.Table.from_pylist([row._asdict() for row in fresh], IDENTIFIED_SCHEMA), IDENTIFIED_SCHEMA)
+    both, start = pa.concat_tables([held, rows]), len(held)
+    wording, side = both["wording"].to_numpy(), pc.index_in(both["split"], pa.array(SPLITS)).to_numpy().copy()
+    traits = Traits(
+        user=pc.index_in(both["user"], pc.unique(both["user"])).to_numpy(),
+        anonymous=pc.equal(both["user"], "").to_numpy(),
+        item=pc.index_in(both["item"], pc.unique(both["item"])).to_numpy(),
+        time=both["time"].to_numpy(),
+        wording=wording,
+        # A held text that matches a long one is long too.
+        fingerprint=wording * np.concatenate([np.ones(start, bool), np.array([row.is_long for row in fresh], bool)]),
+        split=side,
+    )
+    by_time = info.get("settings", {}).get("split") == "time"
+    sides = sides_of(traits, [np.flatnonzero(side[:start] == each) for each in range(len(SPLITS))], by_time=by_time)
+    rows = rows.set_column(rows.column_names.index("split"), "split", pa.array(SPLITS).take(sides[start:]))
+    same_words = held.filter(pc.is_in(held["wording"], rows["wording"]))
+    taken = same_words.filter(pc.is_in(same_words["item"], rows["item"]))["review"].to_pylist()
+    rows = ReviewIds([*taken, *(row.review for row in (*dropped, *fresh))]).fill(rows)
+    positions = np.concatenate([np.arange(start), np.array([row.position for row in fresh], int)])
+    order = np.argsort(positions, kind="stable")
+    return pa.concat_tables([held, rows]).take(order[~np.isin(order, [row.position for row in dropped])])
+
+
+def _titles(corpus: Corpus, exports: Sequence[Export], catalog: Catalog | None, reviews: pa.Table) -> dict[str, str]:
+    """Where the titles may be a catalogue's, an export's only fill its gaps."""
+    exported = {item: title for export in exports for item, title in export.titles.items()}
+    titles = corpus.titles | exported | (corpus.titles if corpus.info.get("catalog", True) else {})
+    return titles | (catalog.titles(pc.unique(reviews["item"]).to_pylist()) if catalog else {})
 
 
 def _splits(
-    corpus: Corpus, reviews: pa.Table, old: list[Review], rows: list[Review]
+    corpus: Corpus, reviews: pa.Table, changed: Collection[Row], fresh: Collection[Row]
 ) -> tuple[dict[str, pa.Table], dict[str, pa.Table]]:
-    """Returns the new splits, and what the old ones lose. `reviews` is the table of `rows`, the old ones first."""
-    changed = {row.pair for row in set(old).difference(rows)}
-    kept = {split: still_said(table, reviews, changed) for split, table in corpus.splits.items()}
+    """Returns the new splits, and what the old ones lose."""
+    pairs = {(row.user, row.item) for row in changed}
+    kept = {split: still_said(table, reviews, pairs) for split, table in corpus.splits.items()}
     splits = {split: table.filter(kept[split]) for split, table in corpus.splits.items()}
-    added = reviews[sum(row.position < len(old) for row in rows) :]
-    splits["train"] = with_clauses_of(added, Corpus(splits, corpus.info))
+    # A held review that only gained an ID or an address was judged for the splits before.
+    before = {(row.position, row.user) for row in changed}
+    new = {(row.user, row.item, row.text) for row in fresh if row.user and (row.position, row.user) not in before}
+    added = [row for row in _of_pairs(reviews, new).to_pylist() if (row["user"], row["item"], row["text"]) in new]
+    clauses = pa.Table.from_pylist(list(_clauses(added, Corpus(splits, corpus.info))), splits["train"].schema)
+    splits["train"] = pa.concat_tables([splits["train"], clauses])
     return splits, {split: table.filter(~kept[split]) for split, table in corpus.splits.items()}
+
+
+def _of_pairs(table: pa.Table, pairs: Collection[tuple[str, ...]]) -> pa.Table:
+    """The rows that have one of the pairs' users, and one of their items."""
+    users, items = (pa.array({pair[at] for pair in pairs}, pa.string()) for at in (0, 1))
+    return table.filter(pc.and_(pc.is_in(table["user"], users), pc.is_in(table["item"], items)))
 
 
 def still_said(clauses: pa.Table, reviews: pa.Table, changed: Collection[tuple[str, str]]) -> np.ndarray:
@@ -132,24 +261,20 @@ def still_said(clauses: pa.Table, reviews: pa.Table, changed: Collection[tuple[s
 
 
 def _says(review: dict[str, Any], clause: dict[str, Any]) -> bool:
-    return review["rating"] == clause["rating"] and is_quoted_from(clause["text"], review["text"])
+    return str(review["rating"]) == str(clause["rating"]) and is_quoted_from(clause["text"], review["text"])
 
 
-def with_clauses_of(added: pa.Table, corpus: Corpus) -> pa.Table:
-    """The training split, and the best clause of each added review that is fit for it."""
-    train = corpus.splits["train"]
-    return pa.concat_tables([train, pa.Table.from_pylist(list(_clauses(added, corpus)), train.schema)])
-
-
-def _clauses(added: pa.Table, corpus: Corpus) -> Iterator[dict[str, Any]]:
+def _clauses(added: Sequence[dict[str, Any]], corpus: Corpus) -> Iterator[dict[str, Any]]:
     """As in `prepare`, there is one row for a user and an item, and one for a user and a clause."""
     whole_sentences = bool(corpus.info.get("settings", {}).get("keep_sentences"))
-    users = pc.unique(added["user"])
+    users = pa.array({review["user"] for review in added}, pa.string())
     held = [row for table in corpus.splits.values() for row in table.filter(pc.is_in(table["user"], users)).to_pylist()]
     pairs, sayings = ({(row["user"], row[name]) for row in held} for name in ("item", "text"))
-    for review in added.filter(pc.equal(added["split"], "train")).to_pylist():
-        if review["user"] and math.isfinite(review["rating"]) and (review["user"], review["item"]) not in pairs:
+    for review in added:
+        is_fit = review["split"] == "train" and (math.isfinite(review["rating"]) or corpus.info.get("unrated"))
+        if is_fit and (review["user"], review["item"]) not in pairs:
             for clause in extract(review["text"], whole_sentences)[:1]:
                 if (review["user"], clause.text) not in sayings:
+                    pairs.add((review["user"], review["item"]))
                     sayings.add((review["user"], clause.text))
                     yield review | clause._asdict()

@@ -86,6 +86,11 @@ def test_javascript_s_offset_is_ahead_of_utc(fault):
         ("2023-01-02 09:30 UTC+05:30", "2023-01-02 04:00"),
         ("Mon, 02 Jan 2023 09:30:00 GMT", "2023-01-02 09:30"),
         ("Jan 2, 2023 9:30 AM PST", "2023-01-02 17:30"),
+        ("2023-01-02 20:30 AEDT", "2023-01-02 09:30"),
+        ("2 Jan 2023 8:30 PM (AEDT)", "2023-01-02 09:30"),
+        ("2023-01-02T15:00:00+05:30 (IST)", "2023-01-02 09:30"),
+        ("2023-01-02T09:30:00.123Z", "2023-01-02 09:30:00.123"),
+        ("Jan 2, 2023 9:30 AM", "2023-01-02 09:30"),
         ("Reviewed in the United States on January 2, 2023", "2023-01-02"),
         (1672651800, "2023-01-02 09:30"),
         (1672651800000, "2023-01-02 09:30"),
@@ -94,6 +99,14 @@ def test_javascript_s_offset_is_ahead_of_utc(fault):
 )
 def test_spellings_that_need_no_pattern(cell, expected):
     assert parse_time(cell) == (utc(expected),) * 2
+
+
+@pytest.mark.parametrize("zone", ["IST", "(WIB)", "PM XYZT", "(India Standard Time)"])
+def test_an_unknown_time_zone_is_not_taken_for_utc(prepare, clean, caplog, zone):
+    rows = [row | {"date": f"{row['date']} 09:30 {zone}"} for row in clean]
+    assert all(map(math.isnan, times(prepare(rows)))) and "time zone" in caplog.text
+    with pytest.raises(InputError, match=r"time zone.*offset"):
+        prepare(rows, split="time")
 
 
 @pytest.mark.parametrize("pattern", ["YYYY-MM-DD", "%d/%m", "%Y%Y", "%Q", ""])

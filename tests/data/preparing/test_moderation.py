@@ -23,6 +23,7 @@ def test_rejected_reviews_are_nowhere_in_the_corpus_unless_asked_for(fault, capl
         ({"comment_approved": "1"}, {"comment_approved": "trash"}),
         ({"Published": "TRUE"}, {"Published": "FALSE"}),
         ({"published": True, "is_spam": False}, {"published": True, "is_spam": True}),
+        ({"deleted_at": None}, {"deleted_at": "2024-01-02 10:00:00"}),
         ({"hidden": "no", "curated": "ok"}, {"hidden": "no", "curated": "not-yet"}),
     ],
 )
@@ -37,9 +38,9 @@ def test_a_column_that_means_something_else_drops_nothing(prepare, clean, cells,
     assert "Warning" not in caplog.text
 
 
-def test_an_unknown_status_is_kept_with_a_warning(prepare, clean, caplog):
-    assert prepare([row | {"Stand": "zurückgestellt"} for row in clean], columns="status=Stand").reviews.num_rows == 90
-    assert "unknown status are kept: stand='zurückgestellt'" in caplog.text
+def test_an_unknown_status_is_refused_even_in_a_column_that_is_named(prepare, clean):
+    with pytest.raises(InputError, match=r"'zurückgestellt'.*--keep stand=VALUE"):
+        prepare([row | {"Stand": "zurückgestellt"} for row in clean], columns="status=Stand")
 
 
 def test_a_file_with_nothing_published_names_the_option(prepare, clean):

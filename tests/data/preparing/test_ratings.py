@@ -10,18 +10,18 @@ def ratings(corpus):
     return [None if math.isnan(rating) else rating for rating in corpus.reviews["rating"].to_pylist()]
 
 
-def test_many_zeros_get_both_readings_and_the_option(fault, caplog):
-    assert fault("zero-is-unrated.csv").info["rating_scale"] == [0, 5]
-    assert all(part in caplog.text for part in ("0 to 5", "not rated", "1 to 5", "--rating-scale 1 5"))
+def test_many_zeros_are_refused_with_both_readings(fault):
+    with pytest.raises(InputError, match=r"--rating-scale 0 5.*not rated.*--rating-scale 1 5"):
+        fault("zero-is-unrated.csv")
+    assert ratings(fault("zero-is-unrated.csv", rating_scale=(0, 5))).count(0) == 13
 
 
 @pytest.mark.parametrize(("mark", "factor"), [(0, 1), (0, 2), (-1, 1), (99, 1)])
 def test_the_offered_scale_keeps_marked_rows_as_unrated(prepare, clean, caplog, mark, factor):
     given = [None if n % 3 == 0 else factor * int(row["rating"]) for n, row in enumerate(clean)]
     rows = [{**row, "rating": mark if rating is None else rating} for row, rating in zip(clean, given, strict=True)]
-    prepare(rows)
-    assert f"--rating-scale 1 {5 * factor}." in caplog.text
-    caplog.clear()
+    with pytest.raises(InputError, match=rf"--rating-scale 1 {5 * factor}\.$"):
+        prepare(rows)
     assert ratings(prepare(rows, rating_scale=(1, 5 * factor))) == given
     assert "Warning" not in caplog.text
 

@@ -23,8 +23,9 @@ def test_any_id_with_many_addresses_is_several_people(prepare, clean, shared):
         {**row, "user": shared if row["user"] in guests else row["user"], "Email": f"{row['user']}@example.com".upper()}
         for row in clean
     ]
-    expected = [f"{row['user']}@example.com" if row["user"] in guests else row["user"] for row in clean]
-    assert users(prepare(rows)) == expected
+    found = set(zip((row["user"] for row in clean), users(prepare(rows)), strict=True))
+    assert len(found) == len({user for _, user in found}) == 15
+    assert all(user.startswith("guest-") if name in guests else user == name for name, user in found)
 
 
 def test_a_guest_with_an_account_s_address_is_that_customer_and_one_with_none_is_nobody(prepare, clean):
