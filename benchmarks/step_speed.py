@@ -14,7 +14,7 @@ from benchmarks.measuring import timed
 from exrec_jax.config.loading import load_config
 from exrec_jax.data.corpus import synthetic
 from exrec_jax.jobs.benchmark.workload import Workload
-from exrec_jax.nn import backend
+from exrec_jax.nn import backend, sharding
 from exrec_jax.system import machine
 
 CHOICES = ("packs_tokens", "chunks_loss", "hand_written")
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     machine.keep_freed_memory()
-    machine.use_compilation_cache()
+    sharding.start_jax()
     corpus, figures = synthetic.make_corpus(synthetic.TRIPADVISOR_BRIEF), {}
     variants = {dtype: (dtype, backend.CPU) for dtype in ("float32", *arguments.dtypes)}
     for choice in arguments.without:

@@ -19,9 +19,8 @@ from exrec_jax.jobs.benchmark.hardware import peak_host_bytes
 from exrec_jax.jobs.benchmark.speed import describe_devices
 from exrec_jax.jobs.benchmark.workload import Workload, batches_in_a_round, peak_device_bytes
 from exrec_jax.models.network import Weights, mean_terms
-from exrec_jax.nn import backend
+from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.diffusion import gammas
-from exrec_jax.system import machine
 
 CHECKED_ROWS = 16
 
@@ -40,7 +39,7 @@ class JaxSide:
         logging.basicConfig()
         logging.getLogger("exrec_jax").setLevel(logging.INFO)
         jax.config.update("jax_default_matmul_precision", None if tf32 else "highest")
-        machine.use_compilation_cache()
+        sharding.start_jax()
         if rehearse:
             backend.CPU = backend.Backend()
         self._batches = 2 if rehearse else batches_in_a_round()

@@ -249,9 +249,10 @@ def changeable_keys(config: Config, use: MayChange) -> list[str]:
 
 
 def differences(first: Config, second: Config, except_for: tuple[str, ...] = ()) -> list[str]:
-    """Describes each key that differs, leaving out those that start with one of `except_for`."""
+    """Describes each key that differs, but for those in `except_for`, where "section." stands for a whole section."""
     before, after = keys_of(first), keys_of(second)
-    keys = [key for key in before | after if before.get(key) != after.get(key) and not key.startswith(except_for)]
+    compared = [key for key in before | after if {key, key.partition(".")[0] + "."}.isdisjoint(except_for)]
+    keys = [key for key in compared if before.get(key) != after.get(key)]
     return [f"{key} ({before.get(key)!r}, now {after.get(key)!r})" for key in keys]
 
 

@@ -19,6 +19,7 @@ from exrec_jax.models.interface import MayChange
 from exrec_jax.nn import sharding
 from exrec_jax.recommender.explainer import make_answerer
 from exrec_jax.recommender.recommender import Recommender
+from exrec_jax.runs.pins import ENCODER_KEYS
 from exrec_jax.text.words import cut
 from exrec_jax.training.conditions import ConditionBuilder, requests_from
 from exrec_jax.training.losses import LossMeter
@@ -27,11 +28,15 @@ from exrec_jax.training.trained import Trained
 _log = logging.getLogger(__name__)
 
 
+def scoring_keys(config: Config) -> dict[str, Any]:
+    """Returns the settings that can change a trained run's scores."""
+    keys, free = loading.keys_of(config), loading.changeable_keys(config, MayChange.ON_EVALUATE)
+    return {key: keys[key] for key in free if not key.startswith(("seed", "sharding.", *ENCODER_KEYS))}
+
+
 def scoring_settings(config: Config, step: int | None) -> dict[str, Any]:
     """Returns what scores.json records of how its scores were made."""
-    keys, free = loading.keys_of(config), loading.changeable_keys(config, MayChange.ON_EVALUATE)
-    settings = {key: keys[key] for key in free if not key.startswith(("seed", "sharding."))}
-    return {**settings, "eval.extras": list(config.eval.extras), "best_step": step}
+    return {**scoring_keys(config), "eval.extras": list(config.eval.extras), "best_step": step}
 
 
 def warn_of_leaks(config: Config) -> None:

@@ -10,7 +10,7 @@ import jax
 from exrec_jax.components.component import TrainingData
 from exrec_jax.config import loading
 from exrec_jax.config.schema import LEXICAL, Config
-from exrec_jax.data.corpus.format import Corpus
+from exrec_jax.data.corpus.format import Corpus, is_corpus
 from exrec_jax.data.readers.typed_tables import Frame
 from exrec_jax.evaluation.results import whole_scores
 from exrec_jax.evaluation.scoring import score_split, scoring_settings, warn_of_leaks
@@ -21,6 +21,7 @@ from exrec_jax.nn.pretrained.encoders import MINILM
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs import lifecycle, resuming
 from exrec_jax.runs.folder import RunFolder
+from exrec_jax.runs.pins import ENCODER_KEYS
 from exrec_jax.system.signals import reliable_ctrl_c
 from exrec_jax.system.storage import PathLike
 from exrec_jax.training.feed import check_batch_size
@@ -92,7 +93,8 @@ def _train(
     warn_of_leaks(config)
     with lifecycle.locked(run):
         if resuming.has_progress(run):
-            corpus = resuming.corpus_for(run, config, corpus)
+            from_reviews = table is not None or not (config.data.path is None or is_corpus(config.data.path))
+            corpus = resuming.corpus_for(run, corpus, from_reviews)
             resuming.check_resume(run, config)
             if not (config.network and steps_remain(run, config.network, corpus.splits["train"].num_rows)):
                 config = resuming.without_idle_changes(run, config)
@@ -124,7 +126,7 @@ def _score(run: RunFolder, recommender: Recommender, corpus: Corpus) -> dict[str
 def _scores_of_finished(run: RunFolder, config: Config, corpus: Corpus) -> dict[str, Any]:
     """Returns the stored scores if they are whole and were made as `config` asks, and otherwise makes them again."""
     result, asked = whole_scores(run.evaluations / "test"), scoring_settings(config, run.manifest()["best_step"])
-    same_config = not loading.differences(run.config(), config, ("name", "data.path", "sharding."))
+    same_config = not loading.differences(run.config(), config, ("name", "data.path", "sharding.", *ENCODER_KEYS))
     if result and same_config and all(asked.get(key, used) == used for key, used in result.get("settings", {}).items()):
         _log.info("%s has finished already.", run.path)
         return result

@@ -8,9 +8,8 @@ from typing import Any
 
 from exrec_jax.config import loading
 from exrec_jax.evaluation.results import whole_scores
-from exrec_jax.evaluation.scoring import score_split, scoring_settings
+from exrec_jax.evaluation.scoring import score_split, scoring_keys, scoring_settings
 from exrec_jax.jobs import training
-from exrec_jax.models.interface import MayChange
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system import cli, machine
@@ -38,9 +37,8 @@ def _try(arguments: argparse.Namespace) -> None:
     except Diverged:
         _log.warning("Warning: the loss of %s became NaN or infinite, so it cannot win.", plan.run.path)
         return
-    keys = loading.keys_of(plan.config)
     # A run that won an earlier search has stored that trial's decoding.
-    scoring = {key: keys[key] for key in loading.changeable_keys(plan.config, MayChange.ON_EVALUATE)}
+    scoring = scoring_keys(plan.config)
     for name, decoding in json.loads(arguments.evaluations).items():
         _validate(plan.run, scoring | loading.parse_settings(decoding), name)
 

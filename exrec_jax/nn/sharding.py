@@ -47,7 +47,25 @@ def start_jax(compiled: os.PathLike[str] | None = None) -> None:
         ) from error
     if platform == "cpu" and machine.has_nvidia_gpu():
         _warn_of_idle_gpu()
-    machine.use_compilation_cache(compiled)
+    _use_compilation_cache(compiled)
+
+
+def _use_compilation_cache(common: os.PathLike[str] | None = None) -> None:
+    """Keeps compiled programs between processes, unless the user has chosen a place for them.
+
+    JAX lets every process of a job read the cache, and only the first write to it. So several hosts keep it in
+    `common`, a folder that they all reach, or else do without.
+    """
+    several = jax.distributed.is_initialized() and jax.process_count() > 1
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        with contextlib.suppress(OSError):
+            bucket = machine.cache_bucket()
+            folder = f"{bucket}/compiled" if bucket else common if several else machine.cache_folder("compiled")
+            jax.config.update("jax_compilation_cache_dir", folder and os.fspath(folder))
+    # XLA keeps a GPU's tuning results under the same path, which it opens as a local one. That path is also a part of
+    # each program's key, and hosts may mount a folder at different ones.
+    if several or "://" in (jax.config.values["jax_compilation_cache_dir"] or ""):
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 
 
 @functools.cache

@@ -105,7 +105,7 @@ class Recommender:
             if kind in stored:
                 return kind.load(config, run)
             # The held-out rows tell what else each user has reviewed, which must not be offered.
-            whole = run.own_corpus() if kind is Ranker else None
+            whole = run.own_corpus() if kind is Ranker or not run.has_asset("history.parquet") else None
             return kind.fit(config, TrainingData.of(whole or _training_sentences(run)))
 
         return Recommender(config, make, stored)

@@ -1,5 +1,6 @@
 """A run's record of its pretrained models, so that no other model can take the place of one unnoticed."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -9,7 +10,7 @@ from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system.errors import InputError
 
 # A run holds these models' vectors. Their keys may change, but only to name another copy of the same model.
-_ENCODERS = ("persona.encoder", "grounding.encoder")
+ENCODER_KEYS = ("persona.encoder", "grounding.encoder")
 
 
 def named_models(config: Config) -> dict[str, str]:
@@ -25,28 +26,31 @@ def named_models(config: Config) -> dict[str, str]:
 
 
 def record(config: Config) -> dict[str, dict[str, Any]]:
-    """Returns what a manifest says under "pretrained"."""
-    return {key: hub.pin_of(name, key)._asdict() for key, name in named_models(config).items() if name != "auto"}
+    """Returns what a manifest says under "pretrained". An update does not stop for a model that it did not need."""
+    pins = {}
+    for key, name in named_models(config).items():
+        with contextlib.suppress(InputError):
+            pins |= {} if name == "auto" else {key: hub.pin_of(name, key)._asdict()}
+    return pins
 
 
 def with_pins(config: Config, run: RunFolder) -> Config:
-    """Returns the config with names that hold each model to the run's record. Nothing is fetched until it is needed."""
-    recorded, names, stored = run.manifest().get("pretrained", {}), named_models(config), named_models(run.config())
-    for key in _ENCODERS:
+    """Returns the config with names that hold each model to the run's record. Only a stand-in is checked at once."""
+    recorded, names, stored = run.manifest().get("pretrained", {}), named_models(config), run.config()
+    for key in ENCODER_KEYS:
         section = key.partition(".")[0]
-        if (
-            getattr(run.config(), section)
-            and names.get(key) != stored.get(key)
-            and not (key in recorded and key in names)
+        if getattr(stored, section) and getattr(stored, section).encoder != getattr(config, section).encoder:
+            if key not in recorded or key not in names:
+                raise InputError(
+                    f"Training has fixed {key}. A folder can stand in only for a model whose fingerprint the run's "
+                    "manifest records, as `train` and `update` do. Leave the key as it is, or train again."
+                )
+            hub.model_folder(hub.pinned(names[key], hub.Pin(**recorded[key])), key)
+    for key in names.keys() & recorded.keys():
+        section, _, field = key.partition(".")
+        if hasattr(part := getattr(config, section), field) and (
+            key in ENCODER_KEYS or names[key] == recorded[key]["name"]
         ):
-            raise InputError(
-                f"Training has fixed {key}. A folder can stand in only for a model whose fingerprint the run's "
-                "manifest records, as `train` and `update` now do. Leave the key as it is, or train again."
-            )
-    for key, name in names.items():
-        # A run holds its own copy of a decoder's weights.
-        if key in recorded and key != "model.pretrained" and (key in _ENCODERS or name == recorded[key]["name"]):
-            section, _, field = key.partition(".")
-            part = dataclasses.replace(getattr(config, section), **{field: hub.pinned(name, hub.Pin(**recorded[key]))})
-            config = dataclasses.replace(config, **{section: part})
+            name = hub.pinned(names[key], hub.Pin(**recorded[key]))
+            config = dataclasses.replace(config, **{section: dataclasses.replace(part, **{field: name})})
     return config

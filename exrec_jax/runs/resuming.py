@@ -6,7 +6,7 @@ import math
 
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
-from exrec_jax.data.corpus.format import Corpus, is_corpus
+from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.interface import MayChange
 from exrec_jax.nn import backend
 from exrec_jax.runs.checkpoints import stored_steps
@@ -49,11 +49,10 @@ def with_dtype(run: RunFolder, config: Config) -> Config:
     return loading.changed(config, {"train.dtype": dtype})
 
 
-def corpus_for(run: RunFolder, config: Config, given: Corpus) -> Corpus:
+def corpus_for(run: RunFolder, given: Corpus, from_reviews: bool) -> Corpus:
     """Returns the corpus to go on with. Another release may cut other clauses from the same file of reviews."""
     if run.was_made_from(given):
         return given
-    from_reviews = config.data.path is not None and not is_corpus(config.data.path)
     if from_reviews and (own := run.own_corpus()) and given.has_reviews_of(own):
         return own
     raise InputError(f"{run.path} was trained on a different corpus, so it cannot resume on this one. {_CURE}")

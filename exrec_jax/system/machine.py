@@ -1,6 +1,5 @@
 """Settings of this process and machine that change speed and never results."""
 
-import contextlib
 import ctypes
 import importlib.util
 import os
@@ -13,7 +12,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 def cache_root() -> pathlib.Path:
     """Returns $EXREC_CACHE if that is a local folder, and otherwise ~/.cache/exrec_jax. Deleting it loses only time."""
     home = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
-    chosen = None if _cache_bucket() else os.environ.get("EXREC_CACHE")
+    chosen = None if cache_bucket() else os.environ.get("EXREC_CACHE")
     return pathlib.Path(chosen or home / "exrec_jax")
 
 
@@ -26,29 +25,9 @@ def cache_folder(name: str) -> pathlib.Path:
     return folder
 
 
-def _cache_bucket() -> str | None:
+def cache_bucket() -> str | None:
     chosen = os.environ.get("EXREC_CACHE", "")
     return chosen.rstrip("/") if "://" in chosen else None
-
-
-def use_compilation_cache(common: os.PathLike[str] | None = None) -> None:
-    """Keeps compiled programs between processes, unless the user has chosen a place for them.
-
-    JAX lets every process of a job read the cache, and only the first write to it. So several hosts keep it in
-    `common`, a folder that they all reach, or else do without.
-    """
-    import jax
-
-    several = jax.distributed.is_initialized() and jax.process_count() > 1
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        with contextlib.suppress(OSError):
-            bucket = _cache_bucket()
-            folder = f"{bucket}/compiled" if bucket else common if several else cache_folder("compiled")
-            jax.config.update("jax_compilation_cache_dir", folder and os.fspath(folder))
-    # XLA keeps a GPU's tuning results under the same path, which it opens as a local one. That path is also a part of
-    # each program's key, and hosts may mount a folder at different ones.
-    if several or "://" in (jax.config.values["jax_compilation_cache_dir"] or ""):
-        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 
 
 def has_nvidia_gpu() -> bool:
