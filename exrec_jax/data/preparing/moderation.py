@@ -31,15 +31,22 @@ def _named(names: str) -> Callable[[str], object]:
 
 _TAKEN_DOWN = "spam|deleted|removed|rejected|trashed|blocked"
 _is_status = _named(
-    r"(?:moderation|moderator|mod|approval|publish|publishing|publication|display|status|statut|freigabe)"
-    r"(?:status|state|result|decision|outcome)?(?:id|code|name|label|value|flag)?(?<!mod)(?<!moderator)(?<!moderatorid)"
-    r"(?<!moderatorname)(?<!display)(?<!displayname)(?<!publication)(?<!publicationid)(?<!publicationname)|stateid"
+    r"(?:(?:moderation|approval|publish|publication|status|statut|freigabe)(?:status|state|result)?|state(?=id))"
+    r"(?:id|code)?(?<!publication)(?<!publicationid)"
 )
-# `state` may as well be Ohio, or `visibility` a number.
-_may_be_status = _named("state|visibility|curated|estado|stato|etat|état")
-_is_shown_if_true = _named("published|publish|approved?|visible|public|live|active|enabled|validated?|freigegeben")
-_is_shown_if_false = _named(f"{_TAKEN_DOWN}|hidden|hide|unpublished|pending|private|draft|disabled")
+# These may as well be Ohio, or say whether a name is shown, so their values must bear them out.
+_may_be_status = _named(
+    r"(?!.*(?:order|pay|ship|deliver|stock|marital|verif|purchase|repl|respon|product|item|customer|user|author|account"
+    r"|member|viewer|sync|address|name|publisher|moderator|by$))"
+    r".*(?:stat[eou]|estado|[eé]tat|moderat|approv|publish|visib|curated|spam|workflow).*"
+)
+_is_shown_if_true = _named(
+    "(?:publish(?:ed)?|approved?|accepted|visible|public|live|online|active|enabled|validated?|shown?|display(?:ed)?"
+    "|freigegeben)(?:(?:on|in)(?:site|website|store|shop|storefront|widget))?"
+)
+_is_shown_if_false = _named(f"{_TAKEN_DOWN}|hidden|hide|unpublished|pending|private|draft|disabled|archived|flagged")
 _is_dated_takedown = _named(f"(?:{_TAKEN_DOWN}|hidden|unpublished)(?:at|on|date)")
+_is_dated_approval = _named("approved(?:at|on|date)")
 _STATES = {
     State.WAITING: re.compile(
         r"pending|awaiting|waiting|draft|flagged|(?:not)yet|(?:un|not)moderat|(?:in|under|needs)(?:review|moderation|"
@@ -58,13 +65,13 @@ _STATES = {
     ),
 }
 # Words that give a column away, whatever its name.
-_MODERATED = re.compile("spam|rejected|trash|(?:un|not|dis)(?:published|approved)|awaitingmoderation")
+_MODERATED = re.compile("spam|rejected|trash|(?:un|not|dis)?(?:published|approved)|awaitingmoderation")
 
 _is_parent = _named("(?:parent|(?:in)?replyto|responseto)(?:review|comment)?(?:id)?")
 _is_reply_flag = _named(
-    "(?:owner|merchant|seller|shop|store|admin|staff)?(?:reply|response)|merchant|seller|admin|staff"
+    "(?:owner|merchant|seller|shop|store|admin|staff)?(?:reply|response)|merchant|seller|admin|staff|owner"
 )
-_is_kind = _named("(?:record|entry|row|content|post|author|user|reviewer)?(?:type|kind|role)")
+_is_kind = _named("(?:record|entry|row|content|post|author|user|reviewer)?(?:type|kind|role|scope)|postedby|writtenby")
 _REPLY = re.compile(
     r"(?:owner|merchant|seller|shop|store)?(?:reply|response|answer)|question|pingback|trackback|ordernote"
     r"|(?:shop|store)(?:owner|manager)|merchant|seller|admin(?:istrator)?|staff"
@@ -72,7 +79,8 @@ _REPLY = re.compile(
 # With a rating, an owner is one of the product, and a comment is a review.
 _REPLY_IF_UNRATED = ("owner", "comment", "note", "host", "shop", "store")
 _OF_THE_SHOP = re.compile(
-    r"(?:^|[\W_])(?:(?:web)?site|shop|store|company|merchant|seller)[\W_]?reviews?$", re.IGNORECASE
+    r"(?:^|[\W_])(?:(?:web)?site|shop|store|company|service|merchant|seller)[\W_]?reviews?$|^[\W_]*(?:web)?site[\W_]*$",
+    re.IGNORECASE,
 )
 _VALUES_SHOWN = 5
 
@@ -101,12 +109,14 @@ def _value(cell: Any) -> str:
 @functools.lru_cache(maxsize=1024)
 def _state_of(column: str, value: str) -> State | None:
     """What a cell of a column about moderation says, or None if that is not understood."""
+    if _is_dated_approval(column):
+        return State.WAITING if is_gap(value) else State.PUBLISHED
     if is_gap(value):
         return State.PUBLISHED
     flag, is_flag = parse_yes_or_no(value), _is_shown_if_true(column) or _is_shown_if_false(column)
     if _is_dated_takedown(column) or (is_flag and len(value) > 7 and max(parse_time(value)) > 0):
         flag = not re.fullmatch(r"[-0:. ]+", value)
-    elif not is_flag and not value.isalpha():  # As a status, 0 and 1 are codes like any others.
+    elif not is_flag and not (value.isalpha() and _is_status(column)):  # There, 0 and 1 are codes like any others.
         flag = None
     if flag is None:
         return next((state for state, words in _STATES.items() if bare(value) and words.match(bare(value))), None)
@@ -141,6 +151,8 @@ class Moderation:
         self.statuses = [name for name in self._judged if all(name in record for record in table.head)]
         self._parents = [name for name in free if _is_parent(name) and self._names_reviews(name)]
         self._flags, self._kinds = (list(filter(test, free)) for test in (_is_reply_flag, _is_kind))
+        # Elsewhere a "store" may be the kind of place that is reviewed.
+        self._kinds_with_products = [name for name in self._kinds if "review" in name or "product" in self._cells(name)]
 
     def _cells(self, column: str) -> list[str]:
         return [_value(record.get(column)) for record in self._table.head]
@@ -149,13 +161,18 @@ class Moderation:
         if _is_status(column) or _is_shown_if_true(column) or _is_shown_if_false(column) or _is_dated_takedown(column):
             return True
         values = Counter(value for value in self._cells(column) if not is_gap(value))
-        if len(values) > 10 or not values:
+        if _is_dated_approval(column) or not values:
+            return bool(values)
+        if len(values) > 10 or any(len(value) > 25 for value in values):
             return False
         if _may_be_status(column):
-            words = sum(count for value, count in values.items() if _state_of(column, value) is not None)
-            codes = 1 < len(values) < 5 and all(re.fullmatch(r"-?\d", value) for value in values)
-            return codes or words > values.total() / 2
-        if all(len(value) < 25 for value in values) and any(_MODERATED.fullmatch(bare(value)) for value in values):
+            words = sum(
+                count for value, count in values.items() if _state_of(column, value) is not None and value != "ok"
+            )
+            codes = all(re.fullmatch(r"-?\d\d?|[a-z]|true|false|yes|no", value) for value in values)
+            if words > values.total() / 2 or (1 < len(values) < 6 and (codes or re.search("status|moderat", column))):
+                return True
+        if len(values) > 1 and any(_MODERATED.fullmatch(bare(value)) for value in values):
             raise self._not_understood(column, next(iter(values)))
         return False
 
@@ -181,12 +198,12 @@ class Moderation:
             kind = bare(_value(record.get(column)))
             if _REPLY.fullmatch(kind) or (kind in _REPLY_IF_UNRATED and self._lacks_its_rating(record)):
                 return reasons.REPLY
-            if _OF_THE_SHOP.search(kind):
+            if _OF_THE_SHOP.search(kind + "review" * (column in self._kinds_with_products)):
                 return reasons.OF_THE_SHOP
         is_child = self._parents and any(_is_set(record.get(column)) for column in self._parents)
-        # `reply` may as well say that the review has one.
-        flags = (column for column in self._flags if parse_yes_or_no(record.get(column)))
-        is_flagged = self._flags and any(bare(column).startswith("is") for column in flags)
+        # A plain `reply` may say that the review has one, and an owner who gives stars owns the product.
+        flags = (bare(column) for column in self._flags if parse_yes_or_no(record.get(column)))
+        is_flagged = any((flag[:2] == "is" and flag != "isowner") or self._lacks_its_rating(record) for flag in flags)
         return reasons.REPLY if is_child or is_flagged else None
 
     def _lacks_its_rating(self, record: Mapping[str, Any]) -> bool:

@@ -28,8 +28,8 @@ GUEST_IDS = ("0", "-1")
 _GUEST = "guest-"
 # IDs like any others, unless one has far more reviews than anybody.
 _GAPS = ("na", "n/a", "null", "none", "nan", "nil", "undefined", "\\n", "-", "--", "?", "user")
-# A column of these is unique to an account. Any other may hold a name, which two people can share.
-_ACCOUNTS = re.compile(r".*(id|no|number|login|username|mail|address)|user|\d+")
+# A column of these is unique to an account. In any other, a word without digits is a name that two people may share.
+_ACCOUNTS = re.compile(r".*(id|no|number|login|username|mail|address)|\d+")
 # A customer may well change her address once.
 _ADDRESSES_OF_A_CROWD = 3
 _NAMES_SHOWN = 3
@@ -55,9 +55,10 @@ def owners(pairs: Collection[tuple[str, str]], shared: set[str], column: str) ->
 
     A guest is the customer whose account has that address. `column` is the name of the users' column.
     """
-    crowd = _ADDRESSES_OF_A_CROWD if _ACCOUNTS.fullmatch(bare(column)) else 2
-    addresses = Counter(user for user, address in pairs if user and address)
-    shared.update(user for user, count in addresses.items() if count >= (2 if user in GUEST_IDS else crowd))
+    for user, count in Counter(user for user, address in pairs if user and address).items():
+        is_account = user not in GUEST_IDS and (_ACCOUNTS.fullmatch(bare(column)) or re.search(r"\d", user))
+        if count >= (_ADDRESSES_OF_A_CROWD if is_account else 2):
+            shared.add(user)
     named = {(user, address) for user, address in pairs if user not in ("", guest_id(address)) and user not in shared}
     accounts = {address: user for user, address in sorted(named, reverse=True)}
     return {

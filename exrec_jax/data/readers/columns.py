@@ -130,6 +130,8 @@ def _spellings(role: str, name: str) -> Iterable[tuple[int, str]]:
     yield _NEAR, bare(name)
     if role not in _OWNERS:
         return
+    if re.match(r"id[\W_]", name):
+        yield _NEAR, bare(name[2:]) + "id"
     # `Review Stars`, `Review Created (UTC)`, and WooCommerce's `comment_content`, which elsewhere is the shop's reply.
     plain = bare(re.sub(r"\s\(.*\)$", "", name))
     for distance, prefix in ((_NEAR, "review"), (_NEAR, "reviews"), (_FAR, "comment")):

@@ -34,6 +34,10 @@ def test_moderation_in_codes_needs_keep(fault):
         ("state", "published", "quarantined"),
         ("approved", 1, 2),
         ("Stand", "ok", "spam"),
+        ("Durum", "approved", "pending"),
+        ("review_state_code", 1, 3),
+        ("spam_status", False, True),
+        ("status_text", "Live", "Binned"),
     ],
 )
 def test_values_that_are_not_understood_stop_the_reading(prepare, clean, name, shown, withheld):
@@ -65,15 +69,19 @@ def test_the_owner_s_replies_are_no_reviews(fault):
         ({"in_reply_to": None}, {"in_reply_to": "x7", "rating": 0}),
         ({"type": "review"}, {"type": "Response", "rating": 5}),
         ({"author_type": "customer"}, {"author_type": "owner"}),
+        ({"is_owner": 0}, {"is_owner": 1}),
+        ({"Review Type": "product"}, {"Review Type": "store", "rating": 5}),
         ({"is_reply": False}, {"is_reply": True}),
     ],
 )
-def test_other_marks_of_a_reply(prepare, clean, review, reply):
+def test_other_marks_of_a_row_that_is_no_review(prepare, clean, review, reply):
     rows = [row | review for row in clean] + [row | {"user": "shop", "rating": ""} | reply for row in clean[:30]]
     assert len(prepare([row | {"id": n} for n, row in enumerate(rows, 1)]).reviews) == 90
 
 
-@pytest.mark.parametrize("cells", [{"parent_id": 7}, {"author_type": "owner"}, {"type": "comment"}, {"reply": True}])
+@pytest.mark.parametrize(
+    "cells", [{"parent_id": 7}, {"author_type": "owner"}, {"type": "comment"}, {"type": "store"}, {"reply": True}]
+)
 def test_rated_reviews_with_such_columns_stay(prepare, clean, cells):
     assert len(prepare([row | cells | {"id": n} for n, row in enumerate(clean, 1)]).reviews) == 90
 

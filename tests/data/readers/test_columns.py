@@ -13,6 +13,7 @@ HEADERS = {
     "yotpo": "Review ID, R=Review Score, T=Review Message, Comment Content, U=Reviewer Email, I=Product ID",
     "yotpo api": "id, R=score, T=content, I=product_id, U=user.user_id, user.display_name, comment.content",
     "magento": "review_id, I=entity_pk_value, U=nickname, title, T=detail, R=rating",
+    "prestashop": "id_product_comment, I=id_product, U=id_customer, customer_name, title, T=content, R=grade",
     "trustpilot": "Review Id, U=Review Consumer User Id, Review Title, T=Review Content, R=Review Stars, I=Product SKU",
     "trustpilot api": "R=stars, T=text, U=consumer.id, consumer.displayName, I=businessUnit.id, companyReply.text",
     "schema.org": "U=author.name, I=itemReviewed.sku, R=reviewRating.ratingValue, T=reviewBody",
