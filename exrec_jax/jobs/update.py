@@ -116,6 +116,6 @@ def _check_destination(old: RunFolder, new: RunFolder) -> None:
 
 def _users_in(file: str, corpus: Corpus) -> list[str]:
     try:
-        return read_users(file, set(pc.unique(corpus.reviews["user"]).to_pylist()) - {""})
+        return read_users(file, set(pc.unique(corpus.reviews["user"]).to_pylist()) - {""}, guests=True)
     except EmptySource:  # On most nights nobody asks to be forgotten.
         return []

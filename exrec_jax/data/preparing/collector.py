@@ -153,6 +153,7 @@ class Collector:
         cells = {role: record.get(name) for role, name in table.roles.items()}
         split, fault = self._split_of(table, cells)
         item, review = as_label(cells["item"]), "" if is_gap(cells.get("review")) else as_label(cells["review"])
+        review = review.removesuffix(".0")  # As pandas writes a column of numbers with a gap.
         # A takedown may name its review and nothing else.
         if not (item or (state and review)):
             fault = fault or reasons.NO_ID

@@ -58,7 +58,7 @@ def _parse(text: str) -> tuple[float, float]:
     if re.fullmatch(r"\d+(\.\d+)?", text) and not re.fullmatch(r"(19|20)\d\d([01]\d[0-3]\d)?", text):
         seconds = float(text)
         if 10_000 < seconds < 100_000:
-            seconds = (seconds - _EXCEL_DAYS_BEFORE_1970) * DAY
+            seconds = round((seconds - _EXCEL_DAYS_BEFORE_1970) * DAY)
         while seconds > 1e11:  # Milliseconds, or finer: as seconds this would be after the year 5000.
             seconds /= 1000
         return seconds, seconds

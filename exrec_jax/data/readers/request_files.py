@@ -79,8 +79,11 @@ def _keywords(cell: Any) -> Any:
     return parts if len(parts) > 1 else parts[0].split()
 
 
-def read_users(path: str, known: Collection[str], columns: str | None = None) -> list[str]:
-    """Returns each ID once, in order. The `known` IDs tell a first line that is a user from one that is a header."""
+def read_users(path: str, known: Collection[str], columns: str | None = None, *, guests: bool = False) -> list[str]:
+    """Returns each ID once, in order. The `known` IDs tell a first line that is a user from one that is a header.
+
+    With `guests`, a row without an ID gives its e-mail address.
+    """
     chosen = parse_columns(columns, ["user"])
     # Asking for a column by its number keeps the reader from taking any row for the header.
     rows: Iterator[dict[str, Any]] = (record for _, record in read_records(path, ["1"]))
@@ -89,7 +92,7 @@ def read_users(path: str, known: Collection[str], columns: str | None = None) ->
         names = {key: column_key(as_label(cell)) for key, cell in head[at].items()}
         numbered = chosen.get("user", "").isdigit()
         rows = (
-            row if numbered else {names[key]: cell for key, cell in row.items()}
+            row if numbered else {names.get(key, key): cell for key, cell in row.items()}
             for row in itertools.chain(head[at + 1 :], rows)
         )
         head = list(itertools.islice(rows, HEADER_SEARCH_ROWS))
@@ -98,7 +101,8 @@ def read_users(path: str, known: Collection[str], columns: str | None = None) ->
     if not head:
         raise EmptySource(f"{path} holds no users. Give one ID a line, or a table with a column named user.")
     column = _user_column(path, head, chosen)
-    users = [as_label(row.get(column)) for row in itertools.chain(head, rows)]
+    address = next((name for name in head[0] if guests and "mail" in name), column)
+    users = [as_label(row.get(column)) or as_label(row.get(address)) for row in itertools.chain(head, rows)]
     if blank := users.count(""):
         log.warning("Warning: %s: %s of %s rows have no user, and are passed over.", path, blank, len(users))
     return list(dict.fromkeys(filter(None, users)))

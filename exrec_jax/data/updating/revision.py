@@ -36,6 +36,7 @@ from exrec_jax.text.extraction import extract
 
 log = logging.getLogger(__name__)
 
+_TEXTS_LOST_BY_A_SLIP = 5
 # What can become of a review, in the order in which it is reported.
 OUTCOMES = {
     "added": "added",
@@ -172,7 +173,14 @@ def _enter(
     counts.update(withdrawn=len(withdrawn), copies=len(blanked))
     for export, rows in zip(exports, added, strict=True):
         owned = (row._replace(user=whose[row.user, row.address]) for row in rows)
+        worded = [slot for slot, row in ledger.rows.items() if row.text]
         counts.update(ledger.enter(owned, export.conventions.roles))
+        blank = sum(slot in ledger.rows and not ledger.rows[slot].text for slot in worded)
+        if blank > _TEXTS_LOST_BY_A_SLIP and not any(row.text for row in rows):
+            raise InputError(
+                f"An export's column of text is empty in every row, which would erase the words of {blank:,} reviews. "
+                "Export it again, or read its ratings alone with --columns text=."
+            )
     return touched, list(ledger.rows.values()), counts
 
 

@@ -133,6 +133,18 @@ def test_a_source_is_known_by_its_reviews_whatever_was_cut_from_them(
         assert not other.has_reviews_of(corpus) and not other.has_reviews_of(of_format_1)
 
 
+def test_format_2_kept_the_reviews_that_later_rows_now_replace(prepare, reviews, tmp_path):
+    rows = [*reviews, reviews[0] | {"text": "The sound is awful."}]
+    prepare([row | {"review_id": number} for number, row in enumerate(rows)])
+    path = tmp_path / "corpus" / "reviews.parquet"
+    pq.write_table(pq.read_table(path).drop_columns(["review", "address", "wording"]), path)
+    stored = open_corpus(tmp_path / "corpus")
+    assert len(set(stored.reviews["review"].to_pylist())) == 49
+    assert prepare(rows).has_reviews_of(stored) and not prepare([*rows[:-1], rows[0] | {"rating": 2}]).has_reviews_of(
+        stored
+    )
+
+
 def test_the_source_hash_follows_the_bytes_and_not_the_name(corpus, prepare, reviews):
     assert prepare(reviews, name="moved").info["source_hash"] == corpus.info["source_hash"]
 

@@ -85,3 +85,8 @@ def test_only_the_later_of_two_reviews_stands_in_training_and_in_updating(start)
 )
 def test_a_list_of_users_is_read_as_it_was_saved(name, users):
     assert read_users(str(UPDATES / name), {"u4", "u5", "u6"}) == users
+
+
+def test_a_guest_in_a_table_of_users_goes_by_her_address(tmp_path):
+    (tmp_path / "list.csv").write_text("Customer ID,E-mail\nu4,u4@example.com\n,bob@example.com\n")
+    assert read_users(str(tmp_path / "list.csv"), {"u4"}, guests=True) == ["u4", "bob@example.com"]

@@ -58,6 +58,12 @@ def test_an_export_of_ratings_alone_erases_no_text(start):
     assert start(HELD).update([{name: BOB[name] for name in BOB if name != "text"}]).counts == {"repeated": 1}
 
 
+def test_an_export_that_has_lost_all_its_text_is_refused(start):
+    rows = [row(f"u{n}", "bag", 5, "Good.") for n in range(6)]
+    with pytest.raises(InputError, match=r"6 reviews.*--columns text="):
+        start(rows).update([row | {"text": ""} for row in rows])
+
+
 def test_each_held_anonymous_review_answers_for_one_in_the_export(start):
     stars = row("", "bag", 3, "")
     run = start([*HELD, stars]).update([stars, stars])
@@ -148,7 +154,7 @@ def test_a_guest_who_opens_an_account_and_a_second_sam_are_as_in_training(start)
 
 def test_an_address_that_two_accounts_share_erases_only_one(start):
     rows = [
-        row | {"email": "home@example.com" if row["item"] == "bag" else f"{n}@example.com"}
+        row | {"email": "home@example.com" if row["user"] in ("ann", "bob") else f"{n}@example.com"}
         for n, row in enumerate(HELD)
     ]
     assert len(start(rows).update(forget=["bob"]).update(rows).said("text", user="ann")) == 2
