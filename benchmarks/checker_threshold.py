@@ -23,7 +23,7 @@ import numpy as np
 from exrec_jax.components.claims.checking import Entail, check, find_backing, without_frame
 from exrec_jax.nn.pretrained.encoders import CHECKER, load_entailer
 from exrec_jax.text.cleaning import tokenise
-from exrec_jax.text.opinions import content_words, stem
+from exrec_jax.text.lexicon import stem
 from exrec_jax.text.sentences import split_sentences
 from exrec_jax.text.tagging import tag
 
@@ -35,7 +35,7 @@ COPULA = re.compile(r"\b(?:is|are)\b(?! not)")
 @functools.cache
 def stems(sentence: str) -> frozenset[str]:
     tokens = tokenise(sentence)
-    return frozenset(map(stem, content_words(tokens, tag(tokens))))
+    return frozenset(stem(word) for word, letter in zip(tokens, tag(tokens), strict=True) if letter in "NJMAVEG")
 
 
 def nearest(sentence: str, product: dict) -> list[str]:

@@ -14,6 +14,7 @@ VERBS = {
     "evaluate": "generate and score again",
     "explain": "explain a user and an item, or a file of them",
     "recommend": "write users' recommendations, each explained",
+    "highlights": "write what reviewers praise and fault, with counts and quotes",
     "update": "make a new run with reviews added, users forgotten or items removed",
     "score": "score any system's output",
     "compare": "put runs into one results table",

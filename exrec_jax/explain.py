@@ -11,14 +11,15 @@ from exrec_jax.system.errors import InputError
 
 
 def _explain(arguments: argparse.Namespace) -> None:
-    single = (arguments.user, arguments.item, arguments.rating, arguments.keywords)
-    if arguments.requests is None and None in single[:2]:
-        raise InputError("Give both --user and --item, or a file of them with --requests.")
-    if arguments.requests is not None and any(value is not None for value in single):
+    single = (arguments.user, arguments.item, arguments.rating, arguments.keywords, arguments.language)
+    if arguments.requests is None and arguments.item is None:
+        raise InputError("Give --item, with or without --user, or a file of them with --requests.")
+    if arguments.requests is not None and any(value is not None for value in single[:-1]):
         raise InputError("--requests takes users, items, ratings and keywords from its file; drop the other flags.")
     if arguments.requests is None and arguments.columns is not None:
         raise InputError("--columns names the columns of a file; give one with --requests.")
     from exrec_jax.config.loading import parse_settings
+    from exrec_jax.data.batching.requests import language_code
     from exrec_jax.data.readers.request_files import read_requests
     from exrec_jax.recommender.explainer import load
     from exrec_jax.reporting.terminal import format_explanation
@@ -31,6 +32,8 @@ def _explain(arguments: argparse.Namespace) -> None:
         )
         return
     requests = read_requests(arguments.requests, arguments.columns)
+    language = language_code(arguments.language)
+    requests = [dataclasses.replace(request, language=language) for request in requests]
     for request, answer in zip(requests, load(arguments.run, settings).explain_batch(requests), strict=True):
         print(
             json.dumps({"user": request.user, "item": request.item, **dataclasses.asdict(answer)}, ensure_ascii=False)
@@ -40,10 +43,11 @@ def _explain(arguments: argparse.Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.make_parser("explain", __doc__, "exrec explain runs/small_diffusion --user u17 --item i4")
     parser.add_argument("run", metavar="RUN")
-    parser.add_argument("--user", help="a user's ID, as in the reviews")
+    parser.add_argument("--user", help="a user's ID, as in the reviews; leave it out for a product page")
     parser.add_argument("--item", help="an item's ID")
     parser.add_argument("--rating", type=float, help="explain this rating in place of the predicted one")
     parser.add_argument("--keywords", nargs="+", metavar="WORD", help="what the sentence should be about")
+    parser.add_argument("--language", metavar="CODE", help="quote in this language, as de (default: most reviews')")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument(
         "--requests",

@@ -87,17 +87,23 @@ class DecodeConfig:
 
 @dataclasses.dataclass(frozen=True)
 class GroundingConfig:
-    encoder: OnEvaluate[str] = (
-        "auto"  # A Sentence-BERT model, "lexical" for words alone, or "auto" to choose by the reviews.
-    )
-    writer: OnEvaluate[str | None] = (
-        None  # An instruction model of the Llama family, which words claims at indexing time.
-    )
+    # A folder with a copy of the encoder on which the reader is built, or "auto" for the one on the Hub.
+    encoder: Always[str] = "auto"
+    topics: OnEvaluate[tuple[str, ...]] = ()  # The shop's own topics, in place of those found in the reviews.
+    # An instruction model of the Llama family, which words claims at indexing time.
+    writer: OnEvaluate[str | None] = None
     written_claims: OnEvaluate[Count] = 3  # How many claims of each item and stance the writer words.
     # The entailment model that checks all that a model wrote.
     checker: Annotated[str, MayChange.ON_EVALUATE | MayChange.ON_LOAD] = "cross-encoder/nli-MiniLM2-L6-H768"
     drafts: Always[bool] = True  # Whether a network's own sentence is shown where it passes the check.
     quote: Always[bool] = True  # Whether to quote where no written sentence passed. If not, the answer is declined.
+
+    def __post_init__(self) -> None:
+        if self.encoder == LEXICAL:
+            raise InputError(
+                "grounding.encoder=lexical is gone, since a trained model now reads the reviews. Leave the key out. "
+                "For a machine without a network, `exrec bundle --config` gathers the model."
+            )
 
 
 @dataclasses.dataclass(frozen=True)

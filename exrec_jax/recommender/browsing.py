@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from exrec_jax.components.claims.choice import ClaimChooser
 from exrec_jax.components.claims.index import ReviewIndex
-from exrec_jax.components.claims.stance import COMPLAINT, PRAISE
 from exrec_jax.components.ids import IdMaps
 from exrec_jax.components.ranking.ranker import Ranker
+from exrec_jax.recommender.highlights import highlights_of
 from exrec_jax.recommender.recommender import Recommender
 
 MAX_MATCHES, MAX_NEAR, MAX_HISTORY = 20, 5, 200
@@ -99,9 +99,7 @@ class Browser:
         """How many items the user has reviewed, and the latest, each with a sentence of theirs if one is indexed."""
         reviewed, wrote = self._recommender[Ranker].history(user), dict[str, str]()
         if reviewed and self.grounded:
-            quotes = self._recommender[ReviewIndex].claims.quotes.select(["user", "item", "text"])
-            for row in quotes.filter(pc.equal(quotes["user"], user)).to_pylist():
-                wrote.setdefault(row["item"], row["text"])
+            wrote = self._recommender[ReviewIndex].claims.written_by(user)
         latest = [
             {**review._asdict(), "title": self._titles.get(review.item), "wrote": wrote.get(review.item)}
             for review in reviewed[:MAX_HISTORY]
@@ -109,11 +107,13 @@ class Browser:
         return {"count": len(reviewed), "latest": latest}
 
     def claims(self, item: str) -> dict[str, list[dict[str, Any]]]:
-        """What reviewers praise and fault, the best backed first, less the claims that only repeat a sentence."""
-        reasons, shown = [], set[tuple[int, str]]()
-        for reason in self._chooser.summary(item) if self._chooser else []:
-            if reason.backers > 1 or (reason.stance, reason.sentence) not in shown:
-                reasons.append(reason)
-                shown.update((reason.stance, text) for text in (reason.sentence, *reason.evidence))
-        sides = {"praise": PRAISE, "complaints": COMPLAINT}
-        return {side: [r._asdict() for r in reasons if r.stance == stance] for side, stance in sides.items()}
+        """What reviewers praise and fault, the most judged first."""
+        topics = highlights_of(self._recommender[ReviewIndex], item, None).topics if self.grounded else []
+        found: dict[str, list[dict[str, Any]]] = {"praise": [], "complaints": []}
+        for topic in topics:
+            counts = topic.praised_by, topic.faulted_by
+            for side, (backers, disputers) in zip(found, (counts, counts[::-1]), strict=True):
+                if texts := [quote.text for quote in getattr(topic, side)]:
+                    claim = {"sentence": texts[0], "quote": True, "evidence": texts, "aspect": topic.topic}
+                    found[side].append(claim | {"backers": backers, "disputers": disputers})
+        return found

@@ -10,15 +10,26 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
+from exrec_jax.components.claims.index import ReviewIndex
 from exrec_jax.components.ids import IdMaps
 from exrec_jax.components.ranking.ranker import Ranked, Ranker
 from exrec_jax.config import loading
-from exrec_jax.data.batching.requests import ListRequest, Request, as_request, make_list_request, make_request
+from exrec_jax.data.batching.requests import (
+    ListRequest,
+    Request,
+    as_request,
+    check_page,
+    identifier,
+    language_code,
+    make_list_request,
+    make_request,
+)
 from exrec_jax.models.interface import MayChange
 from exrec_jax.nn import sharding
-from exrec_jax.recommender.answers import Explanation, Liked, Recommendation
+from exrec_jax.recommender.answers import Explanation, Highlights, Liked, Mentions, Recommendation
 from exrec_jax.recommender.generated import IGNORED, Generated
 from exrec_jax.recommender.grounded import Grounded
+from exrec_jax.recommender.highlights import highlights_of, mentions_of
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system.errors import InputError
@@ -68,10 +79,18 @@ class Explainer:
         return list(self.answerer.items)
 
     def explain(
-        self, user: str, item: str, rating: float | None = None, keywords: Sequence[str] | None = None
+        self,
+        user: str | None = None,
+        item: str | None = None,
+        rating: float | None = None,
+        keywords: Sequence[str] | None = None,
+        language: str | None = None,
     ) -> Explanation:
-        """Explains one pair. `rating` asks for a sentence that fits it, and `keywords` for one about them."""
-        return self.explain_batch([make_request(user, item, rating, keywords)])[0]
+        """Explains an item to a user or, with none, to anyone.
+
+        `rating` asks for a sentence that fits it, `keywords` for one about them, and `language` for one in it.
+        """
+        return self.explain_batch([make_request(user, item, rating, keywords, language)])[0]
 
     def explain_batch(self, requests: Iterable[Any]) -> list[Explanation]:
         """Answers, in order, dicts with the arguments of `explain`, or tuples of them."""
@@ -96,6 +115,7 @@ class Explainer:
         include_reviewed: bool = False,
         keywords: Sequence[str] | None = None,
         order: Literal["relevance", "rating"] = "relevance",
+        language: str | None = None,
     ) -> list[Recommendation]:
         """Returns the `k` items that the user is likeliest to take up and like, the best first, each explained.
 
@@ -103,8 +123,33 @@ class Explainer:
         reviewed. `liked` stands in for a visitor's history. `keywords` keeps the items that reviewers praise for
         them. With `order="rating"`, the highest predicted rating comes first.
         """
-        asked = make_list_request(user, k, candidates, exclude, liked, include_reviewed, keywords, order)
+        asked = make_list_request(user, k, candidates, exclude, liked, include_reviewed, keywords, order, language)
         return self.explain_candidates(self.rank(asked)[0])
+
+    def highlights(self, item: str, language: str | None = None) -> Highlights:
+        """Returns what the item's reviewers praise and fault, with quotes in `language` or else in most reviews'."""
+        known, notes = self._ids.known_form("item", identifier(item, "item"))
+        found = highlights_of(self._index(), known, language_code(language))
+        return dataclasses.replace(found, title=self._ids.titles.get(known), notes=notes + found.notes)
+
+    def mentions(
+        self,
+        item: str,
+        topic: str | None = None,
+        *,
+        stance: Literal["praise", "complaint"] | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> Mentions:
+        """Returns the opinions behind the counts, one for each reviewer and topic, the latest first."""
+        check_page(topic, stance, offset, limit)
+        known = self._ids.known_form("item", identifier(item, "item"))[0]
+        return mentions_of(self._index(), known, topic, stance, offset, limit)
+
+    def _index(self) -> ReviewIndex:
+        if not self._config.grounding:
+            raise InputError("This run has no index of what reviewers say. Train small_grounded for that.")
+        return self.recommender[ReviewIndex]
 
     def rank(self, asked: ListRequest) -> tuple[list[Candidate], list[str]]:
         """Returns a list's items, and notes on what was passed over. It changes nothing, so it takes no turn."""
@@ -127,7 +172,8 @@ class Explainer:
             allowed, places = np.isin(np.arange(len(allowed)), best), {ranker.items[n]: at for at, n in enumerate(best)}
         chosen = ranker.recommend(user, asked.k, liked=asked.liked, include_reviewed=True, allowed=allowed)
         chosen.sort(key=lambda ranked: places.get(ranked.item, 0))
-        return [Candidate(Request(user, ranked.item, None, asked.keywords), ranked, notes) for ranked in chosen], notes
+        requests = (Request(user, ranked.item, None, asked.keywords, asked.language) for ranked in chosen)
+        return [Candidate(request, ranked, notes) for request, ranked in zip(requests, chosen, strict=True)], notes
 
     def explain_candidates(self, candidates: Sequence[Candidate]) -> list[Recommendation]:
         """The candidates may be a part of a list, or those of several."""

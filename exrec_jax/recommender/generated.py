@@ -1,9 +1,7 @@
-"""Answers in a network's own words, unchecked, with whatever training sentences back them."""
+"""Answers in a network's own words, which nothing has held against the reviews."""
 
 import dataclasses
 import functools
-import itertools
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,11 +9,9 @@ import pyarrow as pa
 
 from exrec_jax.data.batching.history import UNKNOWN
 from exrec_jax.data.batching.requests import Request
-from exrec_jax.recommender.answers import Explanation
+from exrec_jax.recommender.answers import Explanation, Source
 from exrec_jax.system.errors import InputError
 from exrec_jax.text.cleaning import as_sentence, tokenise
-from exrec_jax.text.features import FeatureSet, holds
-from exrec_jax.text.sentiment import polarity
 from exrec_jax.text.words import cut
 from exrec_jax.training.conditions import ConditionBuilder
 from exrec_jax.training.generator import BATCH_SIZES, Generator
@@ -27,11 +23,6 @@ IGNORED = _NO_RATING, _NO_KEYWORDS, _UNKNOWN_KEYWORD = (
     "This model was trained without keywords, so it ignores them. small_grounded follows them.",
     "A keyword that the model does not know is left out.",
 )
-MAX_EVIDENCE = 3
-_MOST_JUDGED = 20
-# A text that names no feature is backed by sentences with which it has this share of words in common.
-_ALIKE = 0.4
-_CONTRAST = re.compile(r" (?:but|although|though|yet|while) ")
 
 
 class Generated:
@@ -42,7 +33,6 @@ class Generated:
     def __init__(self, trained: Trained, bulk: bool) -> None:
         self._config, self._assets, self._bulk = trained.config, trained.assets, bulk
         self._history = trained.assets.history
-        self._features = FeatureSet(self._history.features)
         self._builder, self._generator = ConditionBuilder(trained.config, trained.assets), Generator(trained, bulk)
         self.users, self.items = self._history.users.ids, self._history.items.ids
 
@@ -61,9 +51,7 @@ class Generated:
     def answer_in_list(self, requests: Sequence[Request]) -> list[Explanation]:
         """Whatever a network says of an item that it never saw is invented, so a recommendation leaves it out."""
         return [
-            dataclasses.replace(answer, text="", display="", aspect=None, declined="no_reviews")
-            if answer.new_item
-            else answer
+            dataclasses.replace(answer, text="", display="", declined="no_reviews") if answer.new_item else answer
             for answer in self.answer(requests)
         ]
 
@@ -119,69 +107,17 @@ class Generated:
             new_item=item == UNKNOWN,
             cold_start=UNKNOWN in (user, item),
             notes=notes,
+            checked=False,
         )
 
     def _with_evidence(self, request: Request, answer: Explanation) -> Explanation:
-        history = self._history
-        user, rows = history.users.number(request.user), history.items.rows(history.items.number(request.item))
-        sentences, authors = history.values("text", rows), history.users.of_row[rows].tolist()
-        others = [sentence for sentence, author in zip(sentences, authors, strict=True) if author != user]
-        aspect, backers, disputers = count_views(answer.text, sentences, authors, self._features)
-        evidence = find_evidence(answer.text, others, self._features, request.keywords)
-        return dataclasses.replace(answer, evidence=evidence, aspect=aspect, backers=backers, disputers=disputers)
-
-
-def find_evidence(text: str, sentences: Sequence[str], features: FeatureSet, keywords: Sequence[str] = ()) -> list[str]:
-    """Returns the sentence that the text quotes, then those of an item's `sentences` that take its view of a feature.
-
-    The two sides of a "but" take different views, so each is backed in turn. Nothing backs a text that follows a
-    keyword which no reviewer of the item used.
-    """
-    if any(holds(text, word) and not any(holds(sentence, word) for sentence in sentences) for word in keywords):
-        return []
-    quoted = [sentence for sentence in sentences if text and cut(sentence, len(text.split())) == text]
-    backing = [_backing(part, sentences, features) for part in _CONTRAST.split(text)]
-    in_turn = filter(None, itertools.chain(*itertools.zip_longest(*backing)))
-    return list(dict.fromkeys([*sorted(quoted, key=len)[:1], *in_turn]))[:MAX_EVIDENCE]
-
-
-def _backing(text: str, sentences: Sequence[str], features: FeatureSet) -> list[str]:
-    """Sentences that add a feature not yet backed come first; then those that share most opinions, then most words."""
-    words, wanted, view = set(text.split()), features.named_in(text), polarity(text)
-    opinions = set(filter(polarity, words))
-
-    def likeness(sentence: str) -> tuple[int, float]:
-        own = set(sentence.split())
-        return len(own & opinions), len(own & words) / max(len(own | words), 1)
-
-    def backed_by(sentence: str) -> frozenset[str]:
-        clauses = (clause for clause in _CONTRAST.split(sentence) if view == 0 or polarity(clause) * view > 0)
-        return wanted & frozenset().union(*map(features.named_in, clauses))
-
-    if not wanted:
-        return [s for s in sorted(sentences, key=likeness, reverse=True)[:MAX_EVIDENCE] if likeness(s)[1] >= _ALIKE]
-    naming = [sentence for sentence in dict.fromkeys(sentences) if wanted & features.named_in(sentence)]
-    ranked = sorted(naming, key=likeness, reverse=True)[:_MOST_JUDGED]
-    agreeing = {sentence: backed for sentence in ranked if (backed := backed_by(sentence))}
-    evidence: list[str] = []
-    lacking = set(wanted)
-    while agreeing and len(evidence) < MAX_EVIDENCE:
-        best = next((sentence for sentence, backed in agreeing.items() if backed & lacking), next(iter(agreeing)))
-        lacking -= agreeing.pop(best)
-        evidence.append(best)
-    return evidence
-
-
-def count_views(
-    text: str, sentences: Sequence[str], authors: Sequence[int], features: FeatureSet
-) -> tuple[str | None, int, int]:
-    """Returns the first feature that the text names, and how many authors take its view of that and the opposite."""
-    aspect, view = min(features.named_in(text), key=text.find, default=None), polarity(text)
-    if aspect is None:
-        return None, 0, 0
-    naming = [
-        (sentence, author) for sentence, author in zip(sentences, authors, strict=True) if holds(sentence, aspect)
-    ]
-    agreement = [(polarity(sentence) * view, author) for sentence, author in naming]
-    backers, disputers = ({author for sign, author in agreement if sign * side > 0} for side in (1, -1))
-    return aspect, len(backers), len(disputers - backers)
+        """Only the reader can tell which sentences agree, so the evidence is at most the one that the text quotes."""
+        history, length = self._history, len(answer.text.split())
+        rows = history.items.rows(history.items.number(request.item))
+        rows = rows[history.users.of_row[rows] != history.users.number(request.user)]
+        pairs = zip(history.values("text", rows), history.ratings[rows].tolist(), strict=True)
+        quoted = sorted(
+            (pair for pair in pairs if length and cut(pair[0], length) == answer.text), key=lambda pair: len(pair[0])
+        )[:1]
+        sources = [Source(None, None, rating) for _, rating in quoted]
+        return dataclasses.replace(answer, evidence=[text for text, _ in quoted], sources=sources)

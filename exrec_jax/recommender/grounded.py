@@ -1,14 +1,16 @@
 """Answers that the item's reviews back: a quote, or a sentence that passed the check, or else nothing."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from exrec_jax.components.claims.choice import ClaimChooser, ClaimQuery, Reason
-from exrec_jax.components.claims.drafts import check_drafts
-from exrec_jax.components.claims.index import ReviewIndex
+from exrec_jax.components.claims.choice import ClaimChooser, ClaimQuery, Reason, Silence
+from exrec_jax.components.claims.drafts import Judge, check_drafts
+from exrec_jax.components.claims.index import ReviewIndex, reader_for
+from exrec_jax.components.claims.indexing import Lens
 from exrec_jax.components.claims.stance import COMPLAINT, PRAISE, level_of, stances_for
 from exrec_jax.components.ids import IdMaps
 from exrec_jax.components.ratings import RatingModel
@@ -16,6 +18,7 @@ from exrec_jax.data.batching.requests import Request
 from exrec_jax.nn.pretrained.encoders import load_entailer
 from exrec_jax.recommender.answers import Explanation
 from exrec_jax.recommender.generated import Generated
+from exrec_jax.recommender.highlights import sources_of
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.text.cleaning import tokenise
 
@@ -24,7 +27,11 @@ _KINDS: dict[tuple[int, ...], str] = {
     (COMPLAINT,): "a complaint",
     (PRAISE, COMPLAINT): "an opinion",
 }
-_NO_REVIEWS = {True: "This item has no review.", False: "No review of this item has a sentence that can be shown."}
+_VERBS: dict[tuple[int, ...], tuple[str, str]] = {
+    (PRAISE,): ("praises", "praise"),
+    (COMPLAINT,): ("complains of", "complain of"),
+    (PRAISE, COMPLAINT): ("judges", "judge"),
+}
 
 
 class Grounded:
@@ -35,9 +42,13 @@ class Grounded:
         assert settings is not None
         self._ids, self._ratings, self._claims = recommender[IdMaps], recommender[RatingModel], index.claims
         self._settings, self._scale = settings, self._ids.rating_scale
-        self._drafter, self._may_quote = drafter, settings.quote or not (drafter or settings.writer)
+        self._may_quote = settings.quote or not (drafter or settings.writer)
+        reader, shop = reader_for(settings), index.shop
+        # A draft's topics cannot be found in an index that another reader made.
+        self._drafter = drafter if shop else None
+        self._judge = shop and Judge(reader, Lens(shop.topics, shop.topics.of_name, shop.adaptation))
         self.users, self.items = self._ids.users, self._ids.items
-        self.chooser = ClaimChooser(index.claims, index.embed_keywords)
+        self.chooser = ClaimChooser(index.claims, shop, self._scale, reader.embed)
 
     def predict_rating(self, user: str, items: Sequence[str]) -> np.ndarray:
         return self._ratings.predict_rating([user], items)
@@ -55,7 +66,8 @@ class Grounded:
     def warm_up(self) -> None:
         if self._drafter:
             self._drafter.warm_up()
-        self.answer([Request("?", item, None, ("price",)) for item in list(self._claims.rows_of_item)[:1]])
+        items = self._claims.opinions["item"][:1].to_pylist()
+        self.answer([Request("?", item, None, keywords) for item in items for keywords in ((), ("price",))])
 
     def _answer(self, requests: Sequence[Request], in_list: bool) -> list[Explanation]:
         users, items = [request.user for request in requests], [request.item for request in requests]
@@ -70,12 +82,14 @@ class Grounded:
         # Whoever asks about one thing should hear what reviewers think of it, whatever they would think of the whole.
         open_minded = request.rating is None and request.keywords
         stances = (PRAISE,) if in_list else (PRAISE, COMPLAINT) if open_minded else stances_for(level)
-        return ClaimQuery(request.user, request.item, stances, 0.5 if open_minded else level, request.keywords)
+        return ClaimQuery(
+            request.user, request.item, stances, 0.5 if open_minded else level, request.keywords, request.language
+        )
 
     def _checked_drafts(
         self, requests: Sequence[Request], queries: list[ClaimQuery], predictions: list[float]
     ) -> Sequence[Reason | None]:
-        if self._drafter is None:
+        if self._drafter is None or self._judge is None:
             return [None] * len(requests)
         rated = [
             dataclasses.replace(request, rating=predicted) if request.rating is None else request
@@ -83,40 +97,67 @@ class Grounded:
         ]
         drafts = self._drafter.write(rated)
         entail = load_entailer(self._settings.checker, "grounding.checker")
-        return check_drafts(drafts, queries, self.chooser, entail)
+        return check_drafts(drafts, queries, self.chooser, self._judge, entail)
 
     def _explanation(self, request: Request, query: ClaimQuery, reason: Reason | None, predicted: float) -> Explanation:
         new_user, new_item = not self._ids.knows("user", request.user), not self._ids.knows("item", request.item)
         rating = predicted if request.rating is None else request.rating
+        caveat = self.chooser.caveat(query, reason.evidence[:1] if reason else ())
         silence = Explanation(
             text="",
             evidence=[],
             quote=False,
-            rating=rating,
-            predicted_rating=predicted,
-            caveat=self.chooser.caveat(request.user, request.item, reason.sentence if reason else ""),
+            rating=rating if math.isfinite(rating) else None,
+            predicted_rating=predicted if math.isfinite(predicted) else None,
+            caveat=caveat.sentence,
+            caveat_backers=caveat.backers,
             new_user=new_user,
             new_item=new_item,
             cold_start=new_user or new_item,
         )
+        notes = [f"{caveat.unquoted} reviewers report a danger, which the caveat cannot quote."] * bool(caveat.unquoted)
         if reason is None:
-            reviewed = request.item in self._claims.rows_of_item
-            note = _lack(query) if reviewed else _NO_REVIEWS[new_item]
-            return dataclasses.replace(silence, declined="no_support" if reviewed else "no_reviews", notes=[note])
-        against_rating = reason.stance not in stances_for(float(level_of(rating, self._scale)))
+            if not self.chooser.has_quotes(request.item):
+                return dataclasses.replace(
+                    silence, declined="no_reviews", notes=[self._unquoted(query, new_item), *notes]
+                )
+            return dataclasses.replace(
+                silence, declined="no_support", notes=[_lack(query, self.chooser.silence(query)), *notes]
+            )
+        if reason.stance not in stances_for(float(level_of(rating, self._scale))):
+            notes.append(f"This sentence is {_KINDS[reason.stance,]}, unlike the predicted rating.")
+        evidence = list(map(self.chooser.text, reason.evidence))
         return dataclasses.replace(
             silence,
             text=" ".join(tokenise(reason.sentence)).rstrip(" .!。！"),
             display=reason.sentence,
-            quote=reason.quote,
-            evidence=reason.evidence,
+            quote=reason.sentence in evidence,
+            evidence=evidence,
+            sources=sources_of(self._claims.sentences, reason.evidence),
             aspect=reason.aspect or None,
             backers=reason.backers,
             disputers=reason.disputers,
-            notes=[f"This sentence is {_KINDS[reason.stance,]}, unlike the predicted rating."] * against_rating,
+            user_evidence=reason.user_evidence,
+            notes=notes,
         )
 
+    def _unquoted(self, query: ClaimQuery, new_item: bool) -> str:
+        if new_item:
+            return "This item has no review."
+        silence = self.chooser.silence(query)
+        return _lack(query, silence) if silence.hold else "No review of this item has a sentence that can be shown."
 
-def _lack(query: ClaimQuery) -> str:
-    about = f" about {' '.join(query.keywords)!r}" if query.keywords else ""
-    return f"No other reviewer's sentence that can be shown is {_KINDS[query.stances]}{about}."
+
+def _lack(query: ClaimQuery, silence: Silence) -> str:
+    """Tells apart what nobody says, what cannot be quoted, and what others contradict."""
+    subject, (one, several) = repr(" ".join(query.keywords)) if query.keywords else "this item", _VERBS[query.stances]
+    if not silence.hold:
+        others = f" {silence.oppose} {'takes' if silence.oppose == 1 else 'take'} the other view." * bool(
+            silence.oppose
+        )
+        return f"No reviewer {one} {subject}.{others}"
+    said = f"1 reviewer {one} {subject}" if silence.hold == 1 else f"{silence.hold} reviewers {several} {subject}"
+    if silence.contradicted:
+        return f"{said}, but most reviewers, or the latest ones, contradict the praise."
+    language = f" in {query.language!r}" if query.language else ""
+    return f"{said}, but no other reviewer's sentence can be quoted for it{language}."

@@ -30,6 +30,10 @@ SCHEMA = pa.schema(
         **dict.fromkeys(("popular", "quote", "new_user", "new_item", "cold_start"), _FLAG),
         "text": _TEXT,
         "notes": pa.list_(_TEXT),
+        "sources": pa.list_(pa.struct({"review": _TEXT, "date": _TEXT, "rating": _NUMBER})),
+        "caveat_backers": pa.int32(),
+        "user_evidence": _TEXT,
+        "checked": _FLAG,
     }
 )
 _GROUP_ROWS = 10_000
@@ -52,6 +56,7 @@ def _write_csv(rows: Rows, file: IO[bytes]) -> None:
     for row in rows:
         liked = row["because"]
         row |= {"because": [each["item"] for each in liked], "because_titles": [each["title"] or "" for each in liked]}
+        row["sources"] = [source["review"] or "" for source in row["sources"]]
         writer.writerow({name: _csv_cell(value) for name, value in row.items()})
 
 

@@ -28,7 +28,11 @@ def format_explanation(explanation: Explanation) -> str:
         lines.append(f"  {explanation.aspect}: {explanation.backers} agree, {explanation.disputers} disagree")
     lines += [f"  evidence: {sentence}" for sentence in explanation.evidence]
     if explanation.caveat:
-        lines.append(f"  caveat: {explanation.caveat}")
+        lines.append(f"  caveat: {explanation.caveat} ({explanation.caveat_backers} reviewers)")
+    if explanation.user_evidence:
+        lines.append(f"  this user wrote: {explanation.user_evidence}")
+    if not explanation.checked and not explanation.declined:
+        lines.append("  unchecked: nothing has held this sentence against the reviews")
     for side, new in (("user", explanation.new_user), ("item", explanation.new_item)):
         lines += [f"  cold start: this {side} was not in the training reviews"] * new
     lines += [f"  note: {note}" for note in explanation.notes]

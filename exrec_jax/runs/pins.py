@@ -37,7 +37,8 @@ def record(config: Config) -> dict[str, dict[str, Any]]:
 def with_pins(config: Config, run: RunFolder) -> Config:
     """Returns the config with names that hold each model to the run's record. Only a stand-in is checked at once."""
     recorded, names, stored = run.manifest().get("pretrained", {}), named_models(config), run.config()
-    for key in ENCODER_KEYS:
+    # The reader of reviews knows its own encoder from any other.
+    for key in set(ENCODER_KEYS) - {"grounding.encoder"}:
         section = key.partition(".")[0]
         if getattr(stored, section) and getattr(stored, section).encoder != getattr(config, section).encoder:
             if key not in recorded or key not in names:

@@ -1,10 +1,12 @@
-"""English words by part of speech and by sentiment, from the files that TextBlob, VADER and others install."""
+"""English words by part of speech and by sentiment, from the files that TextBlob and VADER install."""
 
 import functools
 import importlib.util
 import pathlib
 from collections import defaultdict
 from xml.etree import ElementTree
+
+import snowballstemmer
 
 
 def words(text: str) -> frozenset[str]:
@@ -44,14 +46,6 @@ NO_OPINION = words(
     worth"""
 )
 
-# The list of profanity has these too, but goods and dishes cannot do without them.
-_INNOCENT = words(
-    """breasts dummy enlargement erect facial fat fingering flange hemp homey hookah hump kill knob kraut len loin loins
-    lube maxi murder naked nappy niggle nipple nipples nob nude oral orally organ paddy panties panty pasty pawn
-    penetrate penetration pollock pot potty revue rum rump screw shag slave slope snatch sniper steamy strip stroke
-    tampon teat thrust ugly virgin vodka weed woody"""
-)
-
 
 def _package_file(package: str, *parts: str) -> pathlib.Path:
     # Importing textblob would import nltk and scipy, at seconds and 100 MB for each worker.
@@ -72,10 +66,10 @@ def penn_tags() -> dict[str, str]:
     return tags | dict.fromkeys(_PRAISE | _BLAME, "JJ")
 
 
-@functools.cache
-def profanity() -> frozenset[str]:
-    listed = _package_file("better_profanity", "profanity_wordlist.txt").read_text(encoding="utf-8")
-    return frozenset(listed.lower().splitlines()) - _INNOCENT
+@functools.lru_cache(maxsize=1 << 17)
+def stem(word: str) -> str:
+    # A stemmer keeps the word that it is working on, so threads cannot share one.
+    return snowballstemmer.stemmer("english").stemWord(word) if word.isascii() and word.isalpha() else word
 
 
 @functools.cache

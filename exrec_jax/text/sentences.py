@@ -12,9 +12,9 @@ _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _BULLET = re.compile(r"^(?:[-+*•–—>]+\s*|\d{1,2}[.)]\s+)")
 
 
-def split_sentences(text: str) -> list[str]:
+def split_sentences(text: str, language: str = "en") -> list[str]:
     """Markup and a list's bullets are no part of a sentence."""
     text = without_markup(text)
     lines = (_WRAP.sub(" ", text) if "\n" in text else text).splitlines()
-    found = (sentence for line in lines for sentence in sentencex.segment("en", _BULLET.sub("", line.strip())))
+    found = (sentence for line in lines for sentence in sentencex.segment(language, _BULLET.sub("", line.strip())))
     return [sentence.strip() for sentence in found if _LETTER_OR_DIGIT.search(sentence)]

@@ -8,6 +8,6 @@ from tests.commands import shop
 def shop_run(tmp_path_factory):
     """A grounded run of the small shop. Copy it before changing it."""
     folder = tmp_path_factory.mktemp("shop")
-    export, settings = shop.write(folder / "export.csv", shop.rows()), {"grounding.encoder": "lexical"}
-    exrec_jax.train_model("small_grounded", data=export, workdir=folder / "run", settings=settings)
+    export = shop.write(folder / "export.csv", shop.rows())
+    exrec_jax.train_model("small_grounded", data=export, workdir=folder / "run")
     return folder / "run"

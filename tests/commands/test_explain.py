@@ -40,7 +40,7 @@ def test_a_file_of_requests_is_answered_in_order(explain, tiny_run, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--user", "u0"], "both --user and --item"),
+        (["--user", "u0"], "Give --item"),
         (["--requests", "missing.csv"], "missing.csv"),
         (["--requests", "missing.csv", "--user", "u0"], "drop the other flags"),
         (["--user", "u0", "--item", "i0"], "is not a run"),

@@ -58,8 +58,8 @@ def holders(folder, *words):
 
 @on_shop
 def test_added_reviews_are_answered_from_and_nothing_else_is_read_again(update, shop_run, monkeypatch):
-    before, read, read_chunk = contents(shop_run), [], reading._read_chunk
-    monkeypatch.setattr(reading, "_read_chunk", lambda texts, style: read.extend(texts) or read_chunk(texts, style))
+    before, read, split = contents(shop_run), [], reading.split_review
+    monkeypatch.setattr(reading, "split_review", lambda text, language: read.append(text) or split(text, language))
     printed = update(shop_run, "--add", shop.write("more.csv", shop.rows()[-9:] + NEW))
     assert "3  added" in printed and "9  passed over" in printed
     assert set(read) <= {row[4] for row in NEW}
@@ -78,7 +78,7 @@ def test_an_update_answers_as_a_run_trained_on_all_the_reviews(update, shop_run,
     export = shop.write("all.csv", [row for row in shop.rows() if row[0] != shop.PRIVATE] + NEW)
     kept = exrec_jax.load(shop_run).recommender[Ranker].config
     monkeypatch.setattr("exrec_jax.components.ranking.ranker.tune", lambda *_: kept)  # An update does not search again.
-    exrec_jax.train_model("small_grounded", data=export, workdir="anew", settings={"grounding.encoder": "lexical"})
+    exrec_jax.train_model("small_grounded", data=export, workdir="anew")
     updated, anew = exrec_jax.load("new"), exrec_jax.load("anew")
     for user in ("000", "004", "0099"):
         for ours, theirs in zip(updated.recommend(user, 3), anew.recommend(user, 3), strict=True):

@@ -18,7 +18,6 @@ nbclient = pytest.importorskip("nbclient", reason="needs nbclient: pip install '
 nbformat = pytest.importorskip("nbformat")
 
 FOLDER = pathlib.Path(__file__).parents[2] / "notebooks"
-LEXICAL = {"grounding.encoder": "lexical"}
 NAMES = ("cvae_latent_space", "quick_start", "your_reviews")
 
 
@@ -88,7 +87,7 @@ def test_a_csv_of_reviews_ends_as_an_archived_run_with_its_report(tmp_path):
     reviews = pa.concat_tables(tiny.corpus().splits.values()).select(["user", "item", "rating", "text"])
     pyarrow.csv.write_csv(reviews.rename_columns(["Who", "SKU", "Stars", "Review"]), tmp_path / "export.csv")
     chosen = {"REVIEWS": "export.csv", "COLUMNS": "user=Who", "RUN": "runs/my shop"}
-    outputs = execute("your_reviews", tmp_path, SETTINGS=LEXICAL, **chosen)
+    outputs = execute("your_reviews", tmp_path, **chosen)
     [listed] = (output for output in outputs if re.search(r"rating\s.*\sdisplay\s", tables([output]), re.DOTALL))
     assert any(text in tables([listed]).lower() for text in reviews["text"].to_pylist())
     with zipfile.ZipFile(tmp_path / "my shop.zip") as archive:
@@ -96,7 +95,7 @@ def test_a_csv_of_reviews_ends_as_an_archived_run_with_its_report(tmp_path):
 
 
 def test_without_a_file_of_reviews_the_notebook_makes_some_up_and_says_so(tmp_path):
-    outputs = execute("your_reviews", tmp_path, SETTINGS=LEXICAL)
+    outputs = execute("your_reviews", tmp_path)
     assert any("MADE-UP" in output.get("text", "") for output in outputs)
     assert re.search(r"The \w+ on this \w+ \w+ is (good|excellent)\.", tables(outputs))
 

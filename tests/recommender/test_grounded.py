@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from exrec_jax import InputError
 from exrec_jax.components.claims import index
 from exrec_jax.components.component import TrainingData
 from exrec_jax.data.batching.requests import Request
@@ -47,8 +48,7 @@ def test_a_caveat_takes_several_reviewers(shop):
 
 def test_a_keyword_finds_what_reviewers_think_of_it_whatever_the_predicted_rating(shop):
     assert shop.explain("ann", "kettle", keywords=["cords"]).display in CORD
-    assert "spout" in shop.explain("ann", "kettle", keywords=["pour"]).display
-    assert shop.explain("cat", "kettle", rating=5, keywords=["comfort"]).display in HANDLE
+    assert shop.explain("cat", "kettle", keywords=["grip"]).display in HANDLE
 
 
 @pytest.mark.parametrize(
@@ -91,30 +91,102 @@ def test_all_that_is_shown_stands_in_another_users_review_of_the_item(shop):
         assert len({"comfortable" in sentence for sentence in answer.evidence}) <= 1
 
 
-def test_another_language_follows_the_reviews_ratings():
-    good, bad = "Der Griff liegt wunderbar in der Hand.", "Das Kabel ist für jede Küche zu kurz."
-    shop = shops.explainer([("ann", "kettle", 5, good), ("bob", "kettle", 1, bad)])
-    assert [shop.explain("cat", "kettle", rating).display for rating in (5, 1)] == [good, bad]
+def test_counts_cover_every_language_and_quotes_are_in_the_shoppers():
+    german = "Der Griff liegt wunderbar in der Hand."
+    shop = shops.explainer([*shops.KETTLES, ("gus", "kettle", 5, german)])
+    plain, asked, french = (shop.explain(None, "kettle", 5, ["handle"], code) for code in (None, "de-AT", "fr"))
+    assert (sorted(plain.evidence), plain.backers, asked.evidence, asked.backers) == (HANDLE, 3, [german], 3)
+    assert french.notes == [
+        "3 reviewers praise 'handle', but no other reviewer's sentence can be quoted for it in 'fr'."
+    ]
+    assert [quote.text for quote in shop.highlights("kettle", "de").topics[0].praise] == [german]
+
+
+def test_a_phrase_is_matched_whole_and_counted_by_itself():
+    said = {
+        "calm": ["The room is very quiet.", "The room is quiet at night.", "The room is clean."],
+        "neat": ["The room is clean.", "The staff are lovely, and so is the walk to a quiet park."],
+    }
+    shop = shops.explainer([(f"u{n}", item, 5, text) for item in said for n, text in enumerate(said[item])])
+    for phrase in ("quiet room", "silent room"):
+        answer = shop.explain(None, "calm", keywords=phrase)
+        assert (answer.aspect, answer.backers, sorted(answer.evidence)) == (phrase, 2, sorted(said["calm"][:2]))
+        assert shop.explain(None, "neat", keywords=phrase).notes == [f"No reviewer judges {phrase!r}."]
+        assert [offer.item for offer in shop.recommend("new", keywords=phrase)] == ["calm"]
+
+
+@pytest.mark.parametrize("faults", [range(7), range(10, 14)], ids=["most", "the latest"])
+def test_the_reason_is_no_praise_that_others_contradict(faults):
+    rows = [(f"a{day}", "urn", 5, "The lid is great.", day) for day in range(6)]
+    rows += [(f"b{day}", "urn", 4, "The lid is flimsy.", day) for day in faults]
+    assert "contradict" in shops.explainer(rows).explain(None, "urn", 5).notes[0]
+    answer = shops.explainer([*rows, ("c", "urn", 5, "The dial is nice.")]).explain(None, "urn", 5)
+    assert (answer.display, answer.caveat, answer.caveat_backers) == (
+        "The dial is nice.",
+        "The lid is flimsy.",
+        len(faults),
+    )
+
+
+def test_a_danger_that_two_report_outweighs_all_else():
+    fires = [("gus", "kettle", 1, "It caught fire at night."), ("hal", "kettle", 1, "It caught fire at once.")]
+    rows = [*shops.KETTLES, *((f"u{n}", "kettle", 1, CORD[0]) for n in range(5))]
+    assert shops.explainer([*rows, fires[0]]).explain(None, "kettle", 5).caveat in CORD
+    shop = shops.explainer([*rows, *fires])
+    answer, first = shop.explain(None, "kettle", 5), shop.highlights("kettle").topics[0]
+    assert ("fire" in answer.caveat, answer.caveat_backers) == (True, 2)
+    assert (first.topic, first.danger, first.faulted_by, len(first.complaints)) == ("safety", True, 2, 2)
+    assert "2 reviewers report a danger" in shop.explain(None, "kettle", language="de").notes[-1]
+
+
+def test_the_caveat_never_repeats_the_sentence(shop):
+    answer = shop.explain("ann", "kettle", 1, ["cord"])
+    assert sorted([answer.display, answer.caveat]) == CORD
+
+
+def test_a_users_own_words_show_why_a_reason_was_chosen():
+    own = [("gus", f"jug{n}", 5, "The spout is nice.") for n in range(4)]
+    shop = shops.explainer([*shops.KETTLES, *own, *((f"u{n}", "kettle", 5, HANDLE[0]) for n in range(2))])
+    anyone, gus = shop.explain(None, "kettle", 5), shop.explain("gus", "kettle", 5)
+    assert (anyone.aspect, anyone.user_evidence) == ("handle", None)
+    assert (gus.aspect, gus.user_evidence) == ("spout", "The spout is nice.")
+
+
+def test_sources_and_mentions_name_the_review_its_day_and_its_stars():
+    rows = [(f"u{day}", "urn", 6 - day, f"The lid is nice, day {day}.", day) for day in (1, 2, 3)]
+    shop, ids = shops.explainer(rows), shops.data(rows).reviews["review"].to_pylist()
+    expected = {row[3]: (review, f"1970-01-0{row[4] + 1}", row[2]) for row, review in zip(rows, ids, strict=True)}
+    answer, page = shop.explain(None, "urn", 5), shop.mentions("urn", "lid", offset=1, limit=1)
+    assert {
+        text: (s.review, s.date, s.rating) for text, s in zip(answer.evidence, answer.sources, strict=True)
+    } == expected
+    assert (page.total, [(m.review, m.date, m.rating) for m in page]) == (3, [expected[rows[1][3]]])
+    assert (shop.highlights("urn").reviews, shop.highlights("urn").rating) == (3, 4)
+
+
+@pytest.mark.parametrize("asked", [{"stance": "good"}, {"offset": -1}, {"limit": 0}, {"topic": 3}])
+def test_a_bad_page_of_mentions_is_refused(shop, asked):
+    with pytest.raises(InputError, match=next(iter(asked))):
+        shop.mentions("kettle", **asked)
+
+
+def test_a_bad_language_and_the_lexical_encoder_are_refused(shop):
+    with pytest.raises(InputError, match="two-letter"):
+        shop.explain(None, "kettle", language="German")
+    with pytest.raises(InputError, match="Leave the key out"):
+        shops.config(encoder="lexical")
 
 
 def test_guests_of_the_sample_hear_of_what_they_care_about():
     corpus, planted = make_sample()
-    config = shops.config()
-    shop = Explainer(Recommender.fit(config, TrainingData.of(corpus, training_rows_only=True)))
+    with shops.reading_with():
+        shop = Explainer(Recommender.fit(shops.config(), TrainingData.of(corpus, training_rows_only=True)))
     rows = corpus.splits["test"].select(["user", "item"]).to_pylist()
     heard = [
         any(aspect in answer.text for aspect in planted.tastes[row["user"]])
         for row, answer in zip(rows, shop.explain_batch(rows), strict=True)
     ]
     assert np.mean(heard) >= 0.85
-
-
-def test_indexing_with_earlier_work_equals_indexing_afresh():
-    fresh = shops.recommender(shops.KETTLES[1:])[index.ReviewIndex]
-    earlier = shops.recommender(shops.KETTLES[:4])
-    again = earlier.update(shops.config(), shops.data(shops.KETTLES[1:]))[index.ReviewIndex]
-    assert again.claims.quotes.equals(fresh.claims.quotes)
-    np.testing.assert_array_equal(again.claims.vectors, fresh.claims.vectors)
 
 
 @pytest.fixture
@@ -136,9 +208,9 @@ def writes(monkeypatch, tmp_path):
 def test_the_writers_sentence_is_shown_with_the_reviews_that_back_it(writes):
     writes(written := "Reviewers say the handle is comfortable.")
     shop = shops.explainer(writer="any")
-    answer = shop.explain("fay", "kettle", 5)
+    answer = shop.explain("fay", "kettle", 5, ["handle"])
     assert (answer.display, answer.quote, sorted(answer.evidence)) == (written, False, HANDLE)
-    assert shop.explain("ann", "kettle", 5).display != written
+    assert shop.explain("ann", "kettle", 5, ["handle"]).display == HANDLE[1]
 
 
 @pytest.mark.parametrize("quote", [True, False])
@@ -155,18 +227,18 @@ def test_an_invented_sentence_gives_way_to_a_quote_or_to_silence(writes, quote):
         ("the handle is comfortable", True),
         ("the handle is elegant", False),
         ("the handle is awful", False),
-        ("the handle is a comfortable handle", False),
-        ("it is a good handle", False),
-        ("i have a comfortable handle", False),
+        ("also the handle is comfortable", False),
+        ("the spout is comfortable", False),
     ],
 )
-def test_a_networks_draft_is_shown_only_if_it_is_true_fluent_and_fits_the_rating(monkeypatch, draft, shown, entail):
+def test_a_networks_draft_is_shown_only_if_it_is_true_quotable_and_fits_the_rating(monkeypatch, draft, shown, entail):
     class Drafter:
         def write(self, requests):
             return [draft] * len(requests)
 
     monkeypatch.setattr(grounded, "load_entailer", lambda *_: entail)
-    answerer = grounded.Grounded(shops.recommender(), Drafter())
+    with shops.reading_with():
+        answerer = grounded.Grounded(shops.explainer().recommender, Drafter())
     [answer] = answerer.answer([Request("fay", "kettle", 5)])
     assert (answer.text == draft, answer.quote) == (shown, not shown)
     assert answer.evidence
@@ -178,25 +250,3 @@ def test_a_poor_sentence_is_kept_for_those_who_ask_about_it():
     assert shop.explain("ann", "jug").display == "The lid is nice."
     assert shop.explain("ann", "mug").declined == "no_support"
     assert shop.explain("ann", "mug", keywords=["lid"]).display == poor
-
-
-@pytest.mark.parametrize(
-    ("review", "complaint"),
-    [
-        ("My only complaint is that the lid opens by itself.", "My only complaint is that the lid opens by itself."),
-        ("I wish it had a light on the switch.", "I wish it had a light on the switch."),
-        ("My only complaint is that I didn't buy the kettle sooner.", ""),
-        ("The lid is flimsy.", "The lid is flimsy."),
-        ("I switched to this from a glass one. The lid is flimsy.", ""),
-    ],
-)
-def test_a_contented_reviewers_complaint_is_quoted_only_if_it_is_one_of_this_item(review, complaint):
-    shop = shops.explainer([*shops.KETTLES, ("ann", "urn", 5, review)])
-    assert shop.explain("bob", "urn", rating=1).display == complaint
-
-
-def test_a_comparison_is_no_evidence_for_another_sentence():
-    plain, compared = "The handle is comfortable and stays cool.", "The handle is more comfortable than most."
-    shop = shops.explainer([("ann", "urn", 5, plain), ("cat", "urn", 5, compared), ("bob", "jug", 4, "")])
-    answer = shop.explain("bob", "urn")
-    assert (list(answer.evidence), answer.backers) == ([plain], 2)

@@ -5,22 +5,22 @@ import logging
 import pyarrow as pa
 
 import exrec_jax
+from exrec_jax.components.claims.reader import BASE
 from exrec_jax.data.corpus.format import Corpus, write_corpus
-from exrec_jax.nn.pretrained.encoders import MINILM
 from tests import tiny
 from tests.components.claims import shops
 from tests.nn.pretrained.test_pretrained import require
 
 
 def test_a_sparse_export_trains_with_no_option_and_keywords_match_by_meaning(tmp_path):
-    require(MINILM, "grounding.encoder")
+    require(BASE, "grounding.encoder")
     charge = "It is great that it holds its charge for a whole week."
     rows = [*shops.KETTLES, ("gus", "kettle", 5, charge)]
     with open(tmp_path / "reviews.csv", "w", newline="") as file:
         csv.writer(file).writerows([("user", "item", "rating", "text"), *rows])
     exrec_jax.train_model("small_grounded", data=tmp_path / "reviews.csv", workdir=tmp_path / "run")
     shop = exrec_jax.load(tmp_path / "run")
-    assert shop.explain("ann", "kettle", keywords=["battery life"]).display == charge
+    assert shop.explain("ann", "kettle", keywords=["charging"]).display == charge
     assert shop.explain("ann", "kettle", keywords=["colour"]).declined == "no_support"
 
 

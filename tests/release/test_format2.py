@@ -1,4 +1,7 @@
-"""The corpus and runs of format 2, as the release that wrote them left them, open whole and answer as they did."""
+"""The corpus and runs of format 2, as the release that wrote them left them, open whole and answer.
+
+Ratings, lists and a network's words are as they were. A grounded run may choose another of its sentences.
+"""
 
 import dataclasses
 import json
@@ -6,15 +9,19 @@ import pathlib
 import shlex
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 import exrec_jax
 from exrec_jax.__main__ import main
+from exrec_jax.nn.pretrained import hub
 from tests import run_files
 
 pytestmark = pytest.mark.xdist_group("release")
 STORED = pathlib.Path(__file__).parent / "stored_format2"
 RUNS = json.loads((STORED / "answers.json").read_text())["runs"]
+COUNTED = {"evidence", "aspect", "backers", "disputers"}
+CHOSEN = COUNTED | {"text", "display", "quote", "declined", "caveat", "notes"}
 
 
 @pytest.fixture
@@ -23,9 +30,10 @@ def here(tmp_path, monkeypatch):
     return pathlib.Path()
 
 
-def assert_as_recorded(answer, old):
+def assert_as_recorded(name, answer, old):
     new = dataclasses.asdict(answer)
-    for field, value in old.items():
+    for field in old.keys() - (COUNTED if name == "diffusion" else CHOSEN):
+        value = old[field]
         assert new[field] == (pytest.approx(value, abs=2e-3) if isinstance(value, float) else value), field
 
 
@@ -34,17 +42,32 @@ def test_a_stored_run_explains_and_recommends_as_it_did_and_is_left_as_it_was(na
     before, old, explainer = run_files.contents(STORED / name), RUNS[name], exrec_jax.load(STORED / name)
     assert (explainer.users, explainer.items) == (old["users"], old["items"])
     for case in old["answers"]:
-        assert_as_recorded(explainer.explain(**case["request"]), case["answer"])
-    assert_as_recorded(explainer.explain("u0", "unheard-of"), old["unknown_item"])
+        assert_as_recorded(name, explainer.explain(**case["request"]), case["answer"])
+    assert_as_recorded(name, explainer.explain("u0", "unheard-of"), old["unknown_item"])
     for user, items in old["lists"].items():
         for answer, recorded in zip(explainer.recommend(user, 3), items, strict=True):
             # A network's sentences in lists were not screened for near ties.
             fields = ("item", "score", "because", "popular", "title") if name == "diffusion" else recorded
-            assert_as_recorded(answer, {field: recorded[field] for field in fields})
+            assert_as_recorded(name, answer, {field: recorded[field] for field in fields})
     assert run_files.contents(STORED / name) == before
 
 
-@pytest.mark.parametrize("name", ["lexical", "english", "diffusion"])
+@pytest.mark.parametrize("name", ["lexical", "english", "multilingual", "updated"])
+def test_a_stored_index_quotes_its_own_sentences_and_loads_no_model(name, monkeypatch):
+    monkeypatch.setattr(hub, "model_folder", None)
+    explainer = exrec_jax.load(STORED / name)
+    stored = pq.read_table(STORED / name / "assets/claims/quotes.parquet").to_pylist()
+    answered = 0
+    for case in RUNS[name]["answers"]:
+        request, answer = case["request"], explainer.explain(**case["request"])
+        others = {row["text"] for row in stored if row["item"] == request["item"] and row["user"] != request["user"]}
+        assert {answer.display, answer.caveat, *answer.evidence} - {"", None} <= others
+        answered += bool(answer.display)
+    assert answered >= 0.8 * sum(bool(case["answer"]["display"]) for case in RUNS[name]["answers"]) > 0
+    assert "exrec update" in explainer.highlights("pack1").notes[0] and explainer.mentions("pack1")
+
+
+@pytest.mark.parametrize("name", ["english", "diffusion"])
 def test_the_same_command_finds_the_run_finished(name, here, capsys):
     before = run_files.contents(here / name)
     assert main(shlex.split(RUNS[name]["command"])) == 0
@@ -68,6 +91,7 @@ def test_a_forgotten_user_and_a_removed_item_stay_out_of_a_later_update(here):
     assert set(explainer.users) == set(RUNS["updated"]["users"]) and "u5" not in explainer.users
     assert set(explainer.items) == set(RUNS["updated"]["items"]) and "pack11" not in explainer.items
     assert explainer.explain("u0", "pack1").title == "Daypack 1"
+    assert not explainer.highlights("pack1").notes and all(each.review for each in explainer.mentions("pack1"))
 
 
 def test_a_stored_run_is_scored_again_with_the_same_ratings(here):

@@ -29,11 +29,12 @@ def assert_old_fields(answer):
 
 
 def assert_as_released(run, answer, old):
-    """A grounded run may choose other words, so only its rating and `cold_start` are promised."""
+    """A grounded run may choose other words, and a network's evidence is now at most the sentence that it quotes."""
     assert_old_fields(answer)
     assert answer["rating"] == pytest.approx(old["rating"], abs=2e-3)
-    for field in ["cold_start"] if run == "grounded" else ["text", "evidence", "quote", "cold_start"]:
+    for field in ["cold_start"] if run == "grounded" else ["text", "quote", "cold_start"]:
         assert answer[field] == old[field], field
+    assert run == "grounded" or answer["evidence"] in ([], old["evidence"][:1])
 
 
 def unreviewed(folder, user):

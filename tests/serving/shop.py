@@ -1,4 +1,4 @@
-"""A tiny invented shop, with markup in its IDs. It goes by words, so nothing is downloaded."""
+"""A tiny invented shop, with markup in its IDs."""
 
 import csv
 
@@ -40,6 +40,5 @@ def train(folder, without=None):
     with open(folder / "reviews.csv", "w", newline="", encoding="utf-8") as file:
         rows = [(*row, TITLES[row[1]] * (row[1] != MARKUP)) for row in REVIEWS if row[0] != without]
         csv.writer(file).writerows([("user", "item", "rating", "text", "item_title"), *rows])
-    settings = {"grounding.encoder": "lexical"}
-    exrec_jax.train_model("small_grounded", data=folder / "reviews.csv", workdir=folder / "run", settings=settings)
+    exrec_jax.train_model("small_grounded", data=folder / "reviews.csv", workdir=folder / "run")
     return folder / "run"

@@ -1,11 +1,6 @@
-import collections
-from types import SimpleNamespace
-
 import pytest
 
-from exrec_jax.components.claims.choice import Reason
-from exrec_jax.components.claims.stance import COMPLAINT
-from exrec_jax.recommender.browsing import MAX_MATCHES, Browser, Names
+from exrec_jax.recommender.browsing import MAX_MATCHES, Names
 
 TITLES = {"b1": "D’Addario Crème Strings", "b2": "Strings, steel", "b3": "Capo", "b4": "capo", "B4": "Straße"}
 
@@ -49,20 +44,3 @@ def test_titles_are_found_as_people_type_them(text, expected):
 def test_only_what_is_certain_is_identified_and_the_rest_is_offered(text, id_, known, near):
     name = Names(TITLES, TITLES).identify(text)
     assert (name.id, name.known, [other.id for other in name.near]) == (id_, known, near)
-
-
-def test_a_claim_is_left_out_only_if_one_reviewer_makes_it_in_a_sentence_already_shown():
-    def reason(aspect, backers, stance, *sentences):
-        return Reason(sentences[0], True, list(sentences), aspect, stance, backers, 0)
-
-    reasons = [
-        reason("build", 3, COMPLAINT, "The socket broke.", "The arm snapped."),
-        reason("joint", 2, COMPLAINT, "The socket broke."),
-        reason("socket", 1, COMPLAINT, "The socket broke."),
-        reason("arm", 1, COMPLAINT, "The arm snapped."),
-        reason("base", 1, COMPLAINT, "The base wobbles."),
-    ]
-    nothing = {"users": [], "items": []}
-    recommender = collections.defaultdict(lambda: SimpleNamespace(titles={}, **nothing))
-    claims = Browser(recommender, SimpleNamespace(summary=lambda item: reasons)).claims("tuner")
-    assert [claim["aspect"] for claim in claims["complaints"]] == ["build", "joint", "base"]

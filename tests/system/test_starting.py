@@ -9,6 +9,7 @@ import jax
 import pytest
 
 import exrec_jax
+from exrec_jax.components.claims.reader import BASE
 from exrec_jax.config.loading import load_config
 from exrec_jax.jobs import requirements
 from exrec_jax.nn import sharding
@@ -56,7 +57,7 @@ def test_the_check_knows_each_package_that_fitting_or_scoring_imports_inside_a_f
         ("tripadvisor_diffusion", {}, {MINILM}),
         ("tripadvisor_diffusion", {"persona.encoder": "lexical"}, set()),
         ("tripadvisor_pepler", {"model.pretrained": "gpt2", "eval.extras": ["relevance"]}, {"gpt2", MINILM}),
-        ("small_grounded", {"grounding.writer": "a/writer", "grounding.checker": "a/b"}, {MINILM, "a/writer", "a/b"}),
+        ("small_grounded", {"grounding.writer": "a/writer", "grounding.checker": "a/b"}, {BASE, "a/writer", "a/b"}),
     ],
 )
 def test_the_models_that_a_config_needs(config, settings, models):

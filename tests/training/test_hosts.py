@@ -20,6 +20,7 @@ from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system.errors import InputError
 from exrec_jax.training import assets
 from tests import processes, tiny
+from tests.components.claims import shops
 
 pytestmark = pytest.mark.xdist_group("hosts")
 
@@ -71,7 +72,8 @@ def embedded(model):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sharding, "_TEXTS_IN_AN_EXCHANGE", 44)
         patch.setattr(assets.LexicalEmbedder, "__call__", counting(assets.LexicalEmbedder.__call__))
-        patch.setattr(index, "word_vectors", counting(index.word_vectors))
+        patch.setattr(shops.StandIn, "read", counting(shops.StandIn.read))
+        patch.setattr(index, "load_reader", lambda base: shops.StandIn())
         config = load_config(tiny.settings(model) if model == "diffusion" else "small_grounded")
         if config.persona:
             return assets.Assets.fit(config, tiny.corpus()).vectors, len(asked)

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from exrec_jax.text.cleaning import as_sentence, tokenise
-from exrec_jax.text.lexicon import words
-from exrec_jax.text.opinions import stem
+from exrec_jax.text.lexicon import stem, words
 from exrec_jax.text.tagging import tag
 
 Entail = Callable[[Sequence[str], Sequence[str]], np.ndarray]

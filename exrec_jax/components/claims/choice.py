@@ -1,7 +1,7 @@
-"""Chooses, for one request, the claim to make and the sentence to make it in."""
+"""Chooses, for one request, the claim to make, the sentence to make it in, and the caveat."""
 
+import collections
 import functools
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,23 +9,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exrec_jax.components.claims.claims import NO_ASPECT, Claims
-from exrec_jax.components.claims.keywords import mentions, relevance
-from exrec_jax.components.claims.stance import COMPLAINT, PRAISE
+from exrec_jax.components.claims.claims import SAFETY, WHOLE, Claims
+from exrec_jax.components.claims.indexing import ALIKE, SEVERAL, sides_of
+from exrec_jax.components.claims.keywords import KeywordFinder
+from exrec_jax.components.claims.reading import FIT, PASSABLE
+from exrec_jax.components.claims.stance import COMPLAINT, PRAISE, level_of
+from exrec_jax.components.claims.topics import Shop, centred
 
 MAX_EVIDENCE = 3
-# How many reviewers must share a complaint for it to be a caveat.
-SEVERAL = 2
-# In units of score: how far below the best a user's interest may reach, and its weight for a plain sentence.
-_REACH, _INTEREST = 2.2, 3.2
-# Unless keywords ask for it, silence is better than a sentence that is not plain and has less score than this.
-_LEAST_SCORE = {PRAISE: 0.5, COMPLAINT: -1.4}
-# What a stance gains from a rating that leans its way, and a claim from having been worded by the writer.
-_LEANING, _WRITTEN = 2.0, 1.0
-# Another reviewer's sentence is evidence if it makes the same claim and its vector is this near, but is no copy.
-_ALIKE, _COPIED = 0.45, 0.97
-# A vector does not tell which side a comparison favours, so a comparison backs no other sentence.
-_COMPARES = re.compile(r"\b(?:than|compared?|prefer|versus|vs)\b", re.IGNORECASE)
+# A user's taste chooses among this many of the best sentences, none further than this below the best in score.
+_SHORTLIST, _REACH, _MOST_OF_A_TOPIC = 40, 2.0, 8
+# In units of score: the weight of a sentence's likeness to the user's own, and of their interest in its topic.
+_TASTE, _INTEREST = 5.0, 2.5
+# What a stance gains from a rating that leans its way, a claim from having been worded by the writer, a sentence from
+# its cosine with the keywords, and a complaint from being the weightiest.
+_LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
+_MOST_OWN, _MOST_FELLOWS = 200, 100
 
 
 class ClaimQuery(NamedTuple):
@@ -36,21 +35,55 @@ class ClaimQuery(NamedTuple):
     stances: tuple[int, ...]
     level: float
     keywords: tuple[str, ...] = ()
+    language: str | None = None
 
 
 class Reason(NamedTuple):
+    """`evidence` holds rows of the index's sentences."""
+
     sentence: str
-    quote: bool
-    evidence: list[str]
+    evidence: list[int]
     aspect: str
     stance: int
     backers: int
     disputers: int
+    user_evidence: str | None = None
 
-    @classmethod
-    def of(cls, row: dict[str, Any], sentence: str, evidence: list[str]) -> "Reason":
-        """`row` is one of the claim's."""
-        return cls(sentence, sentence in evidence, evidence, *(row[name] for name in cls._fields[3:]))
+
+class Caveat(NamedTuple):
+    """`unquoted` is the number who report a danger, if neither the answer nor `sentence` tells of it."""
+
+    sentence: str | None
+    backers: int
+    unquoted: int
+
+
+class Subject(NamedTuple):
+    """Rows of the opinions on what was asked, with each one's stance on that and its cosine with it.
+
+    With an `aspect`, what was asked is no topic, and `counts` has the number of reviewers of each stance.
+    """
+
+    rows: np.ndarray
+    stances: np.ndarray
+    cosines: np.ndarray
+    quotable: np.ndarray
+    aspect: str | None = None
+    counts: dict[int, int] = {}  # noqa: RUF012
+
+
+class Silence(NamedTuple):
+    """Why there is no reason: how many reviewers `hold` such an opinion, and how many `oppose` it."""
+
+    hold: int
+    oppose: int
+    contradicted: bool
+
+
+class _Taste(NamedTuple):
+    vector: np.ndarray
+    interests: dict[int, float]
+    rows: np.ndarray
 
 
 def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
@@ -58,116 +91,266 @@ def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
     return encoded.indices.to_numpy(), {name: number for number, name in enumerate(encoded.dictionary.to_pylist())}
 
 
-class ClaimChooser:
-    """`embed_keywords` must give vectors in the space of the claims'."""
+def _ranks(groups: np.ndarray) -> np.ndarray:
+    """How many of its group stand before each."""
+    order = np.argsort(groups, kind="stable")
+    return (np.arange(len(order)) - np.searchsorted(groups[order], groups[order]))[np.argsort(order)]
 
-    def __init__(self, claims: Claims, embed_keywords: Callable[[str], np.ndarray]) -> None:
-        self._claims, self._quotes = claims, claims.quotes.combine_chunks()
-        self._embed = functools.lru_cache(4096)(embed_keywords)
-        self._stance, self._score, self._backers, self._vector, self._plain = (
-            self._quotes[name].to_numpy() for name in ("stance", "score", "backers", "vector", "plain")
+
+class ClaimChooser:
+    """Changes nothing, so threads may share it. `embed` must give the reader's vectors."""
+
+    def __init__(
+        self, claims: Claims, shop: Shop | None, scale: tuple[float, float], embed: Callable[[list[str]], np.ndarray]
+    ) -> None:
+        self._claims, self._sentence, self._finder = claims, claims.sentence_of, KeywordFinder(claims, shop, embed)
+        self._centre = shop.centre if shop else np.empty(0, np.float32)
+        opinions, sentences = claims.opinions, claims.sentences
+        self._stance, self._score, self._weight, self._reviewer, self._backers, self._disputers, self._shared_by = (
+            opinions[name].to_numpy()
+            for name in ("stance", "score", "weight", "reviewer", "backers", "disputers", "shared_by")
         )
-        self._written = self._quotes["written"].is_valid().to_numpy()
-        (self._author, self._user_numbers), (self._topic, self._topic_numbers) = (
-            _numbered(self._quotes[name]) for name in ("user", "topic")
+        self._counted, self._quotable, self._contradicted, self._danger = (
+            opinions[name].to_numpy() for name in ("counted", "quotable", "contradicted", "danger")
         )
-        self._interests = functools.lru_cache(1024)(self._interests_of)
-        least = np.where(self._stance == PRAISE, _LEAST_SCORE[PRAISE], _LEAST_SCORE[COMPLAINT])
-        self._worthy = self._plain | (self._score >= least)
+        self._written, self._texts = opinions["written"].is_valid().to_numpy(), sentences["text"].combine_chunks()
+        self._reads, self._levels = (
+            sentences["reason"].to_numpy()[self._sentence],
+            level_of(sentences["rating"].to_numpy(), scale),
+        )
+        self._topic, self._topic_numbers = _numbered(opinions["topic"])
+        self._topic_names = list(self._topic_numbers)
+        (self._author, self._user_numbers), (self._language, self._language_numbers) = (
+            _numbered(sentences[name].take(self._sentence)) for name in ("user", "language")
+        )
+        self._taste, self._subject = (
+            functools.lru_cache(1024)(self._taste_of),
+            functools.lru_cache(256)(self._subject_of),
+        )
         self.praised_for = functools.lru_cache(64)(self._praised_for)
 
     def choose(self, query: ClaimQuery, may_quote: bool = True) -> Reason | None:
         """Returns the best of the other reviewers' claims that meets the query."""
-        user, item, stances, level, keywords = query
-        rows = self._rows(item)
-        eligible = self._showable(rows, user) & (may_quote | self._written[rows])
-        eligible &= (self._stance[rows] == stances[0]) | (self._stance[rows] == stances[-1])
-        score = self._score[rows] + _LEANING * (level - 0.5) * self._stance[rows] + _WRITTEN * self._written[rows]
-        if not keywords:
-            eligible &= self._worthy[rows]
-        elif eligible.any():
-            about = self._relevance(rows, keywords)
-            eligible, score = eligible & (about > 0), score + about
+        subject = self._subject(query.item, query.keywords)
+        rows, stances = subject.rows, subject.stances
+        eligible = self._usable(subject, query) & (may_quote | self._written[rows])
+        if query.keywords and len(query.stances) > 1:
+            # Whoever asks about one thing should hear what most reviewers think of it.
+            backers, disputers = self._counts(subject)
+            eligible &= backers >= disputers
+        # Silence is better than poor praise. Complaints are scarcer, and keywords were asked for.
+        fit = eligible & (self._reads[rows] >= FIT)
+        if not query.keywords and (fit.any() or COMPLAINT not in query.stances):
+            eligible = fit
         if not eligible.any():
             return None
-        eligible &= score >= score[eligible].max() - _REACH
-        if not keywords:
-            interests = self._interests(user)
-            score += _INTEREST * self._plain[rows] * [interests.get(topic, 0) for topic in self._topic[rows].tolist()]
-        reason = self._reason(rows, int(np.argmax(np.where(eligible, score, -np.inf))), user, keywords)
-        return reason if may_quote or not reason.quote else None
-
-    def caveat(self, user: str, item: str, shown: str) -> str | None:
-        """A sentence for the complaint that most reviewers share, and another than `shown` if there is one."""
-        rows = self._rows(item)
-        backers = self._backers[rows] * (
-            self._showable(rows, user) & self._plain[rows] & (self._stance[rows] == COMPLAINT)
+        score = self._score[rows] + _LEANING * (query.level - 0.5) * stances + _WRITTEN * self._written[rows]
+        weights = self._weight[rows] * (stances == COMPLAINT)
+        score += _RELEVANT * subject.cosines + _WEIGHTY * weights / max(weights.max(), 1)
+        places = np.flatnonzero(eligible & (score >= score[eligible].max() - _REACH))
+        places = places[np.argsort(-score[places], kind="stable")]
+        places = places[_ranks(self._topic[rows[places]]) < _MOST_OF_A_TOPIC][:_SHORTLIST]
+        place, own = (
+            (places[0], None) if query.keywords else self._for_user(query.user, rows[places], score[places], places)
         )
-        if backers.max(initial=0) < SEVERAL:
+        reason = self._reason(subject, place, query, own)
+        return reason if may_quote or reason.sentence != self.text(reason.evidence[0]) else None
+
+    def silence(self, query: ClaimQuery) -> Silence:
+        subject = self._subject(query.item, query.keywords)
+        wanted = np.isin(subject.stances, query.stances)
+        if subject.aspect:
+            hold = sum(subject.counts.get(stance, 0) for stance in query.stances)
+            oppose = sum(subject.counts.values()) - hold
+        else:
+            counted = self._counted[subject.rows]
+            hold, oppose = (len(np.unique(self._reviewer[subject.rows[counted & side]])) for side in (wanted, ~wanted))
+        good = wanted & subject.quotable & self._showable(subject.rows, query) & (self._reads[subject.rows] >= FIT)
+        return Silence(hold, oppose, bool((good & ~self._usable(subject, query)).any()))
+
+    def caveat(self, query: ClaimQuery, shown: Sequence[int] = ()) -> Caveat:
+        """The weightiest complaint that several reviewers make, in a sentence that is not among those `shown`."""
+        rows = self.rows_of(query.item)
+        rows = rows[(self._stance[rows] == COMPLAINT) & (self._shared_by[rows] >= SEVERAL)]
+        warnings = rows[self._danger[rows]]
+        unquoted = 0 if np.isin(shown, self._sentence[warnings]).any() else int(self._backers[warnings].max(initial=0))
+        rows = rows[self._quotable[rows] & self._showable(rows, query)]
+        said = {self.text(sentence) for sentence in shown}
+        # A lone report of a danger counts under safety, and is no warning.
+        rows = rows[self._danger[rows] | (self._topic[rows] != self._topic_numbers.get(SAFETY, -1))]
+        danger = self._danger[rows]
+        order = np.lexsort((self._reads[rows] < FIT, -self._weight[rows] * ~danger, ~danger))
+        row = next((row for row in rows[order] if self.text(self._sentence[row]) not in said), None)
+        if row is None:
+            return Caveat(None, 0, unquoted)
+        return Caveat(self.text(self._sentence[row]), int(self._shared_by[row]), 0 if self._danger[row] else unquoted)
+
+    def backing(self, query: ClaimQuery, topic: str, stance: int, terms: str, most: int) -> Reason | None:
+        """Returns a claim with the sentences that might back a model's, those that share most of its `terms` first."""
+        subject = self._subject(query.item, query.keywords)
+        fitting = self._usable(subject, query) & (subject.stances == stance)
+        places = np.flatnonzero(fitting & (self._topic[subject.rows] == self._topic_numbers.get(topic, -1)))[
+            :_MOST_FELLOWS
+        ]
+        if not len(places) or not self.meets(terms, query):
             return None
-        texts = self._quotes["text"].take(rows.start + np.flatnonzero(backers == backers.max())).to_pylist()
-        return next((text for text in texts if text != shown), shown)
+        sentences = self._sentence[subject.rows[places]]
+        shared = [
+            len(set(terms.split()) & set(own.split()))
+            for own in self._claims.sentences["terms"].take(sentences).to_pylist()
+        ]
+        ranked = self._distinct(subject.rows[places[np.argsort(np.negative(shared), kind="stable")]], most)
+        return self._claim(subject, places[0], "", ranked)
 
-    def summary(self, item: str) -> list[Reason]:
-        """Each claim about the item, the best backed first."""
-        rows, firsts = self._rows(item), dict[tuple[str, int], int]()
-        for place, claim in enumerate(zip(self._column("topic", rows), self._stance[rows].tolist(), strict=True)):
-            if claim[0] != NO_ASPECT:
-                firsts.setdefault(claim, place)
-        return sorted((self._reason(rows, place, "", ()) for place in firsts.values()), key=lambda r: -r.backers)
+    def meets(self, terms: str, query: ClaimQuery) -> bool:
+        """Whether a model's sentence holds the query's keywords."""
+        return not query.keywords or all(word.search(terms) for word in self._finder.understand(query.keywords).words)
 
-    def sentences(self, user: str, item: str) -> list[dict[str, Any]]:
-        """The rows of the item's claims that this user may be shown, best first."""
-        rows = self._rows(item)
-        return self._quotes[rows].filter(self._showable(rows, user)).to_pylist()
+    def has_quotes(self, item: str) -> bool:
+        return bool(self._quotable[self._claims.opinions_of(item)].any())
+
+    def text(self, sentence: int) -> str:
+        return self._texts[sentence].as_py()
+
+    def rows_of(self, item: str) -> np.ndarray:
+        rows = self._claims.opinions_of(item)
+        return np.arange(rows.start, rows.stop)
+
+    def language_for(self, item: str, language: str | None) -> str | None:
+        return language or self._claims.facts.get(item, {}).get("language")
+
+    def _showable(self, rows: np.ndarray, query: ClaimQuery) -> np.ndarray:
+        """In the shopper's language, and never their own words as another's opinion."""
+        language = self._language_numbers.get(self.language_for(query.item, query.language) or "", -1)
+        user = self._user_numbers.get(query.user, -1) if query.user else -1
+        return (self._author[rows] != user) & (self._language[rows] == language)
+
+    def _usable(self, subject: Subject, query: ClaimQuery) -> np.ndarray:
+        stances = subject.stances
+        usable = subject.quotable & self._showable(subject.rows, query)
+        usable &= (stances == query.stances[0]) | (stances == query.stances[-1])
+        if subject.aspect:
+            return usable & ((stances == COMPLAINT) | (subject.counts[PRAISE] >= subject.counts[COMPLAINT]))
+        return usable & ~self._contradicted[subject.rows]
+
+    def _counts(self, subject: Subject) -> tuple[np.ndarray, np.ndarray]:
+        if not subject.aspect:
+            return self._backers[subject.rows], self._disputers[subject.rows]
+        praise, complaints, praises = subject.counts[PRAISE], subject.counts[COMPLAINT], subject.stances == PRAISE
+        return np.where(praises, praise, complaints), np.where(praises, complaints, praise)
+
+    def _subject_of(self, item: str, keywords: tuple[str, ...]) -> Subject:
+        rows, sentences = self.rows_of(item), self._claims.sentences_of(item)
+        if not keywords or not len(rows):
+            return Subject(rows, self._stance[rows], np.zeros(len(rows)), self._quotable[rows])
+        asked = self._finder.understand(keywords)
+        about, cosines = (
+            each[self._sentence[rows] - sentences.start] for each in self._finder.relevance(asked, sentences)
+        )
+        if (named := self._topic[rows] == self._topic_numbers.get(asked.topic, -1)).any():  # type: ignore[arg-type]
+            rows = rows[named]
+            return Subject(rows, self._stance[rows], cosines[named], self._quotable[rows])
+        return self._on_keywords(keywords, rows[about], cosines[about])
+
+    def _on_keywords(self, keywords: tuple[str, ...], rows: np.ndarray, cosines: np.ndarray) -> Subject:
+        """Counts reviewers on what is no topic, as a topic's are counted."""
+        asked = self._finder.understand(keywords)
+        held: dict[int, set[int]] = collections.defaultdict(set)
+        for sentence, stance in zip(self._sentence[rows].tolist(), self._stance[rows].tolist(), strict=True):
+            held[sentence].add(stance)
+        details = self._claims.sentences.select(["terms", "aspects"]).take(np.array(list(held), np.int64)).to_pylist()
+        stance_of = {
+            number: self._finder.stance_in(asked, row, held[number]) for number, row in zip(held, details, strict=True)
+        }
+        kept = self._stance[rows] == [stance_of[sentence] for sentence in self._sentence[rows].tolist()]
+        firsts = np.flatnonzero(kept)[np.sort(np.unique(self._sentence[rows[kept]], return_index=True)[1])]
+        rows, stances = rows[firsts], self._stance[rows[firsts]]
+        reviewers = self._reviewer[rows].tolist()
+        sides = sides_of(zip(reviewers, stances.tolist(), self._levels[self._sentence[rows]].tolist(), strict=True))
+        quotable = (self._reads[rows] >= PASSABLE) & (stances == [sides[reviewer] for reviewer in reviewers])
+        return Subject(rows, stances, cosines[firsts], quotable, asked.text, collections.Counter(sides.values()))
 
     def _praised_for(self, keywords: tuple[str, ...]) -> frozenset[str]:
         """The items that more reviewers praise than fault for this."""
-        rows = slice(0, len(self._quotes))
-        upheld = (self._stance == PRAISE) & (self._backers > self._quotes["disputers"].to_numpy())
-        praised = upheld & (self._relevance(rows, keywords) > 0)
-        return frozenset(pc.unique(self._quotes["item"].filter(praised)).to_pylist())
+        asked, items = self._finder.understand(keywords), self._claims.opinions["item"]
+        about = self._finder.relevance(asked, slice(None))[0][self._sentence]
+        about |= self._topic == self._topic_numbers.get(asked.topic, -1)  # type: ignore[arg-type]
+        praised = set()
+        for item in pc.unique(items.filter(about & (self._stance == PRAISE) & ~self._contradicted)).to_pylist():
+            subject = self._subject_of(item, keywords)
+            upheld = (
+                (subject.stances == PRAISE) & ~self._contradicted[subject.rows] & np.greater(*self._counts(subject))
+            )
+            praised |= {item} if upheld.any() else set()
+        return frozenset(praised)
 
-    def _rows(self, item: str) -> slice:
-        return self._claims.rows_of_item.get(item, slice(0, 0))
+    def _vectors(self, rows: Any) -> np.ndarray:
+        return centred(self._claims.vectors[self._sentence[rows]], self._centre)
 
-    def _column(self, name: str, rows: slice) -> list[Any]:
-        return self._quotes[name][rows].to_pylist()
+    def _taste_of(self, user: str) -> _Taste:
+        """An interest is near 1 for a topic that the user has judged often, and as often as any."""
+        rows = self._claims.opinions_by(user)
+        rows = rows[:: 1 + len(rows) // _MOST_OWN]
+        named = self._counted[rows] & (self._topic[rows] != self._topic_numbers.get(WHOLE, -1))
+        topics, times = np.unique(self._topic[rows[named]], return_counts=True)
+        interests = times / times.max(initial=1) * times / (times + 3)
+        vectors = self._vectors(rows[np.unique(self._sentence[rows], return_index=True)[1]])
+        return _Taste(
+            vectors.sum(0) / (len(vectors) + 3), dict(zip(topics.tolist(), interests.tolist(), strict=True)), rows
+        )
 
-    def _showable(self, rows: slice, user: str) -> np.ndarray:
-        """A user is never shown their own words as another's opinion."""
-        return self._author[rows] != (self._user_numbers.get(user, -1) if user else -1)
+    def _for_user(self, user: str, rows: np.ndarray, score: np.ndarray, places: np.ndarray) -> tuple[int, str | None]:
+        """Returns the place of the best for this user and, if anyone else would get another, their own words on it."""
+        taste = self._taste(user)
+        if not len(taste.rows):
+            return places[0], None
+        vectors, interests = (
+            self._vectors(rows),
+            [taste.interests.get(topic, 0) for topic in self._topic[rows].tolist()],
+        )
+        best = int(np.argmax(score + _TASTE * vectors @ taste.vector + _INTEREST * np.array(interests)))
+        own = taste.rows[(self._topic[taste.rows] == self._topic[rows[best]]) & (self._reads[taste.rows] > 0)]
+        if best == 0 or not interests[best] or not len(own):
+            return places[best], None
+        return places[best], self.text(
+            self._sentence[own[np.argmax(self._vectors(own) @ vectors[best] + self._reads[own] / 2)]]
+        )
 
-    def _relevance(self, rows: slice, keywords: Sequence[str]) -> np.ndarray:
-        asked, places = self._embed(" ".join(keywords)).astype(np.float32), self._vector[rows]
-        parts = np.array_split(places, 1 + len(places) // 8192)
-        cosines = np.concatenate([np.einsum("nd,d->n", self._claims.vectors[part], asked) for part in parts])
-        return relevance(keywords, self._quotes["terms"][rows], self._quotes["topic"][rows], cosines)
+    def _reason(self, subject: Subject, place: int, query: ClaimQuery, own: str | None) -> Reason:
+        rows, row = subject.rows, subject.rows[place]
+        claim = subject.stances == subject.stances[place]
+        claim &= True if subject.aspect else self._topic[rows] == self._topic[row]
+        showable = self._showable(rows, query)
+        written = self._claims.opinions["written"][row].as_py()
+        backing = claim & self._written[rows] & (self._topic[rows] == self._topic[row])
+        # The writer spoke of the topic and not of other keywords, and may have rested on the user's own words.
+        if written and not subject.aspect and showable[backing].all():
+            return self._claim(subject, place, written, self._distinct(rows[backing], MAX_EVIDENCE), own)
+        fellows = rows[claim & showable & subject.quotable & (self._reads[rows] >= FIT)][:_MOST_FELLOWS]
+        if len(self._centre):
+            cosines = self._vectors(fellows) @ self._vectors(row)
+            least = ALIKE if self._topic_names[self._topic[row]] == WHOLE and not subject.aspect else 0
+            fellows = fellows[cosines >= least][np.argsort(-cosines[cosines >= least], kind="stable")]
+        evidence = self._distinct([row, *fellows], MAX_EVIDENCE)
+        return self._claim(subject, place, self.text(evidence[0]), evidence, own)
 
-    def _interests_of(self, user: str) -> dict[int, float]:
-        """From 0 to 1: near 1 for a topic that the user has written about often, and as often as any."""
-        own = self._claims.interests[self._claims.rows_of_user.get(user, slice(0, 0))]
-        times = own["reviews"].to_numpy()
-        interests = np.sqrt(times / times.max(initial=1)) * times / (times + 3)
-        topics = (self._topic_numbers.get(topic, -1) for topic in own["topic"].to_pylist())
-        return dict(zip(topics, interests.tolist(), strict=True))
+    def _claim(
+        self, subject: Subject, place: int, sentence: str, evidence: list[int], own: str | None = None
+    ) -> Reason:
+        one = subject._replace(rows=subject.rows[[place]], stances=subject.stances[[place]])
+        aspect = subject.aspect or self._topic_names[self._topic[one.rows[0]]]
+        backers, disputers = (int(counts[0]) for counts in self._counts(one))
+        return Reason(sentence, evidence, aspect, int(one.stances[0]), backers, disputers, own)
 
-    def _reason(self, rows: slice, place: int, user: str, keywords: Sequence[str]) -> Reason:
-        chosen = self._quotes.slice(rows.start + place, 1).to_pylist()[0]
-        claim = (self._topic[rows] == self._topic[rows][place]) & (self._stance[rows] == chosen["stance"])
-        allowed = self._showable(rows, user)
-        # The writer may have left out the very thing that was asked for, or have rested on the user's own words.
-        if chosen["written"] and mentions(chosen["written"], keywords) and allowed[claim & self._written[rows]].all():
-            backing = self._quotes["text"][rows].filter(claim & self._written[rows]).to_pylist()
-            return Reason.of(chosen, chosen["written"], backing[:MAX_EVIDENCE])
-        fellows, vectors = rows.start + np.flatnonzero(claim & allowed & self._plain[rows]), self._claims.vectors
-        cosines = np.einsum("nd,d->n", vectors[self._vector[fellows]], vectors[chosen["vector"]].astype(np.float32))
-        alike = (cosines >= _ALIKE) & (cosines < _COPIED)
-        best = fellows[alike][
-            np.argsort(-(cosines + self._score[fellows] / 10)[alike], kind="stable")[: 3 * MAX_EVIDENCE]
-        ]
-        by_reviewer: dict[str, str] = {}
-        others = self._quotes.select(["user", "text"]).take(best).to_pylist()
-        for row in (chosen, *(row for row in others if not _COMPARES.search(row["text"]))):
-            by_reviewer.setdefault(row["user"] or row["text"], row["text"])
-        return Reason.of(chosen, chosen["text"], list(dict.fromkeys(by_reviewer.values()))[:MAX_EVIDENCE])
+    def _distinct(self, rows: Any, most: int) -> list[int]:
+        """The sentences of the first rows that differ in both reviewer and words."""
+        found: list[int] = []
+        seen: set[str | int] = set()
+        for row in rows:
+            marks = {int(self._reviewer[row]), self.text(self._sentence[row])}
+            if seen.isdisjoint(marks):
+                found.append(int(self._sentence[row]))
+                seen |= marks
+            if len(found) == most:
+                break
+        return found

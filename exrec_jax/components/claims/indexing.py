@@ -1,234 +1,199 @@
-"""Groups each item's sentences into claims, counts who holds each, and rates every sentence as a reason."""
+"""Turns one item's sentences into opinions: it counts who holds each, and rates every sentence as a reason."""
 
 import collections
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from exrec_jax.components.claims.claims import INTERESTS, NO_ASPECT, QUOTES, Claims, spans
-from exrec_jax.components.claims.fluency import slips
-from exrec_jax.components.claims.keywords import searchable
-from exrec_jax.components.claims.stance import COMPLAINT, DISLIKED, LIKED, PRAISE, judge_stances, level_of
-from exrec_jax.text.cleaning import tokenise
-from exrec_jax.text.opinions import ASPECT_OF, stem
+from exrec_jax.components.claims.claims import SAFETY, WHOLE
+from exrec_jax.components.claims.reading import PASSABLE, YES
+from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, stances_of
+from exrec_jax.components.claims.topics import Topics, could_label, folded
 
-Embed = Callable[[Sequence[str]], np.ndarray]
-# Where a lexicon finds opinions, a sentence without one is worth a vector only if it is spotless, or nearly so
-# in a review that dislikes the item: complaints are scarce, and often plain facts.
-_WORST_PENALTY, _NEUTRAL, _NEUTRAL_IN_DISLIKE = 2.2, 1.9, 1.3
-# Of each stance, for each item. The cleanest are kept, which bounds the cost of a bestseller and of a request.
-_MOST_SENTENCES = 200
-_MOST_ASPECTS = 3
-# A sentence's score: what it gains for naming what it judges, for each particular word, for being typical of this
-# item and not of all, and for its claim's backing; and what it loses for a word that no one else uses.
-_EXPLICIT, _PARTICULAR, _BACKED, _DISPUTED, _OUT_OF_VOCABULARY = 0.6, 0.5, 0.5, 1.5, 1.5
-# A complaint that is typical of the item is often one about the products that it replaced.
-_TYPICAL = {PRAISE: 11.0, COMPLAINT: 2.0}
-# There is usually other praise to choose from, so its faults weigh more.
-_FAULTY = {PRAISE: 1.6, COMPLAINT: 1.0}
-# A word in this share of all sentences, such as "price", is half as particular.
-_STOCK_SHARE = 0.02
-# The most that penalties and doubt may come to, for a sentence that is shown and for a plain one.
-_MOST_FAULTS, _MOST_FAULTS_OF_PLAIN = {PRAISE: 2.0, COMPLAINT: 1.6}, 0.85
+Row = dict[str, Any]
+# How many reviewers it takes to make a caveat, or a danger.
+SEVERAL = 2
+# A text of this many bytes of letters is not written twice by chance.
+_LONG_TEXT = 72
+# The centred cosine from which two sentences make the same point, and from which they report the same danger.
+ALIKE, _SAME_DANGER = 0.5, 0.35
+_MOST_COMPARED = 2000
+# Praise is out of date if, of this many of the latest reviewers who judge its topic, under a quarter share it.
+_LATEST = 5
+# A sentence's score: for reading well, for being typical of this item and not of all, for each doubling of those who
+# make its point or back its claim, for naming a topic, and against the share who dispute it.
+_REASON, _TYPICAL, _ECHOED, _BACKED, _NAMED, _DISPUTED = 6.0, 4.0, 0.15, 0.15, 0.4, 1.5
 
 
-def index_claims(
-    reviews: pa.Table, annotations: pa.Table, scale: tuple[float, float], titles: Mapping[str, str], embed: Embed
-) -> Claims:
-    """`annotations` has a row for each review, from `read_reviews`."""
-    texts = reviews["text"]
-    reviews = pa.table({name: reviews[name] for name in ("user", "item", "rating")} | _columns(annotations))
-    reviews = reviews.take(pc.sort_indices(reviews["item"])).combine_chunks()
-    levels = level_of(reviews["rating"].to_numpy(), scale)
-    sentences = _cleanest(reviews, levels)
-    vectors = embed(sentences["text"].to_pylist())
-    review_of = sentences["review"].to_numpy()
-    stances, doubts = judge_stances(sentences, levels[review_of], vectors)
-    usage, everyone = _Usage.of(reviews, sentences), vectors.sum(0, dtype=np.float32) / max(len(vectors), 1)
-    quotes, interests = [QUOTES.empty_table()], collections.Counter[tuple[str, str]]()
-    penalties = sentences["penalty"].to_numpy() + slips(sentences["text"], texts)
-    columns = {"stance": stances, "doubt": doubts, "penalty": penalties, "vector": np.arange(len(sentences))}
-    sentences, reviews = pa.table(_columns(sentences) | columns), reviews.drop_columns("sentences")
-    for name, rows in spans(reviews["item"]).items():
-        own = slice(*np.searchsorted(review_of, (rows.start, rows.stop)).tolist())
-        item = _Item(reviews[rows].to_pylist(), titles.get(name, ""), usage)
-        for sentence, typicality in zip(sentences[own].to_pylist(), _typicality(vectors[own], everyone), strict=True):
-            if sentence["stance"]:
-                item.add(sentence | {"review": sentence["review"] - rows.start}, typicality)
-        quotes.append(pa.Table.from_pylist(item.quotes(), QUOTES))
-        interests.update(item.interests())
-    written_about = pa.Table.from_pylist(
-        [{"user": user, "topic": topic, "reviews": count} for (user, topic), count in sorted(interests.items())],
-        INTERESTS,
-    )
-    return Claims(pa.concat_tables(quotes), written_about, sentences["text"], vectors)
+class Lens(NamedTuple):
+    """What the whole shop tells of how to read a sentence. `topic_of` goes by the folded names of aspects."""
+
+    topics: Topics
+    topic_of: Mapping[str, str]
+    adaptation: np.ndarray
 
 
-def _columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
-    return dict(zip(table.column_names, table.columns, strict=True))
+@dataclasses.dataclass
+class _Opinion:
+    sentence: int
+    reviewer: int
+    topic: str
+    stance: int
+    danger: bool = False
 
 
-def _cleanest(reviews: pa.Table, levels: np.ndarray) -> pa.Table:
-    """The sentences worth a vector, in the order of their reviews, each with its review's row."""
-    nested = reviews["sentences"].combine_chunks()
-    sentences = pa.Table.from_struct_array(nested.flatten()).append_column("review", pc.list_parent_indices(nested))
-    praise, blame, penalty, review = (sentences[name].to_numpy() for name in ("praise", "blame", "penalty", "review"))
-    groups = 2 * pc.dictionary_encode(reviews["item"].combine_chunks()).indices.to_numpy()[review] + (blame > 0)
-    if (praise + blame).any():
-        penalty = penalty + np.where(levels[review] <= DISLIKED, _NEUTRAL_IN_DISLIKE, _NEUTRAL) * (praise + blame == 0)
-    one_sided = (praise == 0) | (blame == 0) | (levels[review] < LIKED) | sentences["announces"].to_numpy()
-    usable = np.flatnonzero((penalty <= _WORST_PENALTY) & one_sided)
-    order = usable[np.lexsort((penalty[usable], groups[usable]))]
-    ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return sentences.take(np.sort(order[ranks < _MOST_SENTENCES]))
+def number_reviewers(users: list[str], texts: list[str]) -> list[int]:
+    """An anonymous review is a reviewer by itself, and copies of a long text are all its first author's."""
+    firsts: dict[str | bytes | int, int] = {}
+    numbers = []
+    for row, (user, text) in enumerate(zip(users, texts, strict=True)):
+        letters = "".join(filter(str.isalpha, text[:2000].casefold())).encode()
+        number = firsts.setdefault(user or row, row)
+        numbers.append(firsts.setdefault(letters, number) if len(letters) >= _LONG_TEXT else number)
+    return numbers
 
 
-def _typicality(vectors: np.ndarray, everyone: np.ndarray) -> np.ndarray:
-    """How much nearer each of an item's sentences lies to its other sentences than to all items' sentences."""
-    vectors = vectors.astype(np.float32)
-    others = (vectors.sum(0) - vectors + everyone) / max(len(vectors), 1)
-    return (vectors * (others - everyone)).sum(1)
+def opinions_in(sentence: Row, lens: Lens, title: str = "", shift: float = 0.0) -> list[tuple[str, int]]:
+    """Returns each topic that a row of `READINGS` judges, with the stance."""
+    whole = stances_of(sentence["praise"], sentence["complaint"], shift)
+    found = []
+    for aspect in sentence["aspects"]:
+        own = stances_of(aspect["praise"], aspect["complaint"])
+        if len(whole) > 1 and own:
+            own = (PRAISE if aspect["praise"] > aspect["complaint"] else COMPLAINT,)
+        elif own:
+            own = whole
+        found += [(_topic(aspect["name"], sentence, lens, title), stance) for stance in own]
+    found = [opinion for opinion in found if opinion[0] != WHOLE]
+    if len(whole) == 1:
+        # Beside a named aspect, an unmarked name is not what is judged, as in "the view from the room is fine".
+        words = (word for word in sentence["terms"].split() if not (found and word in lens.topics.of_name))
+        hinted = [lens.topics.of_word.get(word) for word in words]
+        found += [(topic, whole[0]) for topic in hinted if topic and not _is_title(folded(topic), title)]
+    found += [(WHOLE, stance) for stance in whole if all(stance != other for _, other in found)]
+    return list(dict.fromkeys(found))
 
 
-def _counts(lists: pa.ChunkedArray) -> dict[str, int]:
-    counts = pc.value_counts(pc.list_flatten(lists))
-    return dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True))
+def _topic(spelling: str, sentence: Row, lens: Lens, title: str) -> str:
+    name = folded(spelling)
+    alone = sentence["text"] and not lens.topics.fixed and not spelling.istitle() and could_label(spelling)
+    topic = lens.topic_of.get(name, spelling if alone else WHOLE)
+    return WHOLE if _is_title(name, title) or _is_title(folded(topic), title) else topic
 
 
-def _used_by(fewest: float, lists: pa.ChunkedArray, users: pa.ChunkedArray) -> list[str]:
-    """The words of more than `fewest` reviewers, which leaves out one reviewer's catchword."""
-    rows = pc.list_parent_indices(lists)
-    authors = pc.if_else(pc.equal(users.take(rows), ""), rows.cast(pa.string()), users.take(rows))
-    uses = pa.table({"word": pc.list_flatten(lists), "user": authors})
-    counts = uses.group_by("word").aggregate([("user", "count_distinct")])
-    return counts["word"].filter(pc.greater(counts["user_count_distinct"], fewest)).to_pylist()
+def _is_title(name: str, title: str) -> bool:
+    """A long title lists the item's parts too, so a name must be a good share of it."""
+    return f" {name} " in f" {title} " and 3 * len(name) >= len(title)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Usage:
-    """What all reviews tell of words.
+class ItemIndexer:
+    """`sentences` are an item's rows of `SENTENCES`, each with its `reviewer` and `level`. `vectors` are centred."""
 
-    `names` are what items are called, such as "game", and so are no aspects. `judged` are what reviewers often judge.
-    """
+    def __init__(self, sentences: list[Row], vectors: np.ndarray, title: str, lens: Lens) -> None:
+        self._sentences, self._vectors = sentences, vectors
+        self._opinions = list(self._read(folded(title), lens))
+        others = (vectors.sum(0) - vectors) / (len(vectors) + 2)
+        self._typicality = (vectors * others).sum(1).tolist()
 
-    names: frozenset[str]
-    judged: frozenset[str]
-    lexicon: bool
-    familiar: frozenset[str]
-    stock: frozenset[str]
-    common: frozenset[str]
+    def _read(self, title: str, lens: Lens) -> Iterator[_Opinion]:
+        shifts = (self._vectors @ lens.adaptation).tolist()
+        for number, (sentence, shift) in enumerate(zip(self._sentences, shifts, strict=True)):
+            found, danger = opinions_in(sentence, lens, title, shift), _reports_danger(sentence)
+            if danger:
+                found = [each for each in found if each not in ((WHOLE, COMPLAINT), (SAFETY, COMPLAINT))]
+                yield _Opinion(number, sentence["reviewer"], SAFETY, COMPLAINT, danger=True)
+            yield from (_Opinion(number, sentence["reviewer"], *each) for each in found)
 
-    @classmethod
-    def of(cls, reviews: pa.Table, sentences: pa.Table) -> "_Usage":
-        named, used = _counts(reviews["names"]), _counts(sentences["content"])
-        names = (word for word, count in named.items() if count > max(2, 0.4 * used.get(word, 0)))
-        familiar = _used_by(4 + len(reviews) / 2000, reviews["out_of_vocabulary"], reviews["user"])
-        lexicon = pc.any(pc.not_equal(sentences["praise"], sentences["blame"])).as_py()
-        # Without a lexicon, only its frequency tells a function word.
-        common = () if lexicon else (word for word, count in used.items() if count > 20 + 0.04 * len(sentences))
-        votes = collections.Counter(_counts(reviews["praised"])) + collections.Counter(_counts(reviews["faulted"]))
-        judged = frozenset(stem(word) for word, count in votes.items() if count > max(1, 0.2 * used.get(word, 0)))
-        stock = frozenset(word for word, count in used.items() if count > 20 + _STOCK_SHARE * len(sentences))
-        return cls(frozenset(map(stem, names)), judged, bool(lexicon), frozenset(familiar), stock, frozenset(common))
-
-
-class _Item:
-    """One item's claims. A topic is the stem of an aspect, and an anonymous review is a reviewer by itself."""
-
-    def __init__(self, reviews: list[dict[str, Any]], title: str, usage: _Usage) -> None:
-        self._reviews, self._usage, self._title = reviews, usage, frozenset(tokenise(title))
-        named = collections.Counter(stem(word) for review in reviews for word in set(review["names"]))
-        own_names = {name for name, count in named.items() if count >= 1 + len(reviews) // 25}
-        self._names = (usage.names | own_names | set(map(stem, self._title))) - set(map(stem, ASPECT_OF.values()))
-        self._out_of_vocabulary = collections.Counter(
-            word for review in reviews for word in set(review["out_of_vocabulary"])
-        )
-        self._votes: dict[str, collections.Counter[str | int]] = collections.defaultdict(collections.Counter)
-        self._spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-        self._sentences: list[dict[str, Any]] = []
-        for number, review in enumerate(reviews):
-            for stance, aspects in ((PRAISE, review["praised"]), (COMPLAINT, review["faulted"])):
-                for aspect in self._particular(aspects):
-                    self._vote(number, aspect, stance)
-
-    def _particular(self, words: list[str]) -> list[str]:
-        return [word for word in words if stem(word) not in self._names and word not in self._usage.common]
-
-    def _vote(self, review: int, aspect: str, stance: int) -> None:
-        self._votes[stem(aspect)][self._reviews[review]["user"] or review] += stance
-        self._spellings[stem(aspect)][aspect] += 1
-
-    def add(self, sentence: dict[str, Any], typicality: float) -> None:
-        content, aspects = self._particular(sentence["content"]), self._particular(sentence["aspects"])
-        known = self._usage.familiar, self._title
-        out_of_vocabulary = [
-            word
-            for word in sentence["out_of_vocabulary"]
-            if self._out_of_vocabulary[word] < 2 and all(word not in k for k in known)
-        ]
-        # A capitalised word that no one else uses may be a person's name.
-        if not content or any(word not in sentence["text"] for word in out_of_vocabulary):
-            return
-        stance, faults = (
-            sentence["stance"],
-            sentence["penalty"] + sentence["doubt"] + _OUT_OF_VOCABULARY * len(out_of_vocabulary),
-        )
-        if faults > _MOST_FAULTS[stance]:
-            return
-        particular = min(sum(0.5 if word in self._usage.stock else 1 for word in content), 4)
-        gains = _EXPLICIT * bool(aspects) + _PARTICULAR * particular + _TYPICAL[stance] * typicality
-        score = gains - _FAULTY[stance] * faults
-        plain = (bool(aspects) or not self._usage.lexicon) and faults <= _MOST_FAULTS_OF_PLAIN
-        self._sentences.append(sentence | {"score": score, "plain": plain, "aspects": aspects, "content": content})
-
-    def quotes(self) -> list[dict[str, Any]]:
-        """A row for each sentence and each of its aspects."""
-        shared = collections.Counter(stem(word) for sentence in self._sentences for word in sentence["content"])
-        for sentence in self._sentences:
-            if not sentence["aspects"]:
-                # It is taken to be about whichever of its words the other reviewers judge or use most.
-                best = max(
-                    filter(self._may_be_aspect, (ASPECT_OF.get(word, word) for word in sentence["content"])),
-                    key=lambda word: (len(self._votes.get(stem(word), ())), min(shared[stem(word)], 3)),
-                    default=NO_ASPECT,
-                )
-                sentence["aspects"] = [best]
-                if best and sentence["doubt"] <= _MOST_FAULTS_OF_PLAIN:
-                    self._vote(sentence["review"], best, sentence["stance"])
-        rows = [
-            self._row(sentence, aspect)
-            for sentence in self._sentences
-            for aspect in sentence["aspects"][:_MOST_ASPECTS]
-        ]
+    def rows(self) -> list[Row]:
+        """Returns rows of `OPINIONS`, the best first."""
+        by_topic = collections.defaultdict(list)
+        for opinion in self._opinions:
+            by_topic[opinion.topic].append(opinion)
+        rows = [row for topic, opinions in by_topic.items() for row in self._claims(topic, opinions)]
         return sorted(rows, key=lambda row: -row["score"])
 
-    def _may_be_aspect(self, word: str) -> bool:
-        return not self._usage.lexicon or stem(word) in self._usage.judged or stem(word) in self._votes
+    def _claims(self, topic: str, opinions: list[_Opinion]) -> Iterator[Row]:
+        sides = self._sides(opinions)
+        counts = collections.Counter(sides.values())
+        contradicted = topic != WHOLE and self._contradicted(opinions, sides)
+        for stance in (PRAISE, COMPLAINT):
+            own = [opinion for opinion in opinions if opinion.stance == stance]
+            own.sort(key=lambda opinion: self._merit(self._sentences[opinion.sentence]), reverse=True)
+            backers, disputers, counted = counts[stance], counts[-stance], set[int]()
+            standing = _BACKED * math.log2(max(backers, 1)) + _NAMED if topic else 0
+            standing -= _DISPUTED * disputers / (backers + disputers)
+            upheld = [opinion for opinion in own if sides[opinion.reviewer] == stance]
+            echoes = dict(
+                zip(map(id, upheld), self._echoes(upheld, _SAME_DANGER if topic == SAFETY else ALIKE), strict=True)
+            )
+            weight = self._weight(upheld, backers, disputers)
+            for opinion in own:
+                sentence, echo = self._sentences[opinion.sentence], echoes.get(id(opinion), 0)
+                # A reviewer who says both things is quoted only on the side where they are counted.
+                quotable = echo > 0 and sentence["reason"] >= (PASSABLE / 2 if opinion.danger else PASSABLE)
+                mixed = sentence["praise"] >= YES and sentence["complaint"] >= YES
+                score = _REASON * sentence["reason"] + _TYPICAL * self._typicality[opinion.sentence]
+                shared_by = backers if topic else echo
+                yield vars(opinion) | {
+                    "item": sentence["item"],
+                    "backers": backers,
+                    "disputers": disputers,
+                    "shared_by": shared_by,
+                    "weight": weight * shared_by / max(backers, 1),
+                    "score": score + standing + _ECHOED * math.log2(max(echo, 1)) * bool(topic) - mixed,
+                    "counted": echo > 0 and opinion.reviewer not in counted,
+                    "quotable": quotable,
+                    "contradicted": contradicted and stance == PRAISE,
+                    "danger": opinion.danger and echo >= SEVERAL,
+                }
+                counted.add(opinion.reviewer)
 
-    def _row(self, sentence: dict[str, Any], aspect: str) -> dict[str, Any]:
-        topic, review = stem(aspect), self._reviews[sentence["review"]]
-        author = review["user"] or sentence["review"]
-        views = [vote * sentence["stance"] for reviewer, vote in self._votes[topic].items() if reviewer != author]
-        backers, disputers = 1 + sum(view > 0 for view in views), sum(view < 0 for view in views)
-        standing = _BACKED * math.log(backers) - _DISPUTED * disputers / (backers + disputers)
-        # A lone, doubtful remark on something that no one else judges is often no remark on the item.
-        standing -= (sentence["doubt"] + _EXPLICIT * (not aspect)) * (not views)
-        return {
-            **sentence,
-            "item": review["item"],
-            "user": review["user"],
-            "topic": topic,
-            "aspect": max(self._spellings[topic].items(), key=lambda entry: entry[1], default=(aspect,))[0],
-            "backers": backers,
-            "disputers": disputers,
-            "score": sentence["score"] + standing,
-            "terms": searchable(sentence["text"]),
-        }
+    @staticmethod
+    def _merit(sentence: Row) -> tuple[bool, float]:
+        return sentence["text"] is not None, sentence["reason"]
 
-    def interests(self) -> Iterator[tuple[str, str]]:
-        return ((user, topic) for topic, votes in self._votes.items() for user in votes if isinstance(user, str))
+    def _sides(self, opinions: list[_Opinion]) -> dict[int, int]:
+        return sides_of(
+            (each.reviewer, each.stance * (100 if each.danger else 1), self._sentences[each.sentence]["level"])
+            for each in opinions
+        )
+
+    def _contradicted(self, opinions: list[_Opinion], sides: dict[int, int]) -> bool:
+        times = {opinion.reviewer: self._sentences[opinion.sentence]["time"] for opinion in opinions}
+        latest = sorted((reviewer for reviewer in times if math.isfinite(times[reviewer])), key=times.__getitem__)[
+            -_LATEST:
+        ]
+        outdated = len(latest) == _LATEST and 4 * sum(sides[reviewer] == PRAISE for reviewer in latest) < _LATEST
+        return outdated or sum(sides.values()) < 0
+
+    def _echoes(self, opinions: list[_Opinion], least: float) -> list[int]:
+        """How many reviewers make each opinion's point, its own included. Of very many, only the best are compared."""
+        if len(opinions) < SEVERAL:
+            return [1] * len(opinions)
+        best = sorted(opinions[:_MOST_COMPARED], key=lambda opinion: opinion.reviewer)
+        reviewers = np.array([opinion.reviewer for opinion in best])
+        vectors = self._vectors[[opinion.sentence for opinion in best]]
+        starts = np.flatnonzero(np.diff(reviewers, prepend=-1))
+        counts = np.logical_or.reduceat(vectors @ vectors.T >= least, starts, axis=1).sum(1)
+        found = dict(zip(map(id, best), counts.tolist(), strict=True))
+        return [max(found.get(id(opinion), 1), 1) for opinion in opinions]
+
+    def _weight(self, opinions: list[_Opinion], backers: int, disputers: int) -> float:
+        """A complaint weighs by how many make it, how low they rate the item, and how few answer them."""
+        levels = {opinion.reviewer: self._sentences[opinion.sentence]["level"] for opinion in opinions}
+        return sum(1.5 - level for level in levels.values()) * backers / (backers + disputers)
+
+
+def _reports_danger(sentence: Row) -> bool:
+    return sentence["danger"] >= YES and sentence["complaint"] > sentence["praise"]
+
+
+def sides_of(votes: Iterable[tuple[int, int, float]]) -> dict[int, int]:
+    """Takes reviewers with a stance and their rating's level, and puts each on one side. The rating settles a tie."""
+    sums: dict[int, float] = collections.defaultdict(float)
+    for reviewer, stance, level in votes:
+        sums[reviewer] += stance + (1e-4 if level >= LIKED else -1e-4)
+    return {reviewer: PRAISE if total > 0 else COMPLAINT for reviewer, total in sums.items()}

@@ -1,63 +1,131 @@
-"""Finds the sentences that are about a keyword, by their words and by their meaning."""
+"""Finds the opinions that are about a keyword or a phrase, by its words and by its meaning."""
 
-import hashlib
-from collections.abc import Sequence
+import functools
+import itertools
+import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from exrec_jax.components.claims.reading import terms_of
-from exrec_jax.text.cleaning import tokenise
-from exrec_jax.text.opinions import ASPECT_OF, stem
+from exrec_jax.components.claims.claims import Claims
+from exrec_jax.components.claims.topics import NEAR, SAME, UNSPACED, Shop, centred, folded
+from exrec_jax.text.lexicon import stem
 from exrec_jax.text.tagging import tag
 
-_WIDTH = 256
-_IMPLIED = {stem(word): f"#{aspect.split()[0]}" for word, aspect in ASPECT_OF.items()}
-# A sentence that lacks some or all of the keywords' words needs this cosine with them. One word is vaguer than several.
-_NEAR_WITH_SOME, _NEAR_A_PHRASE, _NEAR_A_WORD = 0.37, 0.40, 0.45
-# A sentence of this few terms, such as "Easy to use", lies near every keyword, so it must lie nearer by this much.
-_FEW_TERMS, _NEARER = 3, 0.1
+# The centred cosine from which a sentence is about a phrase whose words it lacks.
+_MEANS_IT = 0.5
+# How many other words may stand among a phrase's, as in "the room was always very quiet".
+_MOST_BETWEEN = 3
+_MOST_SYNONYMS, _MOST_PLACES, _ROWS_AT_ONCE = 16, 3, 8192
+_GRAMMAR = "PDBHITWS&!,'"
 
 
-def _terms(text: str) -> list[str]:
-    """The stems of the words, less those of grammar."""
-    tokens = tokenise(text)
-    telling = [token for token, letter in zip(tokens, tag(tokens), strict=True) if letter not in "PDBHITWS&!,'"]
-    return [stem(term) for token in telling if token[0].isalnum() for term in terms_of(token)]
+class Keywords(NamedTuple):
+    """`topic` is the one that they name, if any, and each of `words` is a pattern for one of them and its synonyms.
+
+    `vectors` has the whole phrase first, and then its words if there are several.
+    """
+
+    text: str
+    topic: str | None
+    words: tuple[re.Pattern[str], ...]
+    vectors: np.ndarray
 
 
-def searchable(sentence: str) -> str:
-    """A sentence's terms, and the aspects that its words imply, each between spaces."""
-    implied = (_IMPLIED[stem(token)] for token in tokenise(sentence) if token in ASPECT_OF)
-    return f" {' '.join([*_terms(sentence), *implied])} "
+class KeywordFinder:
+    """Without a `shop`, keywords are found by their spelling alone, and nothing is embedded."""
+
+    def __init__(self, claims: Claims, shop: Shop | None, embed: Callable[[list[str]], np.ndarray]) -> None:
+        self._claims, self._shop = claims, shop
+        self._embed = functools.lru_cache(4096)(lambda text: embed([text])[0])
+        self._labels = {_stems(topic): topic for topic in pc.unique(claims.opinions["topic"]).to_pylist() if topic}
+        self._vocabulary = list(shop.topics.rows) if shop else []
+        self.understand = functools.lru_cache(1024)(self._understand)
+
+    def _understand(self, keywords: tuple[str, ...]) -> Keywords:
+        text = " ".join(keywords)
+        tokens = folded(text).split()
+        words = [word for word, letter in zip(tokens, tag(tokens), strict=True) if letter not in _GRAMMAR] or tokens
+        topic = self._labels.get(_stems(text))
+        if self._shop is None or not words:
+            return Keywords(text, topic, tuple(_pattern([word, stem(word)]) for word in words), np.empty((0, 0)))
+        topics = self._shop.topics
+        vectors = centred(np.array([self._embed(each) for each in [text, *words * (len(words) > 1)]]), topics.centre)
+        topic = topic or self._labels.get(
+            next((s for s in map(_stems, self._like(vectors[0], SAME)) if s in self._labels), "")
+        )
+        own = vectors[-len(words) :]
+        patterns = (_pattern([word, *self._like(vector, NEAR)]) for word, vector in zip(words, own, strict=True))
+        return Keywords(text, topic, tuple(patterns), vectors)
+
+    def _like(self, vector: np.ndarray, least: float) -> list[str]:
+        assert self._shop is not None
+        cosines = self._shop.topics.cosines(vector)
+        near = np.flatnonzero(cosines >= least)
+        return [self._vocabulary[row] for row in near[np.argsort(-cosines[near])[:_MOST_SYNONYMS]]]
+
+    def relevance(self, keywords: Keywords, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """For some rows of the sentences: whether each is about the keywords, and its cosine with them."""
+        sentences = self._claims.sentences[rows]
+        holds = np.full(len(sentences), bool(keywords.words))
+        for word in keywords.words:
+            holds &= pc.match_substring_regex(sentences["terms"], word.pattern).to_numpy()
+        if len(keywords.words) > 1:
+            holds[holds] = [_together(terms, keywords.words) for terms in sentences["terms"].filter(holds).to_pylist()]
+        if not len(keywords.vectors):
+            return holds, np.zeros(len(sentences))
+        cosines = self._cosines(keywords.vectors, rows)
+        # A clean room is nearer to "room" than to "quiet room".
+        means = (cosines[:, 0] >= _MEANS_IT) & (cosines[:, 0] >= cosines.max(1))
+        return holds | means, cosines[:, 0] + holds / 4
+
+    def _cosines(self, asked: np.ndarray, rows: slice) -> np.ndarray:
+        """As with centred sentence vectors, without making those."""
+        assert self._shop is not None
+        vectors, centre = self._claims.vectors[rows], self._shop.centre
+        parts, columns = np.array_split(vectors, 1 + len(vectors) // _ROWS_AT_ONCE), np.vstack([asked, centre]).T
+        products = np.concatenate([part.astype(np.float32) @ columns for part in parts])
+        lengths = np.sqrt((1 - 2 * products[:, -1:] + centre @ centre).clip(1e-6))
+        return (products[:, :-1] - asked @ centre) / lengths
+
+    def stance_in(self, keywords: Keywords, sentence: dict, stances: set[int]) -> int:
+        """Returns a relevant sentence's stance on the keywords, or 0. `stances` are all that it takes."""
+        aspects = sentence["aspects"] or []
+        named = [each for each in aspects if any(word.search(f" {folded(each['name'])} ") for word in keywords.words)]
+        if len(stances) > 1:
+            stances = {1 if each["praise"] > each["complaint"] else -1 for each in named}
+        elif (
+            aspects
+            and not named
+            and self._shop
+            and any(map(self._shop.topics.of_name.get, _found(keywords, sentence["terms"])))
+        ):
+            # It names the thing, and judges another: "the view from the room is fine".
+            return 0
+        return min(stances) if len(stances) == 1 else 0
 
 
-def mentions(sentence: str, keywords: Sequence[str]) -> bool:
-    return set(_terms(" ".join(keywords))) <= set(_terms(sentence)) if keywords else True
+def _stems(text: str) -> str:
+    return " ".join(map(stem, folded(text).split()))
 
 
-def word_vectors(texts: Sequence[str]) -> np.ndarray:
-    """Sentence vectors that need no download: the sum of a fixed random direction for each term, at unit length."""
-    vectors = np.zeros((len(texts), _WIDTH), np.float32)
-    for vector, text in zip(vectors, texts, strict=True):
-        bits = b"".join(hashlib.shake_128(term.encode()).digest(_WIDTH // 8) for term in set(_terms(text)))
-        vector += (np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(-1, _WIDTH) * 2.0 - 1).sum(0)
-    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)).astype(np.float16)
+def _pattern(words: list[str]) -> re.Pattern[str]:
+    """Matches any of the words in a sentence's terms, and the first also with or without an ending of the plural."""
+    first = words[0].removesuffix("s") if len(words[0]) > 3 else words[0]
+    spelt = [re.escape(word) if UNSPACED.match(word) else f" {re.escape(word)} " for word in words]
+    return re.compile("|".join([*spelt, f" {re.escape(first)}(?:e?s)? "]).replace("\\ ", " "))
 
 
-def relevance(keywords: Sequence[str], terms: pa.Array, topics: pa.Array, cosines: np.ndarray) -> np.ndarray:
-    """Returns how well each sentence meets the keywords, from about 1 up, or 0 where it is not about them."""
-    wanted = list(dict.fromkeys(_terms(" ".join(keywords))))
-    if not wanted:
-        return np.zeros(len(terms))
+def _found(keywords: Keywords, terms: str) -> list[str]:
+    return [found[0].strip() for word in keywords.words if (found := word.search(terms))]
 
-    def holds(term: str) -> np.ndarray:
-        return pc.match_substring(terms, f" {term} ").to_numpy(zero_copy_only=False)
 
-    share = np.mean([np.maximum(holds(term), 0.8 * holds(_IMPLIED.get(term, term))) for term in wanted], axis=0)
-    judged = pc.is_in(topics, pa.array(wanted)).to_numpy(zero_copy_only=False)
-    length = pc.subtract(pc.count_substring(terms, " "), pc.count_substring(terms, "#")).to_numpy() - 1
-    near = np.where(share > 0, _NEAR_WITH_SOME, _NEAR_A_PHRASE if len(wanted) > 1 else _NEAR_A_WORD)
-    about = (share >= 0.8) | (cosines >= near + _NEARER * (length <= _FEW_TERMS))
-    return np.where(about, 2 * share + judged + 4 * cosines.clip(0), 0)
+def _together(terms: str, words: tuple[re.Pattern[str], ...]) -> bool:
+    """Whether each of a phrase's words is met by a word of its own, and all stand close."""
+    places = [[found.start() for found in itertools.islice(word.finditer(terms), _MOST_PLACES)] for word in words[:4]]
+    return any(
+        len(set(starts)) == len(starts) and terms.count(" ", min(starts), max(starts)) < len(words) + _MOST_BETWEEN
+        for starts in itertools.product(*places)
+    )

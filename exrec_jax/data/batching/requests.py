@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import numbers
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,15 +14,19 @@ MAX_KEYWORDS = 16
 MAX_KEYWORD_LENGTH = 100
 MAX_LISTED_IDS = 10_000
 _ORDERS = ("relevance", "rating")
-_FIELDS = ("user", "item", "rating", "keywords")
+_FIELDS = ("user", "item", "rating", "keywords", "language")
+_LANGUAGE = re.compile(r"([a-z]{2})(?:[-_][a-z0-9]{2,8})*")
 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
+    """`user` is empty where there is none, as on a product page."""
+
     user: str
     item: str
     rating: float | None = None
     keywords: tuple[str, ...] = ()
+    language: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +41,7 @@ class ListRequest:
     include_reviewed: bool
     keywords: tuple[str, ...]
     order: str
+    language: str | None = None
 
 
 def _text(value: str, name: str) -> str:
@@ -52,17 +58,51 @@ def identifier(value: Any, name: str) -> str:
     return _text(str(value), name)
 
 
-def make_request(user: Any = None, item: Any = None, rating: Any = None, keywords: Any = None) -> Request:
+def language_code(language: Any) -> str | None:
+    if language is None:
+        return None
+    if not (isinstance(language, str) and (found := _LANGUAGE.fullmatch(language.strip().lower()))):
+        raise InputError(f"The language must be a two-letter code, such as 'en' or 'de', not {language!r}.")
+    return found[1]
+
+
+def _is_whole(value: Any, least: int) -> bool:
+    return not isinstance(value, bool) and isinstance(value, numbers.Integral) and int(value) >= least
+
+
+def check_page(topic: Any, stance: Any, offset: Any, limit: Any) -> None:
+    """Checks the arguments of `Explainer.mentions`."""
+    if topic is not None and not (isinstance(topic, str) and _text(topic, "topic")):
+        raise InputError(f"The topic must be one of the item's highlights, not {topic!r}.")
+    if stance not in (None, "praise", "complaint"):
+        raise InputError(f"stance must be 'praise' or 'complaint', not {stance!r}.")
+    if not _is_whole(offset, 0):
+        raise InputError(f"offset must be a whole number from 0 up, not {offset!r}.")
+    if limit is not None and not _is_whole(limit, 1):
+        raise InputError(f"limit must be a whole number from 1 up, not {limit!r}.")
+
+
+def make_request(
+    user: Any = None, item: Any = None, rating: Any = None, keywords: Any = None, language: Any = None
+) -> Request:
     if rating is not None and (isinstance(rating, bool) or not isinstance(rating, numbers.Real) or math.isnan(rating)):
         raise InputError(f"The rating must be a number, not {rating!r}.")
-    pair = identifier(user, "user"), identifier(item, "item")
-    return Request(*pair, None if rating is None else float(rating), _keywords(keywords))
+    pair = "" if user is None else identifier(user, "user"), identifier(item, "item")
+    return Request(*pair, None if rating is None else float(rating), _keywords(keywords), language_code(language))
 
 
 def make_list_request(
-    user: Any, k: Any, candidates: Any, exclude: Any, liked: Any, include_reviewed: Any, keywords: Any, order: Any
+    user: Any,
+    k: Any,
+    candidates: Any,
+    exclude: Any,
+    liked: Any,
+    include_reviewed: Any,
+    keywords: Any,
+    order: Any,
+    language: Any = None,
 ) -> ListRequest:
-    if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 1:
+    if not _is_whole(k, 1):
         raise InputError(f"k must be a whole number from 1 up, not {k!r}.")
     if order not in _ORDERS:
         raise InputError(f"order must be {' or '.join(map(repr, _ORDERS))}, not {order!r}.")
@@ -70,7 +110,9 @@ def make_list_request(
         raise InputError(f"include_reviewed must be true or false, not {include_reviewed!r}.")
     offered = None if candidates is None else _items(candidates, "candidates")
     lists = offered, _items(exclude, "exclude"), _items(liked, "liked")
-    return ListRequest(identifier(user, "user"), int(k), *lists, include_reviewed, _keywords(keywords), order)
+    return ListRequest(
+        identifier(user, "user"), int(k), *lists, include_reviewed, _keywords(keywords), order, language_code(language)
+    )
 
 
 def _items(ids: Any, name: str) -> tuple[str, ...]:
@@ -96,7 +138,7 @@ def _keywords(keywords: Any) -> tuple[str, ...]:
 
 
 def as_request(request: Any) -> Request:
-    """Reads a mapping with the keys user, item, rating and keywords, or a tuple of them in that order."""
+    """Reads a mapping with the keys user, item, rating, keywords and language, or a tuple of them in that order."""
     if isinstance(request, Request):
         return request
     if isinstance(request, Mapping):
@@ -105,6 +147,6 @@ def as_request(request: Any) -> Request:
                 hint = did_you_mean(str(key), _FIELDS)
                 raise InputError(f"A request has no field {key!r}; its fields are {', '.join(_FIELDS)}.{hint}")
         return make_request(**request)
-    if isinstance(request, Sequence) and not isinstance(request, str) and 2 <= len(request) <= 4:
+    if isinstance(request, Sequence) and not isinstance(request, str) and 2 <= len(request) <= len(_FIELDS):
         return make_request(*request)
     raise InputError(f"A request is a dict with 'user' and 'item', or a (user, item) tuple, not {request!r}.")
