@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from exrec_jax.text.cleaning import is_quoted_from
 
@@ -35,6 +36,16 @@ def were_settled_from(reviews: Iterable[pa.Table], stored: Iterable[pa.Table]) -
     held = set(said(stored))
     words = {words for _, words in held}
     return all(row in held or (row[0].startswith("guest-") and row[1] in words) for row in said(reviews))
+
+
+def guests_by_address(reviews: pa.Table, info: dict[str, Any]) -> set[str]:
+    """The users whom format 2 named by their e-mail address for want of an ID, unless all IDs are addresses."""
+    reading = info.get("reading", {})
+    names = pc.unique(reviews["user"].filter(pc.equal(reviews["address"], "")))
+    guests = set(names.filter(pc.match_substring_regex(names, r"^[^@\s]+@[^@\s]+\.\w+$")).to_pylist())
+    if not guests or "mail" in reading.get("roles", {}).get("user", ""):
+        return set()
+    return guests if reading.get("shared_ids") or set(names.to_pylist()) - guests - {""} else set()
 
 
 def were_cut_from(clauses: pa.Table, reviews: Iterable[pa.Table]) -> bool:

@@ -35,6 +35,7 @@ from exrec_jax.data.readers.sources import ReviewTable, Sources
 from exrec_jax.data.readers.values import (
     as_label,
     as_text,
+    is_address,
     is_gap,
     parse_rating,
     parse_rating_and_top,
@@ -52,16 +53,8 @@ _ROWS_BEFORE_GIVING_UP = 5000
 # A name changes too freely to split any but a guest's ID, and a plain `author` may be the book's.
 _DISPLAY_NAME = re.compile("user|reviewer|customer|comment|display|nick")
 _TYPECODES = {
-    **{
-        "item": "i",
-        "rating": "d",
-        "withheld_rating": "d",
-        "thumb": "b",
-        "complete": "b",
-        "has_text": "b",
-        "state": "b",
-    },
-    **{"split": "b", "position": "q", "line": "q", "file": "i", "source": "i"},
+    **{"item": "i", "rating": "d", "withheld_rating": "d", "thumb": "b", "complete": "b", "has_text": "b"},
+    **{"state": "b", "split": "b", "position": "q", "line": "q", "file": "i", "source": "i"},
 }
 
 
@@ -100,7 +93,8 @@ class Collector:
                 self.roles_of_sources[table.source].update(table.roles)
                 if "review" not in table.roles and "id" in table.columns:
                     self.columns_passed_over["review"] = ""
-                sure = {role: name for role, name in table.roles.items() if self._is_sure(role, name)}
+                sure = {role: name for role, name in table.roles.items() if self._is_sure(table, role)}
+                self.roles |= {"email": sure["email"]} if "email" in sure else {}
                 if sure != shown:
                     shown = sure
                     log.info("%s: %s", table.name, ", ".join(f"{role}={name}" for role, name in sure.items()))
@@ -139,21 +133,23 @@ class Collector:
         if not isinstance(self._splits, Indexes):
             self.drops.refuse_if_faulty(gaps_allowed=not self._sources.needs_text)
 
-    def _is_sure(self, role: str, column: str) -> bool:
-        """Whether the column's name is proof enough of its role."""
+    def _is_sure(self, table: ReviewTable, role: str) -> bool:
+        """Whether the column plays its role for certain."""
+        column = table.roles[role]
         if role in self._conventions.columns:
             return True
         if role == "title":
             return names_items(column) or column == self._conventions.title_column
-        return role != "email" or "mail" in column
+        return role != "email" or "mail" in column or any(is_address(as_text(row.get(column))) for row in table.head)
 
     def _take(
         self, table: ReviewTable, sure: dict[str, str], line: int, record: dict[str, Any], state: State
     ) -> Task | None:
         cells = {role: record.get(name) for role, name in table.roles.items()}
         split, fault = self._split_of(table, cells)
-        item, review = as_label(cells["item"]), "" if is_gap(cells.get("review")) else as_label(cells["review"])
-        review = review.removesuffix(".0")  # As pandas writes a column of numbers with a gap.
+        item, review = as_label(cells["item"]), cells.get("review")
+        # pandas writes a column of numbers with a gap as floats.
+        review = "" if is_gap(review) else as_label(review).removesuffix(".0")
         # A takedown may name its review and nothing else.
         if not (item or (state and review)):
             fault = fault or reasons.NO_ID
@@ -252,13 +248,10 @@ def collect_reviews(
     `suppression` is that of the corpus to which the reviews will be added.
     """
     collector, conventions = Collector(sources, splits), sources.conventions
-    tasks = collector.tasks()
-    if whole_sentences is None:
-        tasks = (task._replace(given=[]) for task in tasks)
     counts, wordings, long, batches = array.array("i"), array.array("q"), array.array("b"), []
     with (
         tqdm(desc="Reading", unit=" reviews", unit_scale=True, delay=3, mininterval=1, leave=False) as progress,
-        contextlib.closing(extract_all(tasks, bool(whole_sentences))) as results,
+        contextlib.closing(extract_all(collector.tasks(), whole_sentences)) as results,
     ):
         for result in results:
             counts.extend(result.counts)

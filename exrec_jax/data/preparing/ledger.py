@@ -9,8 +9,9 @@ import dataclasses
 import difflib
 import math
 import re
+import zlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,8 +83,13 @@ class Ledger:
         for row in held:
             self._put(row.position, row)
 
-    def enter(self, export: Iterable[Row], roles: Iterable[str] = ("rating", "text")) -> Counter[str]:
-        """Returns how many rows had each outcome. `roles` are those that the export has columns for."""
+    def enter(
+        self, export: Iterable[Row], roles: Iterable[str] = ("rating", "text"), outdated: Collection[int] = ()
+    ) -> Counter[str]:
+        """Returns how many rows had each outcome.
+
+        `roles` are those that the export has columns for, and `outdated` is what `outdated_states` says of it.
+        """
         rows = sorted(export, key=lambda row: (row.state in _DOUBTFUL, row.time or -math.inf, row.state, row.position))
         partners, rated, worded = self._partners(rows), "rating" in roles, "text" in roles
         counts: Counter[str] = Counter()
@@ -99,7 +105,7 @@ class Ledger:
                 published.add(slot := row.position if slot is None else slot)
                 repeats |= {key: slot for key in (repeat, takedown) if key}
             elif not (row.state in _DOUBTFUL and slot in published):
-                counts["withdrawn"] += self._take_down(row, slot)
+                counts["withdrawn"] += self._take_down(row, slot, row.state in outdated)
         return counts
 
     def withdraw(self, slot: int) -> None:
@@ -136,7 +142,7 @@ class Ledger:
         self._put(slot, row._replace(user=user, split=held.split, **identity))  # type: ignore[arg-type]
         return "edited"
 
-    def _take_down(self, row: Row, slot: int | None) -> bool:
+    def _take_down(self, row: Row, slot: int | None, outdated: bool) -> bool:
         """Drops what the shop withholds. A review that only waits for a moderator may come back."""
         held = None if slot is None else self.rows[slot]
         if held and _is_other_version(row, held):
@@ -146,6 +152,11 @@ class Ledger:
             for version in filter(None, (row, held)):
                 self._bar(version, latest or (_FOREVER if version.has_own_id else None), latest or _FOREVER)
         elif held:
+            # Once a review has gone back to wait, its approval may as well be the row that comes again.
+            recalled = f"recalled {held.item} {held.wording}"
+            if outdated and not self._suppression.barred_until(recalled):
+                return False
+            self._suppression.bar(recalled, _FOREVER)
             self._bar(held, held.time and held.time - 1, None if row.state == State.WAITING else latest or _FOREVER)
         if held and slot is not None:
             self._drop(slot)
@@ -301,6 +312,27 @@ _LIKENESSES: tuple[tuple[Callable[[Row], Hashable], Callable[[Row, Row], object]
 )
 
 
+def outdated_states(reviews: Reviews, rows: np.ndarray) -> list[State]:
+    """Remembers the export that these rows are. If it has come before, returns the states that an approval outranks.
+
+    A hidden review may have been approved and hidden again. So that mark holds where the shop's exports have differed
+    in nothing but their marks, or where this one holds nothing that is published.
+    """
+    state, until = reviews.state[rows], reviews.suppression.barred_until
+    items = np.array([zlib.crc32(name.encode()) for name in reviews.item_names.to_pylist()], np.int64)
+    times = np.nan_to_num(reviews.time[rows]).astype(np.int64)
+    said = row_hashes(reviews.wording[rows], state == State.REJECTED, items[reviews.item[rows]], times)
+    export = f"export {said.sum()}"
+    marked, versions = f"{export} {(said * (2 * state + 1)).sum()}", until(export) or 0
+    if until(marked):
+        is_old = versions == 1 and State.PUBLISHED in state
+        return [State.WAITING, State.HIDDEN, State.UNSELECTED] if is_old else [State.WAITING]
+    if versions or np.isin(state, (*_DOUBTFUL, State.HIDDEN)).any():
+        reviews.suppression.bar(marked, _FOREVER)
+        reviews.suppression.bar(export, versions + 1)
+    return []
+
+
 def settle(reviews: Reviews) -> Reviews:
     """Enters each source as an export, and leaves only the rows that stand as `kept`."""
     named, withheld = ~reviews.anonymous, reviews.state != State.PUBLISHED
@@ -318,7 +350,7 @@ def settle(reviews: Reviews) -> Reviews:
     for source in np.unique(reviews.source[contested]):
         chosen = contested & (reviews.source == source)
         export = rows_of(pa.concat_tables(whole_tables(reviews, chosen)), np.flatnonzero(chosen))
-        ledger.enter(export, reviews.roles_of_sources[source])
+        ledger.enter(export, reviews.roles_of_sources[source], outdated_states(reviews, reviews.source == source))
     for row in ledger.rows.values():
         kept[row.position], reviews.review[row.position], reviews.address[row.position] = True, row.review, row.address
     reviews.set_aside(~kept, reasons.REPLACED)

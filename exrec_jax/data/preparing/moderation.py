@@ -29,59 +29,66 @@ def _named(names: str) -> Callable[[str], object]:
     return lambda column: pattern.fullmatch(bare(column))
 
 
-_TAKEN_DOWN = "spam|deleted|removed|rejected|trashed|blocked"
+# The same words serve as the name of a flag and as a status.
+_APPROVED = (
+    "approved?|publish(?:ed)?|accept(?:ed)?|freigegeben|freigeschaltet|veröffentlicht|genehmigt|publiée?|approuvée?"
+    "|publicad[oa]|apro[bv]ad[oa]|approvat[oa]|pubblicat[oa]|gepubliceerd|goedgekeurd|opublikowan[aey]|zatwierdzon[aey]"
+)
+_SHOWN = (
+    f"{_APPROVED}|visible|public|live|online|active|enabled|validated?|shown?|display(?:ed)?|aktiv|sichtbar|actif"
+    "|validée?|activ[oa]|attiv[oa]|visibile|actief|zichtbaar|aktywn[aey]"
+)
+_TAKEN_DOWN = (
+    "spam|deleted|removed|reject(?:ed)?|trash(?:ed)?|blocked|abgelehnt|gelöscht|gesperrt|rejetée?|refusée?|supprimée?"
+    "|rechazad[oa]|rejeitad[oa]|eliminad[oa]|rifiutat[oa]|eliminat[oa]|afgewezen|verwijderd|odrzucon[aey]"
+)
+_NOT = "(?:un|in|dis|not|non?|nicht|niet|nie|não)"
+_HIDDEN = f"hidden|hide|archived|private|disabled|ausgeblendet|versteckt|masquée?|ocult[oa]|{_NOT}(?:{_SHOWN})"
+# A column with one of these in its name is about something else than the review.
+_is_about_another_thing = re.compile(
+    r"order|pay|ship|deliver|stock|marital|verif|purchase|repl|respon|product|item|customer|user|author|account|member"
+    r"|viewer|sync|address|name|publisher|moderator|note|categor|by$"
+).search
 _is_status = _named(
     r"(?:(?:moderation|approval|publish|publication|status|statut|freigabe)(?:status|state|result)?|state(?=id))"
     r"(?:id|code)?(?<!publication)(?<!publicationid)"
 )
 # These may as well be Ohio, or say whether a name is shown, so their values must bear them out.
-_may_be_status = _named(
-    r"(?!.*(?:order|pay|ship|deliver|stock|marital|verif|purchase|repl|respon|product|item|customer|user|author|account"
-    r"|member|viewer|sync|address|name|publisher|moderator|by$))"
-    r".*(?:stat[eou]|estado|[eé]tat|moderat|approv|publish|visib|curated|spam|workflow).*"
-)
-_is_shown_if_true = _named(
-    "(?:publish(?:ed)?|approved?|accepted|visible|public|live|online|active|enabled|validated?|shown?|display(?:ed)?"
-    "|freigegeben)(?:(?:on|in)(?:site|website|store|shop|storefront|widget))?"
-)
-_is_shown_if_false = _named(f"{_TAKEN_DOWN}|hidden|hide|unpublished|pending|private|draft|disabled|archived|flagged")
+_is_like_a_status = _named(r".*(?:stat[eou]|estado|[eé]tat|moderat|approv|publish|visib|curated|spam|workflow).*")
+_is_shown_if_true = _named(f"(?:{_SHOWN})(?:(?:on|in)?(?:site|website|store|shop|storefront|widget))?|publishedat")
+_is_shown_if_false = _named(f"(?:markedas|flaggedas)?(?:{_TAKEN_DOWN})|{_HIDDEN}|pending|draft|flagged")
 _is_dated_takedown = _named(f"(?:{_TAKEN_DOWN}|hidden|unpublished)(?:at|on|date)")
 _is_dated_approval = _named("approved(?:at|on|date)")
 _STATES = {
     State.WAITING: re.compile(
-        r"pending|awaiting|waiting|draft|flagged|(?:not)yet|(?:un|not)moderat|(?:in|under|needs)(?:review|moderation|"
-        r"approval)|(?:on)?hold|held|ausstehend|enattente|pendiente|inattesa"
-    ),
-    State.HIDDEN: re.compile(
-        r"hidden|archived|private|disabled|inactive|suspended|withheld|(?:un|not)(?:publi|approv)"
+        r"pending|awaiting|waiting|draft|flagged|submitted|queued|notyet|(?:un|not)moderat|(?:on)?hold|held|ausstehend"
+        r"|(?:in|under|needs)(?:review|moderation|approval)|enattente|pendiente|inattesa"
     ),
     State.REJECTED: re.compile(
-        r"(?:auto|markedas|flaggedas|post)?(?:reject|spam|trash|delete|remove|declin|denied|block|fraud|fake|refused"
-        r"|banned|withdrawn|disapprov|abgelehnt|rejet|refusé|rechazad|rifiutat)"
+        rf"(?:auto|markedas|flaggedas|post)?(?:{_TAKEN_DOWN}|delete|remove|declin|denied|block|fraud|fake|refused"
+        r"|banned|withdrawn|disapprov)"
     ),
-    State.PUBLISHED: re.compile(
-        r"(?:auto)?(?:approved?|publish(?:ed)?|public|accepted|active|live|visible|verified|enabled|posted|ok|featured"
-        r"|freigegeben|veröffentlicht|publiée?|approuvée?|publicad[oa]|aprobad[oa]|approvat[oa])?$"
-    ),
+    State.HIDDEN: re.compile(f"{_HIDDEN}|suspended|withheld"),
+    State.PUBLISHED: re.compile(f"(?:auto)?(?:{_SHOWN}|verified|posted|ok|featured)?$"),
 }
 # Words that give a column away, whatever its name.
-_MODERATED = re.compile("spam|rejected|trash|(?:un|not|dis)?(?:published|approved)|awaitingmoderation")
+_MODERATED = re.compile(f"{_TAKEN_DOWN}|{_NOT}?(?:{_APPROVED})|awaitingmoderation")
 
 _is_parent = _named("(?:parent|(?:in)?replyto|responseto)(?:review|comment)?(?:id)?")
-_is_reply_flag = _named(
-    "(?:owner|merchant|seller|shop|store|admin|staff)?(?:reply|response)|merchant|seller|admin|staff|owner"
-)
-_is_kind = _named("(?:record|entry|row|content|post|author|user|reviewer)?(?:type|kind|role|scope)|postedby|writtenby")
+_SHOP = "owner|merchant|seller|shop|store|company|business|brand|vendor|admin|staff|developer|host"
+_is_reply_flag = _named(f"(?:{_SHOP})?(?:reply|response)|merchant|seller|admin|staff|owner")
+_is_kind = _named("(?:record|entry|row|content|post|author|user|reviewer)?(?:type?|kind|role|scope)|postedby|writtenby")
 _REPLY = re.compile(
-    r"(?:owner|merchant|seller|shop|store)?(?:reply|response|answer)|question|pingback|trackback|ordernote"
-    r"|(?:shop|store)(?:owner|manager)|merchant|seller|admin(?:istrator)?|staff"
+    rf"(?:{_SHOP})?(?:reply|response|answer)|antwort|réponse|respuesta|risposta|question|pingback|trackback|ordernote"
+    r"|(?:shop|store|business)(?:owner|manager)|merchant|seller|admin(?:istrator)?|staff"
 )
 # With a rating, an owner is one of the product, and a comment is a review.
-_REPLY_IF_UNRATED = ("owner", "comment", "note", "host", "shop", "store")
+_REPLY_IF_UNRATED = re.compile(f"(?:{_SHOP}|support|moderator|official)(?!review).*|comment|note|.*(?:reply|response)")
 _OF_THE_SHOP = re.compile(
     r"(?:^|[\W_])(?:(?:web)?site|shop|store|company|service|merchant|seller)[\W_]?reviews?$|^[\W_]*(?:web)?site[\W_]*$",
     re.IGNORECASE,
 )
+_is_the_shop = functools.lru_cache(maxsize=4096)(_OF_THE_SHOP.search)
 _VALUES_SHOWN = 5
 
 
@@ -102,8 +109,16 @@ def parse_keep(keep: str | Iterable[str] | Mapping[str, Any] | None) -> dict[str
     return kept
 
 
+def _may_be_status(column: str) -> bool:
+    return bool(_is_like_a_status(column)) and not _is_about_another_thing(bare(column))
+
+
 def _value(cell: Any) -> str:
     return re.sub(r"(?<=\d)\.0$", "", as_label(cell)[:200].casefold())
+
+
+def _is_date(value: str) -> bool:
+    return bool(re.fullmatch(r"[12]\d{3}", value)) or (len(value) > 7 and max(parse_time(value)) > 0)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -114,7 +129,7 @@ def _state_of(column: str, value: str) -> State | None:
     if is_gap(value):
         return State.PUBLISHED
     flag, is_flag = parse_yes_or_no(value), _is_shown_if_true(column) or _is_shown_if_false(column)
-    if _is_dated_takedown(column) or (is_flag and len(value) > 7 and max(parse_time(value)) > 0):
+    if _is_dated_takedown(column) or (is_flag and _is_date(value)):
         flag = not re.fullmatch(r"[-0:. ]+", value)
     elif not is_flag and not (value.isalpha() and _is_status(column)):  # There, 0 and 1 are codes like any others.
         flag = None
@@ -122,7 +137,7 @@ def _state_of(column: str, value: str) -> State | None:
         return next((state for state, words in _STATES.items() if bare(value) and words.match(bare(value))), None)
     if not (_is_shown_if_false(column) or _is_dated_takedown(column)):
         return State.PUBLISHED if flag else State.HIDDEN
-    word = re.sub("^(?:reviews?|comment)?(?:is)?", "", bare(column))
+    word = re.sub("^(?:reviews?|comment)?(?:is)?(?:flaggedas)?", "", bare(column))
     return (_state_of("status", word) or State.HIDDEN) if flag else State.PUBLISHED
 
 
@@ -136,6 +151,10 @@ class Moderation:
         for name, values in conventions.keep.items():
             self._keep[find_chosen(table.name, table.columns, {"rows": name}, "--keep")["rows"]] = values
         free = [name for name in table.columns if name not in table.roles.values() and name not in self._keep]
+        # Beside a review's own text, a "comment" is the shop's reply, and has marks of its own.
+        is_comment = "text" not in table.roles or any(name.startswith("comment") for name in table.roles.values())
+        if not is_comment and any(re.fullmatch("comment(?:content|text|body)?", bare(name)) for name in free):
+            free = [name for name in free if not name.startswith("comment") or name in conventions.statuses]
         if "status" in conventions.columns:
             self._judged = [name for name in [table.roles.get("status")] if name and name not in self._keep]
             self._watched = []
@@ -149,6 +168,8 @@ class Moderation:
             self._judged = [name for name in free if name in conventions.statuses or self._is_about_moderation(name)]
             self._watched = [name for name in free if name not in self._judged and _may_be_status(name)]
         self.statuses = [name for name in self._judged if all(name in record for record in table.head)]
+        self._marked = set(filter(self._marks_the_published, self._judged))
+        self._columns = [*self._keep, *self._judged, *self._watched]
         self._parents = [name for name in free if _is_parent(name) and self._names_reviews(name)]
         self._flags, self._kinds = (list(filter(test, free)) for test in (_is_reply_flag, _is_kind))
         # Elsewhere a "store" may be the kind of place that is reviewed.
@@ -172,9 +193,22 @@ class Moderation:
             codes = all(re.fullmatch(r"-?\d\d?|[a-z]|true|false|yes|no", value) for value in values)
             if words > values.total() / 2 or (1 < len(values) < 6 and (codes or re.search("status|moderat", column))):
                 return True
-        if len(values) > 1 and any(_MODERATED.fullmatch(bare(value)) for value in values):
-            raise self._not_understood(column, next(iter(values)))
-        return False
+        if _is_about_another_thing(bare(column)) or not any(_MODERATED.fullmatch(bare(value)) for value in values):
+            return False
+        if all(_state_of(column, value) == State.PUBLISHED for value in values):
+            return True
+        raise self._not_understood(column, next(iter(values)))
+
+    def _marks_the_published(self, column: str) -> bool:
+        """Where published rows are marked as such, a row without a mark may well not be one."""
+        if _is_shown_if_false(column) or _is_dated_takedown(column) or _is_dated_approval(column):
+            return False
+        # A date under a plain `published` is the book's.
+        marks = {value for value in self._cells(column) if not is_gap(value)}
+        return any(
+            _state_of(column, mark) == State.PUBLISHED and (bare(column) == "publishedat" or not _is_date(mark))
+            for mark in marks
+        )
 
     def _names_reviews(self, column: str) -> bool:
         """A plain `parent` may be the product's, unless it names other rows or goes with having no rating."""
@@ -192,19 +226,23 @@ class Moderation:
 
     def other_kind(self, record: Mapping[str, Any]) -> str | None:
         """The reason to drop a row that is no review of an item."""
-        if _OF_THE_SHOP.search(as_text(record.get(self._table.roles["item"]))[-40:]):
+        if _is_the_shop(as_text(record.get(self._table.roles["item"]))[-40:]):
             return reasons.OF_THE_SHOP
         for column in self._kinds:
             kind = bare(_value(record.get(column)))
-            if _REPLY.fullmatch(kind) or (kind in _REPLY_IF_UNRATED and self._lacks_its_rating(record)):
+            if _REPLY.fullmatch(kind) or (_REPLY_IF_UNRATED.fullmatch(kind) and self._lacks_its_rating(record)):
                 return reasons.REPLY
-            if _OF_THE_SHOP.search(kind + "review" * (column in self._kinds_with_products)):
+            if _is_the_shop(kind + "review" * (column in self._kinds_with_products)):
                 return reasons.OF_THE_SHOP
-        is_child = self._parents and any(_is_set(record.get(column)) for column in self._parents)
-        # A plain `reply` may say that the review has one, and an owner who gives stars owns the product.
-        flags = (bare(column) for column in self._flags if parse_yes_or_no(record.get(column)))
-        is_flagged = any((flag[:2] == "is" and flag != "isowner") or self._lacks_its_rating(record) for flag in flags)
-        return reasons.REPLY if is_child or is_flagged else None
+        for column in self._parents:
+            if _is_set(record.get(column)):
+                return reasons.REPLY
+        for column in self._flags:
+            # A plain `reply` may say that the review has one, and an owner who gives stars owns the product.
+            is_sure = bare(column).startswith("is") and bare(column) != "isowner"
+            if parse_yes_or_no(record.get(column)) and (is_sure or self._lacks_its_rating(record)):
+                return reasons.REPLY
+        return None
 
     def _lacks_its_rating(self, record: Mapping[str, Any]) -> bool:
         return "rating" in self._table.roles and not self._is_rated(record)
@@ -212,7 +250,7 @@ class Moderation:
     def state(self, record: Mapping[str, Any]) -> State:
         """The gravest that any column says."""
         gravest, cause = State.PUBLISHED, ("", "")
-        for column in (*self._keep, *self._judged, *self._watched):
+        for column in self._columns:
             if (state := self._judge(column, value := _value(record.get(column)))) > gravest:
                 gravest, cause = state, (column, value)
         if gravest:
@@ -227,7 +265,7 @@ class Moderation:
         if column in self._keep:
             is_status = _is_status(column) or _may_be_status(column) or _is_shown_if_true(column)
             return (state or State.HIDDEN) if is_status else State.UNSELECTED
-        if state is None and column in self._judged:
+        if (state is None and column in self._judged) or (column in self._marked and is_gap(value)):
             raise self._not_understood(column, value)
         return State.PUBLISHED if state is None or (column in self._watched and len(value) < 3) else state
 

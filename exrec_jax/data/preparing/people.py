@@ -77,7 +77,8 @@ class Users:
 
     def add(self, user: str, address: str) -> None:
         address = address or (user if "@" in user else "")
-        address = "" if is_nobody(address) or address.lower() in _GAPS else address.lower()
+        if address:
+            address = "" if is_nobody(address) or address.lower() in _GAPS else address.lower()
         self.user.append(self.ids.setdefault(user, len(self.ids)))
         self.address.append(self.addresses.setdefault(address, len(self.addresses)))
 

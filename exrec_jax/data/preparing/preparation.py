@@ -12,11 +12,11 @@ from exrec_jax.data.corpus.format import SPLITS, Corpus, check_destination, desc
 from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
 from exrec_jax.data.preparing.catalog import Catalog
 from exrec_jax.data.preparing.collector import collect_reviews
-from exrec_jax.data.preparing.ledger import settle
+from exrec_jax.data.preparing.ledger import outdated_states, settle
 from exrec_jax.data.preparing.moderation import parse_keep
 from exrec_jax.data.preparing.people import with_owners
 from exrec_jax.data.preparing.ratings import check_same_scale, settle_given_scale, settle_scale
-from exrec_jax.data.preparing.reviews import TRAIN, UNSPLIT, Reviews, refuse_if_empty, whole_tables
+from exrec_jax.data.preparing.reviews import TRAIN, UNSPLIT, Reviews, State, refuse_if_empty, whole_tables
 from exrec_jax.data.preparing.selection import Settings, check_core, select_all, select_core
 from exrec_jax.data.preparing.splits import keep_splits, sides_of
 from exrec_jax.data.preparing.suppression import Suppression
@@ -187,6 +187,7 @@ class Export(NamedTuple):
     rows: pa.Table
     titles: dict[str, str]
     conventions: Conventions
+    outdated: Sequence[State]
 
 
 def read_export(
@@ -200,8 +201,9 @@ def read_export(
     settle_scale(reviews)
     reviews.drops.refuse_if_faulty(gaps_allowed=True)
     log.info("%s", reviews.drops.describe(kept_whole=int(reviews.kept.sum())))
-    rows = pa.concat_tables(whole_tables(reviews, np.ones_like(reviews.kept)))
-    return Export(rows, reviews.titles, reviews.conventions)
+    every = np.ones_like(reviews.kept)
+    rows = pa.concat_tables(whole_tables(reviews, every))
+    return Export(rows, reviews.titles, reviews.conventions, outdated_states(reviews, every))
 
 
 def read_reviews(

@@ -35,14 +35,15 @@ class Extracted(NamedTuple):
     clauses: list[tuple[str, str, str, int]]
 
 
-def extract_all(tasks: Iterable[Task], whole_sentences: bool) -> Generator[Extracted]:
-    """Yields results in order."""
+def extract_all(tasks: Iterable[Task], whole_sentences: bool | None) -> Generator[Extracted]:
+    """Yields results in order. With `whole_sentences` None no clause is sought, which needs no workers."""
     # loky starts fresh interpreters that do not import __main__. A fork is unsafe once JAX has started its threads,
     # and multiprocessing's spawn would run an unguarded script again.
     import loky
 
     batches = _batches(tasks)
-    yield from (_extract_batch(batch, whole_sentences) for batch in itertools.islice(batches, _BATCHES_WITHOUT_WORKERS))
+    first = batches if whole_sentences is None else itertools.islice(batches, _BATCHES_WITHOUT_WORKERS)
+    yield from (_extract_batch(batch, whole_sentences) for batch in first)
     with loky.ProcessPoolExecutor(initializer=_follow, initargs=(os.getpid(),)) as pool:
         # The pool's own `map` would read the whole source into memory before its first result.
         futures = (pool.submit(_extract_batch, batch, whole_sentences) for batch in batches)
@@ -78,8 +79,8 @@ def _batches(tasks: Iterable[Task]) -> Generator[list[Task]]:
         yield batch
 
 
-def _extract_batch(batch: list[Task], whole_sentences: bool) -> Extracted:
-    found = [_clauses(task, whole_sentences) for task in batch]
+def _extract_batch(batch: list[Task], whole_sentences: bool | None) -> Extracted:
+    found = [[] if whole_sentences is None else _clauses(task, whole_sentences) for task in batch]
     clauses = [(*clause,) for clause in itertools.chain.from_iterable(found)]
     wordings, long = zip(*(wording_of(task.text) for task in batch), strict=True)
     return Extracted(list(map(len, found)), wordings, long, clauses)

@@ -26,7 +26,8 @@ def _joined(nouns: str, suffixes: str) -> str:
 # For each role, ranks of names in their bare spelling, the surest first.
 USUAL = {
     "user": [
-        _joined(_PEOPLE, "id no number") + " uid",
+        _joined(_PEOPLE.replace("guest ", ""), "id no number") + " uid",
+        _joined("guest", "id no number"),
         _PEOPLE,
         "email customeremail revieweremail authoremail useremail",
         _joined(_PEOPLE, "name"),
@@ -42,7 +43,7 @@ USUAL = {
         _joined(_THINGS, "name title"),
         _joined(_THINGS, "externalid code ids") + " asins skus commentpostid entitypkvalue itemreviewedsku",
         _joined(_RARER_THINGS, "id"),
-        _joined(_RARER_THINGS, "name title") + " itemreviewedname packagename",
+        _joined(_RARER_THINGS, "name title") + " itemreviewedname packagename locationid",
     ],
     "rating": [
         "rating ratings stars star overall starrating overallrating reviewrating reviewscore",
@@ -63,7 +64,7 @@ USUAL = {
         "reviewdate reviewtime",
         "date time datetime createdat datecreated created submittedat publishedat",
         "creationdate createddate datepublished submissiontime timestampcreated",
-        "reviewcreationdate reviewsubmitdateandtime dateadd dateadded",
+        "reviewcreationdate reviewsubmitdateandtime dateadd dateadded createtime",
     ],
     "review": [
         "reviewid reviewsid idreview reviewuuid reviewno reviewnumber",

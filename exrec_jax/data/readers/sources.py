@@ -20,7 +20,7 @@ from exrec_jax.data.readers.nete import is_index, is_pickle, is_quadruple, read_
 from exrec_jax.data.readers.records import read_tables
 from exrec_jax.data.readers.rows import Broken, Row, RowSource, bare, with_column_keys
 from exrec_jax.data.readers.typed_tables import Frame, read_frame
-from exrec_jax.data.readers.values import as_text, is_gap, parse_split, with_line_breaks
+from exrec_jax.data.readers.values import as_text, is_address, is_gap, parse_split, with_line_breaks
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import PathLike
 
@@ -146,6 +146,10 @@ def _review_table(table: RowSource, conventions: Conventions, timed: bool, needs
             )
     if "review" not in chosen and bare(roles.get("review", "")) in ("id", "uuid") and not _has_ids(records, roles):
         del roles["review"]
+    if "email" not in chosen and "mail" not in roles.get("email", ""):
+        for name in [name for name in filled if name not in roles.values() or name == roles.get("email")]:
+            if _has_addresses(records, name, roles["item"]):
+                roles["email"] = name
     others = (name for name in filled if name not in roles.values() or (name, roles.get("title")) == ("title",) * 2)
     unread = [name for name in others if any(_THREE_WORDS.search(as_text(row.get(name))[:200]) for row in records)]
     sentences = (record.get("sentence") for record in records)
@@ -174,6 +178,13 @@ def _has_ids(records: Records, roles: Mapping[str, str]) -> bool:
     reviews = {tuple(as_text(record.get(name)) for name in names) for record in records}
     ids, items = ({review[at] for review in reviews} for at in (0, 2))
     return "0" not in ids and len(ids) > 0.9 * len(reviews) and (len(ids) > len(items) or len(ids) > len(records) / 2)
+
+
+def _has_addresses(records: Records, column: str, item: str) -> bool:
+    """Whether a column holds the reviewers' e-mail addresses, whatever its name. A shop's own are few."""
+    cells = {as_text(record.get(column)) for record in records if not is_gap(record.get(column))}
+    is_another_s = re.search("repl|respon|moderat|seller|vendor|owner|shop|store|by$", column)
+    return len(cells) > 3 and all(map(is_address, cells)) and not is_another_s and not _follows(records, column, item)
 
 
 def _peek(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:

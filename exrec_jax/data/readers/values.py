@@ -87,14 +87,16 @@ def with_line_breaks(text: str) -> str:
 
 def as_text(value: Any) -> str:
     """A cell's text, trimmed; empty for a missing value or a container."""
-    if isinstance(value, bytes):
-        value = value.decode("utf-8", "replace")
+    if value is None:
+        return ""
     if isinstance(value, str):
         # JSON can escape half of a surrogate pair, which no file can then store.
         if not value.isascii():
             value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return value.replace("\r\n", "\n").strip()
-    if value is None or isinstance(value, dict | list | tuple | set | frozenset) or value != value:
+    if isinstance(value, bytes):
+        return as_text(value.decode("utf-8", "replace"))
+    if isinstance(value, dict | list | tuple | set | frozenset) or value != value:
         return ""
     # A column of whole numbers with one gap is stored as floats.
     return str(int(value)) if type(value) is float and value.is_integer() else str(value)
@@ -111,6 +113,10 @@ def as_label(value: Any) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).strip("\u200b\u200e\u200f\ufeff")
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text
+
+
+def is_address(text: str) -> bool:
+    return len(text) < 255 and bool(re.fullmatch(r"[^@\s]+@[^@\s]+\.\w+", text))
 
 
 def parse_split(value: Any) -> str | None:

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import SPLITS, Corpus, describe
+from exrec_jax.data.corpus.migrations import guests_by_address
 from exrec_jax.data.corpus.review_ids import ReviewIds
 from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA, ReviewFile, conform
 from exrec_jax.data.preparing.catalog import Catalog
@@ -98,7 +99,8 @@ def revise(
         raise InputError(f"--forget: {name!r} stands for several people. Give this customer's e-mail address instead.")
     everything = pa.concat_tables([held, *(export.rows.select(held.column_names) for export in exports)])
     erasure.check_ids(asked, everything, corpus.titles, suppression, only_ids=only_ids)
-    touched, standing, counts = _enter(held, exports, added, asked, suppression, shared, reading.roles.get("user", ""))
+    guests, user_column = guests_by_address(corpus.reviews, corpus.info), reading.roles.get("user", "")
+    touched, standing, counts = _enter(held, exports, added, asked, suppression, shared, guests, user_column)
 
     changed, fresh = set(touched).difference(standing), set(standing).difference(touched)
     reviews = _merged(held, changed, sorted(fresh, key=lambda row: row.position), corpus.info)
@@ -145,9 +147,13 @@ def _enter(
     asked: Mapping[str, Sequence[str]],
     suppression: Suppression,
     shared: set[str],
+    guests: set[str],
     user_column: str,
 ) -> tuple[list[Row], list[Row], Counter[str]]:
-    """Returns the held rows that were looked at, the rows that stand in their place, and the counts."""
+    """Returns the held rows that were looked at, the rows that stand in their place, and the counts.
+
+    `guests` are held users whose ID is their e-mail address, and who are given another.
+    """
     forgotten, copies = erasure.forget(asked["user"], held, [*itertools.chain(*added)], suppression, shared)
     suppression.add("item", asked["item"])
     suppression.add("review", asked["review"])
@@ -158,8 +164,10 @@ def _enter(
     counts["suppressed"] -= len(new)
 
     kin = rows_with(held, user=(row.user for row in new if row.address), address=(row.address for row in new))
-    kin = [row for row in {*kin, *rows_with(held, user=(row.user for row in kin))} if row not in gone]
-    whose = owners({(row.user, row.address) for row in (*kin, *new)}, shared, user_column)
+    guests = guests.difference(row.user for row in new)
+    kin = [row for row in {*kin, *rows_with(held, user=(*guests, *(row.user for row in kin)))} if row not in gone]
+    whose = owners({("" if row.user in guests else row.user, row.address) for row in (*kin, *new)}, shared, user_column)
+    whose |= {(row.user, row.address): whose["", row.address] for row in kin if row.user in guests}
     renamed = {row for row in kin if whose[row.user, row.address] != row.user}
     touched = [
         *{*gone, *copies, *renamed, *_rivals(held, [*new, *renamed], whose), *rows_with(held, review=asked["review"])}
@@ -174,7 +182,7 @@ def _enter(
     for export, rows in zip(exports, added, strict=True):
         owned = (row._replace(user=whose[row.user, row.address]) for row in rows)
         worded = [slot for slot, row in ledger.rows.items() if row.text]
-        counts.update(ledger.enter(owned, export.conventions.roles))
+        counts.update(ledger.enter(owned, export.conventions.roles, export.outdated))
         blank = sum(slot in ledger.rows and not ledger.rows[slot].text for slot in worded)
         if blank > _TEXTS_LOST_BY_A_SLIP and not any(row.text for row in rows):
             raise InputError(

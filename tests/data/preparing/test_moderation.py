@@ -23,6 +23,11 @@ def test_rejected_reviews_are_nowhere_in_the_corpus_unless_asked_for(fault, capl
         ({"comment_approved": "1"}, {"comment_approved": "trash"}),
         ({"Published": "TRUE"}, {"Published": "FALSE"}),
         ({"published": True, "is_spam": False}, {"published": True, "is_spam": True}),
+        ({"Aktiv": 1}, {"Aktiv": 0}),
+        ({"Gelöscht": "Nein"}, {"Gelöscht": "Ja"}),
+        ({"Status": "Freigegeben"}, {"Status": "Nicht freigegeben"}),
+        ({"ModerationStatus": "APPROVED"}, {"ModerationStatus": "SUBMITTED"}),
+        ({"flagged_as_spam": 0}, {"flagged_as_spam": 1}),
         ({"workflow_state": "live"}, {"workflow_state": "blocked"}),
         ({"show_on_site": "yes"}, {"show_on_site": "no"}),
         ({"approved_at": "2024-01-02"}, {"approved_at": ""}),
@@ -35,7 +40,18 @@ def test_each_way_to_mark_a_review_as_withheld(prepare, clean, shown, withheld):
     assert corpus.reviews["text"].to_pylist() == [row["text"] for row in clean[1::2]]
 
 
-@pytest.mark.parametrize("cells", [{"state": "Ohio"}, {"state": "0"}, {"published": "2023-01-02"}, {"verified": False}])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"state": "Ohio"},
+        {"state": "0"},
+        {"published": "2023-01-02"},
+        {"published": "1999"},
+        {"verified": False},
+        {"payment_status": "rejected"},
+        {"comment_content": "Thank you.", "comment_public": False},
+    ],
+)
 def test_a_column_that_means_something_else_drops_nothing(prepare, clean, cells, caplog):
     assert prepare([row | cells for row in clean]).reviews.num_rows == 90
     assert "Warning" not in caplog.text

@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from exrec_jax.data.corpus.format import open_corpus
+from exrec_jax.data.corpus.format import Corpus, open_corpus
+from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
 from exrec_jax.data.preparing import ledger
 from exrec_jax.data.updating.revision import revise
 from exrec_jax.system.errors import InputError
@@ -104,6 +105,36 @@ def test_a_review_that_was_never_shown_may_be_approved_unless_it_was_rejected(st
 @pytest.mark.parametrize("change", [{"user": ""}, {"user": "[deleted]"}, {"date": ""}, {"text": "[removed]"}])
 def test_a_takedown_finds_its_review_though_the_row_has_changed(start, change):
     assert start(HELD).update([BOB | {"status": "deleted"} | change]).said("text", user="bob") == []
+
+
+@pytest.mark.parametrize("ids", [list, numbered])
+@pytest.mark.parametrize("status", ["pending", "no"])
+def test_an_old_export_does_not_undo_an_approval(start, ids, status):
+    old, new = ids([ANN, BOB | {"status": status}]), ids([ANN, BOB, GUEST])
+    assert len(start(old).update(new).update(old).said("text")) == 3
+    assert start(old).update(new).update(ids([ANN, BOB | {"status": status}, GUEST])).said("text", user="bob") == []
+
+
+def test_a_review_that_may_have_been_taken_down_again_goes(start):
+    hidden, waiting = ([ANN, BOB | {"status": status}] for status in ("unpublished", "pending"))
+    assert start(hidden).update([ANN, BOB]).update(hidden).said("user") == ["ann"]
+    assert start([ANN, BOB]).update(waiting).update([ANN, BOB]).update(waiting).said("user") == ["ann"]
+
+
+@pytest.mark.parametrize("column", ["Courriel", "E-Mail-Adresse"])
+def test_addresses_are_known_under_any_name_and_in_later_exports(start, column):
+    rows = [row(f"u{n}", "bag", 5, f"Good {n}.", **{column: f"p{n}@example.com"}) for n in range(5)]
+    run = start(rows).update([rows[0] | {"user": "", "item": "cap"}]).update(forget=["p0@example.com"])
+    assert run.said("user") == ["u1", "u2", "u3", "u4"]
+
+
+@pytest.mark.parametrize(("column", "stay"), [("customer_id", False), ("email", True)])
+def test_an_update_hides_the_addresses_by_which_format_2_named_guests(start, column, stay):
+    run = start([*HELD, row("kim@example.com", "bag", 4, "The strap is sturdy.", 5)])
+    info = run.corpus.info | {"reading": {"roles": {"user": column}}}
+    run.corpus = Corpus(run.corpus.splits, info, {}, ReviewFile.of([run.corpus.reviews.select(REVIEW_SCHEMA.names)]))
+    assert ("@" in run.update(remove=["cap"]).everything()) == stay and len(run.said("user")) == 3
+    assert run.update(forget=["kim@example.com"]).said("user") == ["ann", "bob"]
 
 
 def test_reviews_with_ids_go_by_them(start):
@@ -286,9 +317,7 @@ def test_after_any_changes_a_run_holds_what_training_on_the_shop_s_final_state_w
             change["withdraw"] = found
         changed = [review for review in shop.reviews if review not in before or review["person"] == 99]
         sent.append(shop.export(draw.choice([changed, shop.reviews])))
-        # A replay can show a review as waiting again, which only a later export undoes.
-        replay = [row for row in draw.choice(sent) if row["status"] != "pending"]
-        run.update(sent[-1], *[replay] * draw.randrange(2), **change)
+        run.update(sent[-1], *draw.sample(sent, draw.randrange(3)), **change)
 
     def held(run):
         return sorted(run.said("item", "rating", "text", "time"))
