@@ -26,16 +26,18 @@ from exrec_jax.nn.pretrained import families, hub
 from exrec_jax.nn.pretrained.encoders import PackedBatch, lay_out, pack, read_tokenizer
 from exrec_jax.system import machine
 from exrec_jax.system.caching import ContentCache
-from reader.labelled import Labelled, damaged, read_labelled
+from reader.labelled import FOLDER, Labelled, damaged, read_labelled
 
 RANK, ROWS, LENGTH = 32, 5, 96
 LEARNING_RATE = 1.5e-3
 DAMAGED_SHARE, NAMES_SHARE = 0.18, 0.1
+# The other files favour subtle cases, and real reviews are mostly blunt.
+READ_TWICE = ("plain.tsv", "hard.tsv")
 SCORE_WEIGHTS = {"praise": 1.0, "complaint": 1.3, "reason": 1.5, "about_item": 0.5, "unsafe": 1.0, "danger": 1.0}
-ASPECT_WEIGHT, STANCE_WEIGHT, VECTOR_WEIGHT = 3.0, 1.0, 4.0
-# Added to the logits after training, so that 0.5 is the threshold: a missed insult costs more than a lost quote.
-LEANINGS = {"unsafe": 1.0}
-ASPECT_LEANING = 0.4
+ASPECT_WEIGHT, STANCE_WEIGHT, VECTOR_WEIGHT = 3.0, 1.0, 3.0
+# Added to the logits after training, so that 0.5 is the threshold. A missed insult costs more than a lost quote, and
+# complaints and dangers are rarer in real reviews than in these sentences.
+LEANINGS = {"complaint": -1.5, "unsafe": 3.0, "danger": -1.0}
 
 
 class Batch(NamedTuple):
@@ -146,7 +148,7 @@ def initial_params(stack: Any, seed: int) -> Any:
     return {"changes": traverse_util.unflatten_dict(changes), "heads": heads}
 
 
-def upper_states(base: Base, stack: Any, changes: Any, batch: Batch, seed: jax.Array) -> Any:
+def upper_states(base: Base, stack: Any, changes: Any, batch: Batch) -> Any:
     """Runs the upper layers as `with_changes` would leave them.
 
     A change that is added to a layer's output needs no gradient of the whole kernel, which saves a quarter of the work.
@@ -164,7 +166,7 @@ def upper_states(base: Base, stack: Any, changes: Any, batch: Batch, seed: jax.A
 
     params = {"stack": reader.with_changes(stack, traverse_util.unflatten_dict(merged))}
     with nn.intercept_methods(add_change):
-        return base.model.apply({"params": params}, batch.texts, seed, base.layers, batch.lower)
+        return base.model.apply({"params": params}, batch.texts, layers=base.layers, states=batch.lower)
 
 
 def losses(outputs: reader.Outputs, batch: Batch) -> dict[str, jax.Array]:
@@ -199,16 +201,17 @@ def plan_epochs(base: Base, sentences: Sequence[Labelled], epochs: int, seed: in
     return plan
 
 
-def train(base: Base, sentences: Sequence[Labelled], epochs: int, seed: int) -> Any:
+def train(base: Base, sentences: Sequence[Labelled], epochs: int, seed: int) -> Iterator[Any]:
+    """Yields the parameters after each epoch."""
     plan = plan_epochs(base, sentences, epochs, seed)
     steps = sum(map(len, plan))
     stack = {f"block_{number}": base.params["stack"][f"block_{number}"] for number in base.layers}
     optimiser = optax.chain(optax.clip_by_global_norm(2.0), optax.scale_by_adam(b2=0.98))
 
     @functools.partial(jax.jit, donate_argnums=(0, 1))
-    def step(params: Any, state: Any, stack: Any, batch: Batch, number: jax.Array, rate: float) -> Any:
+    def step(params: Any, state: Any, stack: Any, batch: Batch, rate: float) -> Any:
         def total(params: Any) -> Any:
-            upper = upper_states(base, stack, params["changes"], batch, number)
+            upper = upper_states(base, stack, params["changes"], batch)
             outputs: Any = Heads().apply({"params": params["heads"]}, batch.texts, batch.lower, upper)
             parts = losses(outputs, batch)
             return sum(parts.values()), parts
@@ -224,33 +227,34 @@ def train(base: Base, sentences: Sequence[Labelled], epochs: int, seed: int) -> 
         for make in tqdm(batches, f"epoch {epoch}", disable=None):
             number += 1
             rate = LEARNING_RATE * float(np.interp(number, [0, 0.04 * steps, 0.3 * steps, steps], [0, 1, 1, 0]))
-            params, state, parts = step(params, state, stack, make(), np.uint32(number), rate)
+            params, state, parts = step(params, state, stack, make(), rate)
             seen.append(jax.device_get(parts))
         means = ", ".join(f"{name} {np.mean([parts[name] for parts in seen]):.3f}" for name in seen[0])
         print(f"Epoch {epoch}, {len(batches)} steps: {means}", flush=True)
-    return jax.tree.map(np.array, params)
+        yield jax.tree.map(np.array, params)
 
 
 def save(params: Any, path: pathlib.Path) -> None:
     params["heads"]["votes"]["bias"] += [LEANINGS.get(name, 0) for name in SCORES]
-    params["heads"]["aspect"]["bias"] += ASPECT_LEANING
+    params["heads"]["stances"]["bias"][1] -= LEANINGS["complaint"] / 2  # An aspect's stance takes half its sentence's.
     flat = traverse_util.flatten_dict(params, sep="/")
     path.write_bytes(safetensors.numpy.save({name: array.astype(np.float16) for name, array in flat.items()}))
 
 
 def main(flags: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m reader.train", description=__doc__)
-    parser.add_argument("files", nargs="*", type=pathlib.Path, help="files to train on instead of the repository's")
     parser.add_argument("--base", default=reader.BASE, help="the pretrained encoder, or a folder with a copy")
     parser.add_argument("--output", type=pathlib.Path, default=reader.WEIGHTS)
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args(flags)
     machine.keep_freed_memory()
     sharding.start_jax()
-    sentences = [sentence for sentence in read_labelled(arguments.files or None) if not sentence.held_out]
+    sentences = [sentence for sentence in read_labelled() if not sentence.held_out]
+    again = [sentence for sentence in read_labelled(FOLDER / name for name in READ_TWICE) if not sentence.held_out]
     base = Base(arguments.base)
-    save(train(base, sentences, arguments.epochs, arguments.seed) | {"mark": base.mark}, arguments.output)
+    for params in train(base, sentences + again, arguments.epochs, arguments.seed):
+        save(params | {"mark": base.mark}, arguments.output)
     print(f"Trained on {len(sentences):,} sentences, and wrote {arguments.output}.")
 
 
