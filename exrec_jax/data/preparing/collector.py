@@ -74,6 +74,7 @@ class Collector:
         self.roles_of_sources: list[set[str]] = [set() for _ in sources.names]
         self.ids: list[str] = []
         self.statuses: list[list[str]] = []
+        self.parents: set[str] = set()
         self.columns_passed_over: dict[str, str] = {}
         self.tops: dict[float, str] = {}
         self.drops, self.texts, self.titles = DropCounts(), TextSpool(), Titles()
@@ -110,6 +111,7 @@ class Collector:
     def _tasks_of(self, table: ReviewTable, sure: dict[str, str]) -> Iterator[Task]:
         moderation = Moderation(table, self._conventions)
         self.statuses.append(moderation.statuses)
+        self.parents.update(moderation.parents)
         for line, record in table.rows:
             self.drops.read += 1
             if isinstance(record, Broken):
@@ -299,6 +301,7 @@ def collect_reviews(
             columns={**passed_over, **conventions.columns},
             roles=collector.roles,
             statuses=sorted(set.intersection(*map(set, collector.statuses))) if collector.statuses else [],
+            parents=sorted(collector.parents),
             day_first=collector.dates.day_first,
             shared_ids=sorted(shared),
             title_column=title_column or conventions.title_column,
@@ -312,7 +315,9 @@ def collect_reviews(
 
 def _refuse_unmarked_replies(reviews: Reviews) -> None:
     """A shop that answers its customers shows as one author, who rates nothing and wrote most of what is unrated."""
-    rated = np.isfinite(reviews.rating)
+    # Some shops write 0 for no rating.
+    low = reviews.conventions.rating_scale[0] if reviews.conventions.rating_scale else (reviews.rating > 1).any()
+    rated = np.isfinite(reviews.rating) & ((reviews.rating != 0) | (low <= 0))
     unrated = reviews.kept & reviews.has_text & ~rated & (reviews.split == UNSPLIT)
     if reviews.conventions.keep or not rated.any() or not unrated.any():
         return

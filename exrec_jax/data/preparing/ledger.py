@@ -7,11 +7,12 @@ neither is known by its item, date and words.
 import collections
 import dataclasses
 import difflib
+import html
 import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,9 @@ from exrec_jax.data.readers.dates import DAY
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 
 _FOREVER = 1e18
+# Time zones differ by whole quarters of an hour.
+_ZONE_STEP = 900
+_WORDS_IN_A_TRACE = 4
 _DOUBTFUL = (State.WAITING, State.UNSELECTED)
 # What a moderator leaves in the place of a word.
 _BLOT = re.compile(r"\[.*?\]|<.*?>|\S*[*█]\S*|\b(?:x{3,}|redacted|removed)\b")
@@ -137,6 +141,8 @@ class Ledger:
         if not _is_before(held, row):  # No date would tell the old version from the new, were it to come again.
             for name in _names(held, with_words=True):
                 self._suppression.bar(f"{name} {_version(held)}", held.time or _FOREVER)
+        if row.wording != held.wording:
+            self._bar_traces(held)
         self._drop(slot)
         user = row.user if moved else held.user
         self._put(slot, row._replace(user=user, split=held.split, **identity))  # type: ignore[arg-type]
@@ -168,11 +174,18 @@ class Ledger:
                 self._suppression.bar(name, any_words_until)
         if these_words_until:
             for name in _names(row, with_words=True):
-                self._suppression.bar(f"{name} {row.wording or _version(row)}", these_words_until)
+                # An export in another time zone may date the same words some hours later.
+                self._suppression.bar(f"{name} {row.wording or _version(row)}", these_words_until + DAY - 1)
+            self._bar_traces(row)
+
+    def _bar_traces(self, row: Row) -> None:
+        self._suppression.add("taken down", traces(row))
 
     def _is_barred(self, row: Row) -> bool:
         """A row without a date is known only by its words, unless its review is barred for ever."""
         until = self._suppression.barred_until
+        if not (row.user or row.has_own_id) and self._suppression.holds_any("taken down", traces(row, sought=True)):
+            return True
         by_words = (
             until(f"{name} {said}")
             for name in _names(row, with_words=True, sought=True)
@@ -237,12 +250,28 @@ def _names(row: Row, *, with_words: bool = False, sought: bool = False) -> list[
     A day names an anonymous review only `with_words`. Two reviews with IDs of their own may share a user and an item,
     so one never bars the other.
     """
-    people = [*filter(None, [row.user, row.address and guest_id(row.address)])]
+    people = [*filter(None, [loosely(row.user), row.address and guest_id(row.address)])]
     if not people and (with_words or row.is_timed_to_the_second):
         people = [f"nobody at {row.day if with_words else row.time}"]
     if not row.has_own_id:
         return [f"{kind} {who} {row.item}" for kind in ("without ID", "with ID")[: 1 + sought] for who in people]
     return [f"ID {row.review}", *(f"{'without' if sought else 'with'} ID {who} {row.item}" for who in people)]
+
+
+def traces(row: Row, *, sought: bool = False) -> Iterator[str]:
+    """What a review is known by when its author is gone from it, or is `sought` under: its item, words and date.
+
+    Another export may give the date in another zone, or none. Many people write the same few words, so those need one.
+    """
+    text = html.unescape(re.sub(r"</?[a-z][^<>]*>", " ", row.text))
+    if not (wording := wording_of(text)[0]):
+        return
+    moments = [f"day {row.day}"]
+    if row.time is not None and row.time % _ZONE_STEP:
+        moments.append(f"clock {row.time % _ZONE_STEP:.0f}")
+    if len(text.split()) >= _WORDS_IN_A_TRACE:
+        moments.append("day None" if sought and row.time is not None else "any day")
+    yield from (f"{loosely(row.item)} {wording} {moment}" for moment in moments)
 
 
 def _version(row: Row) -> str:
@@ -258,8 +287,15 @@ def _is_other_version(withheld: Row, held: Row) -> bool:
     other_words = withheld.wording not in (0, held.wording)
     if withheld.state == State.UNSELECTED and not withheld.has_own_id and other_words:
         return withheld.time != held.time
-    # A spreadsheet may have cut the time of day from a date.
-    return _is_before(withheld, held) and (other_words or withheld.day != held.day)
+    return _is_before(withheld, held) and (other_words or not (withheld.day == held.day or _at_once(withheld, held)))
+
+
+def _at_once(row: Row, other: Row) -> bool:
+    """Whether two dates may be one, in two time zones or after a spreadsheet has cut off the time of day."""
+    if row.time is None or other.time is None:
+        return True
+    apart = abs(row.time - other.time)
+    return apart < DAY and 0 in (apart % _ZONE_STEP, row.time % DAY, other.time % DAY)
 
 
 def _repeat_keys(row: Row) -> tuple[Hashable, Hashable]:
@@ -282,8 +318,13 @@ def _check_same_review(row: Row, held: Row) -> None:
 
 
 def _is_redaction(row: Row, held: Row) -> bool:
-    """Whether an anonymous row is the held one of its item and date with words struck out, or a few changed."""
-    if row.user or held.user or row.time is None:
+    """Whether an anonymous row is the held one of its item and date with words struck out, or a few changed.
+
+    A takedown may have lost its name and words too.
+    """
+    if row.user or held.user:
+        return not row.user and row.is_timed_to_the_second and bool(row.state) and not row.wording
+    if row.time is None and not _BLOT.search(row.text.lower()):
         return False
     if row.is_timed_to_the_second:
         return True
@@ -292,7 +333,9 @@ def _is_redaction(row: Row, held: Row) -> bool:
     new, old = (re.findall(r"\w+", _BLOT.sub(" ", text.lower())) for text in (row.text, held.text))
     matcher = difflib.SequenceMatcher(None, new, old, autojunk=False)
     shared = sum(block.size for block in matcher.get_matching_blocks())
-    return (shared == len(new) and shared not in (1, 2)) or (shared >= 6 and matcher.ratio() >= 0.8)
+    return (shared == len(new) and (shared > 2 or (not shared and row.time is not None))) or (
+        shared >= 6 and matcher.ratio() >= 0.8
+    )
 
 
 # The surest first: what two rows must share to be one review, and what else must hold.
@@ -300,7 +343,7 @@ _LIKENESSES: tuple[tuple[Callable[[Row], Hashable], Callable[[Row, Row], object]
     (lambda row: (loosely(row.user), row.item, row.wording, row.rating, row.time), lambda row, held: True),
     (
         lambda row: (loosely(row.user), row.item, row.wording, row.rating),
-        lambda row, held: row.time is None or held.time is None or row.is_long,
+        lambda row, held: _at_once(row, held) or row.is_long,
     ),
     (lambda row: (row.user, row.item), lambda row, held: row.user),
     # Shops take the name off a review as they take it down.

@@ -142,7 +142,10 @@ def _state_of(column: str, value: str) -> State | None:
 
 
 class Moderation:
-    """Judges the rows of one table. `statuses` are the columns about moderation that every row has."""
+    """Judges the rows of one table.
+
+    `statuses` are the columns about moderation that every row has, and `parents` those that name what a reply answers.
+    """
 
     def __init__(self, table: ReviewTable, conventions: Conventions) -> None:
         self._table, self._keep = table, {}
@@ -170,7 +173,9 @@ class Moderation:
         self.statuses = [name for name in self._judged if all(name in record for record in table.head)]
         self._marked = set(filter(self._marks_the_published, self._judged))
         self._columns = [*self._keep, *self._judged, *self._watched]
-        self._parents = [name for name in free if _is_parent(name) and self._names_reviews(name)]
+        self.parents = [
+            name for name in filter(_is_parent, free) if name in conventions.parents or self._names_reviews(name)
+        ]
         self._flags, self._kinds = (list(filter(test, free)) for test in (_is_reply_flag, _is_kind))
         # Elsewhere a "store" may be the kind of place that is reviewed.
         self._kinds_with_products = [name for name in self._kinds if "review" in name or "product" in self._cells(name)]
@@ -234,7 +239,7 @@ class Moderation:
                 return reasons.REPLY
             if _is_the_shop(kind + "review" * (column in self._kinds_with_products)):
                 return reasons.OF_THE_SHOP
-        for column in self._parents:
+        for column in self.parents:
             if _is_set(record.get(column)):
                 return reasons.REPLY
         for column in self._flags:

@@ -28,6 +28,9 @@ class Suppression:
     def holds(self, kind: str, name: str) -> bool:
         return bool(self._hashes) and self._hash(kind, name) in self._hashes
 
+    def holds_any(self, kind: str, names: Iterable[str]) -> bool:
+        return bool(self._hashes) and any(self.holds(kind, name) for name in names)
+
     def address(self, address: str) -> str:
         """What is stored for an e-mail address. It is a user's hash, since an address may also be an ID."""
         self._in_use = True

@@ -52,6 +52,7 @@ class Conventions:
     keep: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     roles: Mapping[str, str] = dataclasses.field(default_factory=dict)
     statuses: Sequence[str] = ()
+    parents: Sequence[str] = ()
     day_first: bool | None = None
     shared_ids: Sequence[str] = ()
     title_column: str | None = None
@@ -76,7 +77,9 @@ class Conventions:
         return cls(**recorded, rating_scale=info.get("rating_scale"), inherited=bool(info))
 
     def as_info(self) -> dict[str, Any]:
-        reading = dataclasses.asdict(self) | {"shared_ids": list(self.shared_ids), "statuses": list(self.statuses)}
+        reading = dataclasses.asdict(self) | {
+            name: list(getattr(self, name)) for name in ("shared_ids", "statuses", "parents")
+        }
         del reading["inherited"]
         info = {"rating_scale": list(map(float, reading.pop("rating_scale"))), "reading": reading}
         return info | {"unrated": True} if self.is_unrated else info

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exrec_jax.data.preparing.ledger import Row, rows_of
+from exrec_jax.data.preparing.ledger import Row, rows_of, traces
 from exrec_jax.data.preparing.people import GUEST_IDS, guest_id, loosely
 from exrec_jax.data.preparing.suppression import Suppression
 from exrec_jax.data.readers.values import as_label
@@ -30,8 +30,9 @@ def rows_with(reviews: pa.Table, **wanted: Iterable[str | int]) -> list[Row]:
 
 
 def as_ids(typed: Iterable[str]) -> list[str]:
-    """The blank lines of a list are no IDs."""
-    return list(dict.fromkeys(filter(None, map(as_label, typed))))
+    """The blank lines of a list are no IDs. An address may be pasted as a mail program writes it."""
+    names = (re.sub(r"^(?:[^<>]*<|mailto:)([^<>@\s]+@[^<>@\s]+)>?$", r"\1", as_label(name)) for name in typed)
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def check_ids(
@@ -84,7 +85,9 @@ def forget(
     asked = {suppression.address(name) for name in names if "@" in name}
     accounts = {row.user for row in (*rows_with(held, address=asked), *added) if row.address in asked}
     users = {*names, *accounts.difference(["", *GUEST_IDS], shared)}
-    suppression.add("user", users)
+    # A spreadsheet strips an ID's zeros, unless that would name somebody else.
+    stripped = {loosely(user) for user in users if user.isdigit()}
+    suppression.add("user", users | stripped.difference(_among(held["user"], stripped)))
     theirs = [*rows_with(held, user=users), *(row for row in added if suppression.holds("user", row.user))]
     addresses = {row.address for row in theirs} - {""}
     # An address that another account has too may be a household's, or the shop's own.
@@ -95,8 +98,8 @@ def forget(
     gone = rows_with(held, user=users, address=asked | addresses)
     erased = [*gone, *(row for row in added if _is_of_forgotten_user(row, suppression))]
     suppression.add("review", (row.review for row in erased if row.review))
-    for kind, name in (("text", _text_name), ("erased", _erased_name)):
-        suppression.add(kind, (name(row) for row in erased if row.wording))
+    suppression.add("text", (_text_name(row) for row in erased if row.wording))
+    suppression.add("erased", (name for row in erased for name in traces(row)))
     positions = {row.position for row in gone}
     alike = rows_with(held, wording=(row.wording for row in erased))
     return gone, [row for row in alike if row.position not in positions and _is_copy(row, suppression)]
@@ -110,7 +113,7 @@ def admitted(export: Iterable[Row], suppression: Suppression) -> list[Row]:
         if not _is_of_forgotten_user(row, suppression)
         and not (suppression.holds("item", row.item) or suppression.holds("review", row.review))
         # A shop may keep an erased customer's review, under no name or another.
-        and not suppression.holds("erased", _erased_name(row))
+        and not suppression.holds_any("erased", traces(row, sought=True))
     ]
 
 
@@ -129,7 +132,3 @@ def _is_copy(row: Row, suppression: Suppression) -> bool:
 
 def _text_name(row: Row) -> str:
     return f"{row.wording} {'' if row.is_long else row.item}"
-
-
-def _erased_name(row: Row) -> str:
-    return f"{row.item} {row.day} {row.wording}"

@@ -181,6 +181,8 @@ def _enter(
     counts.update(withdrawn=len(withdrawn), copies=len(blanked))
     for export, rows in zip(exports, added, strict=True):
         owned = (row._replace(user=whose[row.user, row.address]) for row in rows)
+        if vague := sum(not any((row.review, row.user, row.address, row.text, row.time)) for row in rows if row.state):
+            log.warning("Warning: %d takedowns have no ID, user, date or text to go by. Use --withdraw.", vague)
         worded = [slot for slot, row in ledger.rows.items() if row.text]
         counts.update(ledger.enter(owned, export.conventions.roles, export.outdated))
         blank = sum(slot in ledger.rows and not ledger.rows[slot].text for slot in worded)
@@ -200,7 +202,7 @@ def _rivals(held: pa.Table, rows: Sequence[Row], whose: Mapping[tuple[str, str],
 
     users = filter(None, (whose[row.user, row.address] for row in rows))
     alike = among("user", users) | among("wording", (row.wording for row in rows))
-    alike |= among("time", (row.time for row in rows if not row.user))
+    alike |= among("time", (math.nan if row.time is None else row.time for row in rows if not row.user))
     found = (alike & among("item", (row.item for row in rows))) | among("review", (row.review for row in rows))
     return rows_of(held.filter(found), np.flatnonzero(found))
 

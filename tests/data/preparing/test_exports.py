@@ -99,6 +99,11 @@ def test_replies_without_a_mark_are_refused_with_a_cure_that_works(prepare, clea
     assert [len(prepare(rows, keep=f"rating=1,2,4,5{end}").reviews) > 90 for end in ("", ",")] == [False, True]
 
 
+def test_a_reply_may_have_0_for_its_rating(prepare, clean):
+    with pytest.raises(InputError, match="'Bagshop'"):
+        prepare(clean * 3 + [row | {"user": "Bagshop", "rating": "0"} for row in clean[:4]])
+
+
 def test_reviews_of_the_shop_itself_are_dropped_and_counted(fault, prepare, clean):
     corpus = fault("exports/site-reviews.csv")
     assert corpus.info["dropped"]["a review of the shop itself"] == 14 == 122 - len(corpus.reviews)

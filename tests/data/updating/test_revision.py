@@ -124,7 +124,7 @@ def test_a_review_that_may_have_been_taken_down_again_goes(start):
 @pytest.mark.parametrize("column", ["Courriel", "E-Mail-Adresse"])
 def test_addresses_are_known_under_any_name_and_in_later_exports(start, column):
     rows = [row(f"u{n}", "bag", 5, f"Good {n}.", **{column: f"p{n}@example.com"}) for n in range(5)]
-    run = start(rows).update([rows[0] | {"user": "", "item": "cap"}]).update(forget=["p0@example.com"])
+    run = start(rows).update([rows[0] | {"user": "", "item": "cap"}]).update(forget=["Pia <P0@example.com>"])
     assert run.said("user") == ["u1", "u2", "u3", "u4"]
 
 
@@ -135,6 +135,53 @@ def test_an_update_hides_the_addresses_by_which_format_2_named_guests(start, col
     run.corpus = Corpus(run.corpus.splits, info, {}, ReviewFile.of([run.corpus.reviews.select(REVIEW_SCHEMA.names)]))
     assert ("@" in run.update(remove=["cap"]).everything()) == stay and len(run.said("user")) == 3
     assert run.update(forget=["kim@example.com"]).said("user") == ["ann", "bob"]
+
+
+TIMED = row("00701", "bag", 4, "The velvet lining is soft.") | {"date": "2024-03-14 10:11:12"}
+EARLIER, LATER = {"date": "2024-03-13 23:11:12"}, {"date": "2024-03-14 12:11:12"}
+
+
+@pytest.mark.parametrize("user", ["00701", ""])
+@pytest.mark.parametrize("change", [EARLIER, {"date": "2024-03-14"}, {"user": "", "text": "", "rating": ""}])
+def test_a_takedown_finds_its_review_in_another_zone_or_by_its_second_alone(start, user, change):
+    review = TIMED | {"user": user}
+    assert "velvet" not in start([ANN, review]).update([review | change | {"status": "spam"}]).everything()
+
+
+@pytest.mark.parametrize(
+    "change", [LATER, {"user": "701"}, {"user": ""}, {"user": "", "text": "<p>The velvet lining is soft.</p>"}]
+)
+def test_a_takedown_holds_though_the_row_is_exported_otherwise(start, change):
+    assert "velvet" not in start([ANN, TIMED | {"status": "spam"}]).update([TIMED | change]).everything()
+
+
+@pytest.mark.parametrize(
+    "change", [EARLIER, {"date": ""}, {"item": "BAG"}, {"user": "701", "item": "cap", "text": "More velvet."}]
+)
+def test_an_erasure_holds_though_the_row_is_exported_otherwise(start, change):
+    run = start([ANN, TIMED]).update(forget=["00701"])
+    assert "velvet" not in run.update([TIMED | {"user": "deleted-8831"} | change]).everything()
+
+
+def test_an_erased_customer_s_earlier_words_stay_out_and_another_s_like_them_do_not(start):
+    run = start([ANN, TIMED]).update([row("00701", "bag", 1, "It tore.", 28)]).update(forget=["00701"])
+    others = [row("cy", "bag", 1, "It tore.", 27), row("di", "bag", 4, TIMED["text"], 20)]
+    assert run.update([TIMED | {"user": ""}, *others]).said("user") == ["ann", "cy", "di"]
+
+
+def test_a_takedown_that_names_no_review_is_reported(start, caplog):
+    assert start(HELD).update([row("", "bag", "", "", status="deleted")]).counts == {}
+    assert "--withdraw" in caplog.text
+
+
+def test_a_redaction_is_known_without_a_date(start):
+    run = start([ANN, GUEST | {"date": ""}])
+    assert run.update([GUEST | {"date": "", "text": GUEST["text"].replace("Maria", "[name]")}]).counts == {"edited": 1}
+
+
+def test_a_reply_is_known_in_an_export_without_the_review_that_it_answers(start):
+    reply = row("shop", "bag", 5, "Thank you.", 28, parent_id=101)
+    assert start(numbered([ANN | {"parent_id": 0}])).update(numbered([reply], 102)).counts == {}
 
 
 def test_reviews_with_ids_go_by_them(start):
@@ -203,7 +250,8 @@ def test_an_edit_of_a_held_out_review_stays_held_out_and_so_do_later_ones_by_tim
 def test_a_forgotten_user_goes_with_the_copies_of_her_words_and_never_returns(start):
     run = start([*HELD, row("eve", "cap", 3, LONG.upper())]).update(forget=[" ann "])
     assert (run.counts, run.said("rating", "text", user="eve")) == ({"dropped": 2, "copies": 1}, [(3, "")])
-    assert run.update([*HELD[:2], row("", "bag", 5, LONG)]).counts == {"suppressed": 2, "added": 1}
+    later = [*HELD[:2], row("", "bag", 5, LONG), row("", "mug", 5, LONG)]
+    assert run.update(later).counts == {"suppressed": 3, "added": 1}
     assert "bricks" not in run.everything() and "'ann'" not in run.everything()
 
 
