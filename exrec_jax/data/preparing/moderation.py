@@ -25,8 +25,15 @@ log = logging.getLogger(__name__)
 
 
 def _named(names: str) -> Callable[[str], object]:
-    pattern = re.compile(rf"(?:reviews?|comment)?(?:is)?(?:{names})")
-    return lambda column: pattern.fullmatch(bare(column))
+    pattern = re.compile(names)
+    return lambda column: pattern.fullmatch(_stem(column))
+
+
+def _stem(column: str) -> str:
+    """A column's name without the words that only say that it is the review's, or a flag."""
+    name = bare(re.sub(r"reviews(?=[\W_])", "review", column))
+    whose = "(?:(?:product|item|customer|user)?review(?!e[rd])|comment)?(?:is)?(?:markedas|flaggedas)?"
+    return re.sub(f"^{whose}|(?<=.)(?:flag|review)$", "", name)
 
 
 # The same words serve as the name of a flag and as a status.
@@ -35,7 +42,7 @@ _APPROVED = (
     "|publicad[oa]|apro[bv]ad[oa]|approvat[oa]|pubblicat[oa]|gepubliceerd|goedgekeurd|opublikowan[aey]|zatwierdzon[aey]"
 )
 _SHOWN = (
-    f"{_APPROVED}|visible|public|live|online|active|enabled|validated?|shown?|display(?:ed)?|aktiv|sichtbar|actif"
+    f"{_APPROVED}|visible|public|live|online|active|enabled|valid(?:ated?)?|shown?|display(?:ed)?|aktiv|sichtbar|actif"
     "|validée?|activ[oa]|attiv[oa]|visibile|actief|zichtbaar|aktywn[aey]"
 )
 _TAKEN_DOWN = (
@@ -47,17 +54,23 @@ _HIDDEN = f"hidden|hide|archived|private|disabled|ausgeblendet|versteckt|masqué
 # A column with one of these in its name is about something else than the review.
 _is_about_another_thing = re.compile(
     r"order|pay|ship|deliver|stock|marital|verif|purchase|repl|respon|product|item|customer|user|author|account|member"
-    r"|viewer|sync|address|name|publisher|moderator|note|categor|by$"
+    r"|viewer|sync|address|name|publisher|moderator|note|categor|summary|tags|image|photo|video|media|mail|fulfil"
+    r"|financ|booking|loyalty|employ|translat|realestate|by$"
 ).search
 _is_status = _named(
-    r"(?:(?:moderation|approval|publish|publication|status|statut|freigabe)(?:status|state|result)?|state(?=id))"
+    r"(?:(?:moderation|approval|publish|publication|status|statut|freigabe|статус|状态|狀態|상태|ステータス)(?:status|state|result)?|state(?=id))"
     r"(?:id|code)?(?<!publication)(?<!publicationid)"
 )
 # These may as well be Ohio, or say whether a name is shown, so their values must bear them out.
 _is_like_a_status = _named(r".*(?:stat[eou]|estado|[eé]tat|moderat|approv|publish|visib|curated|spam|workflow).*")
 _is_shown_if_true = _named(f"(?:{_SHOWN})(?:(?:on|in)?(?:site|website|store|shop|storefront|widget))?|publishedat")
-_is_shown_if_false = _named(f"(?:markedas|flaggedas)?(?:{_TAKEN_DOWN})|{_HIDDEN}|pending|draft|flagged")
-_is_dated_takedown = _named(f"(?:{_TAKEN_DOWN}|hidden|unpublished)(?:at|on|date)")
+_is_shown_if_false = _named(
+    f"{_TAKEN_DOWN}|{_HIDDEN}|del|delete|declined|denied|ban|banned|withdrawn|fake|fraud|suppressed|inappropriate"
+    "|pending|draft|flagged"
+)
+# Any date or reason in one of these says that the review is gone.
+_GONE = f"(?:{_TAKEN_DOWN}|hidden|unpublished|archived|deletion|removal|rejection|takedown)"
+_is_dated_takedown = _named(f"{_GONE}(?:at|on|date|time|reason)|date{_GONE}")
 _is_dated_approval = _named("approved(?:at|on|date)")
 _STATES = {
     State.WAITING: re.compile(
@@ -110,7 +123,7 @@ def parse_keep(keep: str | Iterable[str] | Mapping[str, Any] | None) -> dict[str
 
 
 def _may_be_status(column: str) -> bool:
-    return bool(_is_like_a_status(column)) and not _is_about_another_thing(bare(column))
+    return bool(_is_like_a_status(column)) and not _is_about_another_thing(_stem(column))
 
 
 def _value(cell: Any) -> str:
@@ -137,8 +150,7 @@ def _state_of(column: str, value: str) -> State | None:
         return next((state for state, words in _STATES.items() if bare(value) and words.match(bare(value))), None)
     if not (_is_shown_if_false(column) or _is_dated_takedown(column)):
         return State.PUBLISHED if flag else State.HIDDEN
-    word = re.sub("^(?:reviews?|comment)?(?:is)?(?:flaggedas)?", "", bare(column))
-    return (_state_of("status", word) or State.HIDDEN) if flag else State.PUBLISHED
+    return (_state_of("status", _stem(column)) or State.HIDDEN) if flag else State.PUBLISHED
 
 
 class Moderation:
@@ -184,25 +196,31 @@ class Moderation:
         return [_value(record.get(column)) for record in self._table.head]
 
     def _is_about_moderation(self, column: str) -> bool:
+        values = Counter(value for value in self._cells(column) if not is_gap(value))
+        is_few = len(values) <= 10 and all(len(value) <= 25 for value in values)
+        states = {value: _state_of(column, value) for value in values} if is_few else {}
+        codes = all(re.fullmatch(r"-?\d\d?|[a-z]|true|false|yes|no", value) for value in values)
+        if _stem(column) in ("show", "display", "public") and len(values) > 2 and not codes:  # Of television, say.
+            return any(state is not None for state in states.values())
         if _is_status(column) or _is_shown_if_true(column) or _is_shown_if_false(column) or _is_dated_takedown(column):
             return True
-        values = Counter(value for value in self._cells(column) if not is_gap(value))
         if _is_dated_approval(column) or not values:
             return bool(values)
-        if len(values) > 10 or any(len(value) > 25 for value in values):
+        if not is_few or all(map(_is_date, values)):
             return False
         if _may_be_status(column):
-            words = sum(
-                count for value, count in values.items() if _state_of(column, value) is not None and value != "ok"
-            )
-            codes = all(re.fullmatch(r"-?\d\d?|[a-z]|true|false|yes|no", value) for value in values)
+            words = sum(count for value, count in values.items() if states[value] is not None and value != "ok")
             if words > values.total() / 2 or (1 < len(values) < 6 and (codes or re.search("status|moderat", column))):
                 return True
-        if _is_about_another_thing(bare(column)) or not any(_MODERATED.fullmatch(bare(value)) for value in values):
+        # Under any other name, only its words can give a column away.
+        said = set(states.values())
+        is_telling = any(_MODERATED.fullmatch(bare(value)) for value in values)
+        is_telling |= None not in said and State.PUBLISHED in said and len(said) > 1
+        if not is_telling or (_is_about_another_thing(_stem(column)) and "verif" not in column):
             return False
-        if all(_state_of(column, value) == State.PUBLISHED for value in values):
-            return True
-        raise self._not_understood(column, next(iter(values)))
+        if said != {State.PUBLISHED} and not _may_be_status(column):
+            raise self._not_understood(column, next(iter(values)))
+        return True
 
     def _marks_the_published(self, column: str) -> bool:
         """Where published rows are marked as such, a row without a mark may well not be one."""

@@ -36,6 +36,7 @@ def test_moderation_in_codes_needs_keep(fault):
         ("Stand", "ok", "spam"),
         ("Durum", "approved", "pending"),
         ("Prüfung", "freigegeben", "abgelehnt"),
+        ("result", "live", "hidden"),
         ("decision", "accept", "reject"),
         ("approved", "yes", ""),
         ("status", "approved", ""),

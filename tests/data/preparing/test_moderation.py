@@ -23,6 +23,11 @@ def test_rejected_reviews_are_nowhere_in_the_corpus_unless_asked_for(fault, capl
         ({"comment_approved": "1"}, {"comment_approved": "trash"}),
         ({"Published": "TRUE"}, {"Published": "FALSE"}),
         ({"published": True, "is_spam": False}, {"published": True, "is_spam": True}),
+        ({"product_review_status": "approved"}, {"product_review_status": "rejected"}),
+        ({"del_flag": 0}, {"del_flag": 1}),
+        ({"is_fake": False}, {"is_fake": True}),
+        ({"rejection_reason": ""}, {"rejection_reason": "profanity"}),
+        ({"date_deleted": ""}, {"date_deleted": "2024-01-02"}),
         ({"Aktiv": 1}, {"Aktiv": 0}),
         ({"Gelöscht": "Nein"}, {"Gelöscht": "Ja"}),
         ({"Status": "Freigegeben"}, {"Status": "Nicht freigegeben"}),
@@ -55,6 +60,18 @@ def test_each_way_to_mark_a_review_as_withheld(prepare, clean, shown, withheld):
 def test_a_column_that_means_something_else_drops_nothing(prepare, clean, cells, caplog):
     assert prepare([row | cells for row in clean]).reviews.num_rows == 90
     assert "Warning" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("LastModeratedTime", ["2024-01-02", "2024-01-03", "2024-01-04"]),
+        ("fulfillment_status", ["fulfilled", "partial", "pending"]),
+        ("display", ["OLED", "LCD", "IPS"]),
+    ],
+)
+def test_nor_does_one_that_varies_as_a_status_would(prepare, clean, name, values):
+    assert prepare([row | {name: values[n % 3]} for n, row in enumerate(clean)]).reviews.num_rows == 90
 
 
 def test_an_unknown_status_is_refused_even_in_a_column_that_is_named(prepare, clean):
