@@ -1,3 +1,8 @@
+import collections
+import random
+import string
+from types import SimpleNamespace
+
 import pytest
 
 from exrec_jax.recommender.browsing import MAX_MATCHES, Names
@@ -44,3 +49,78 @@ def test_titles_are_found_as_people_type_them(text, expected):
 def test_only_what_is_certain_is_identified_and_the_rest_is_offered(text, id_, known, near):
     name = Names(TITLES, TITLES).identify(text)
     assert (name.id, name.known, [other.id for other in name.near]) == (id_, known, near)
+
+
+GAMES = [
+    "Machinarium",
+    "Portal 2",
+    "LEGO® Batman™: The Videogame",
+    "Half-Life(TM)",
+    "Rust",
+    "Dust",
+    "Café",
+    "Cafe",
+    "黑暗之魂",
+]
+CATALOGUE = {f"g{number}": title for number, title in enumerate(GAMES)}
+
+
+@pytest.mark.parametrize(
+    ("text", "title", "corrected"),
+    [
+        ("lego batman the videogame", GAMES[2], False),
+        ("Lego(R) Batman: The Videogame™", GAMES[2], False),
+        ("half life", GAMES[3], False),
+        ("Rust", "Rust", False),
+        ("Café", "Café", False),
+        ("Machinarum", "Machinarium", True),
+        ("halflife", GAMES[3], True),
+        ("protal 2", "Portal 2", True),
+        ("黑暗之魄", GAMES[8], True),
+    ],
+)
+def test_a_title_is_identified_without_its_marks_or_with_a_slip(text, title, corrected):
+    name = Names(CATALOGUE, CATALOGUE).identify(text)
+    assert (name.title, name.known, name.corrected) == (title, True, corrected)
+
+
+@pytest.mark.parametrize(
+    ("text", "near"), [("Portal 3", ["Portal 2"]), ("Must", ["Rust", "Dust"]), ("batmna lego", [GAMES[2]]), ("™", [])]
+)
+def test_a_title_that_may_be_another_products_is_only_offered(text, near):
+    name = Names(CATALOGUE, CATALOGUE).identify(text)
+    assert (name.known, [other.title for other in name.near]) == (False, near)
+
+
+def test_a_slip_in_an_id_is_offered_and_never_taken():
+    name = Names(["customer"], {}).identify("custmer")
+    assert (name.known, [other.id for other in name.near]) == (False, ["customer"])
+
+
+def test_any_one_slip_in_a_title_still_finds_it():
+    draw = random.Random(0)
+    titles = {str(n): " ".join("".join(draw.choices(string.ascii_lowercase, k=5)) for _ in "abc") for n in range(200)}
+    names = Names(titles, titles)
+    for id_, title in titles.items():
+        at = draw.randrange(len(title) - 1)
+        pair = title[at : at + 2]
+        slip = draw.choice([pair[::-1], pair[0], "x" + pair[1], "x" + pair])
+        typed = title[:at] + slip + title[at + 2 :]
+        assert (names.identify(typed).id, found(names, typed)[0]) == (id_, id_)
+
+
+def test_a_claim_is_left_out_only_if_one_reviewer_makes_it_in_a_sentence_already_shown():
+    def reason(aspect, backers, stance, *sentences):
+        return Reason(sentences[0], True, list(sentences), aspect, stance, backers, 0)
+
+    reasons = [
+        reason("build", 3, COMPLAINT, "The socket broke.", "The arm snapped."),
+        reason("joint", 2, COMPLAINT, "The socket broke."),
+        reason("socket", 1, COMPLAINT, "The socket broke."),
+        reason("arm", 1, COMPLAINT, "The arm snapped."),
+        reason("base", 1, COMPLAINT, "The base wobbles."),
+    ]
+    nothing = {"users": [], "items": []}
+    recommender = collections.defaultdict(lambda: SimpleNamespace(titles={}, **nothing))
+    claims = Browser(recommender, SimpleNamespace(summary=lambda item: reasons)).claims("tuner")
+    assert [claim["aspect"] for claim in claims["complaints"]] == ["build", "joint", "base"]
