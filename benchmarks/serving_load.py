@@ -60,7 +60,7 @@ class Client:
     def call(self, ask: Ask) -> Result:
         start = time.perf_counter()
         try:
-            self._connection.request("POST", ask.route, ask.body.encode())
+            self._connection.request("POST" if ask.body else "GET", ask.route, ask.body.encode())
             response = self._connection.getresponse()
             content = response.read()
         except (OSError, http.client.HTTPException):
@@ -164,12 +164,15 @@ def time_requests(bench: Bench, singles: int, clients: int) -> dict[str, dict[st
     explanations = [ask_for("explain", **pair) for pair in pairs]
     lists = [ask_for("recommend", user=pair["user"], k=10) for pair in pairs]
     words = draw.sample(list(itertools.permutations(KEYWORDS.split(), 2)), min(singles, 100))
+    grounded = json.loads(Client(bench.address).call(Ask("/v1/info", "")).answer or "")["grounded"]
+    of_items = {route: [ask_for(route, item=pair["item"]) for pair in pairs] for route in ("highlights", "mentions")}
     long_list = ask_for("recommend", user=users[0], k=100)
     return {
         "explain": bench.alone(explanations),
         "explain_with_new_keywords": bench.alone(
             [ask_for("explain", **pair, keywords=keywords) for pair, keywords in zip(pairs, words, strict=False)]
         ),
+        **{route: bench.alone(asks) for route, asks in of_items.items() if grounded},
         "ten_items": bench.alone(lists),
         "explain_beside_k100": bench.beside(explanations, lambda client: client.call(long_list)),
         "ten_items_beside_k100": bench.beside(lists, lambda client: client.call(long_list)),

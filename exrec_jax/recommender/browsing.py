@@ -1,4 +1,4 @@
-"""Looks into a run for its owner: users and items by name, a user's history, and what reviewers say of an item."""
+"""Looks into a run for its owner: users and items by name, and a user's history."""
 
 import dataclasses
 import random
@@ -13,11 +13,9 @@ import pyarrow.compute as pc
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from exrec_jax.components.claims.choice import ClaimChooser
 from exrec_jax.components.claims.index import ReviewIndex
 from exrec_jax.components.ids import IdMaps
 from exrec_jax.components.ranking.ranker import Ranker
-from exrec_jax.recommender.highlights import highlights_of
 from exrec_jax.recommender.recommender import Recommender
 
 MAX_MATCHES, MAX_NEAR, MAX_HISTORY = 20, 5, 200
@@ -120,10 +118,10 @@ class Names:
 
 
 class Browser:
-    """Changes nothing, so threads may share it. `chooser` is there if the run has an index of claims."""
+    """Changes nothing, so threads may share it."""
 
-    def __init__(self, recommender: Recommender, chooser: ClaimChooser | None) -> None:
-        self._recommender, self._chooser, self.grounded = recommender, chooser, chooser is not None
+    def __init__(self, recommender: Recommender) -> None:
+        self._recommender = recommender
         ranker, ids = recommender[Ranker], recommender[IdMaps]
         self._titles = titles = ids.titles
         self.names = {
@@ -134,22 +132,10 @@ class Browser:
     def history(self, user: str) -> dict[str, Any]:
         """How many items the user has reviewed, and the latest, each with a sentence of theirs if one is indexed."""
         reviewed, wrote = self._recommender[Ranker].history(user), dict[str, str]()
-        if reviewed and self.grounded:
+        if reviewed and self._recommender.config.grounding:
             wrote = self._recommender[ReviewIndex].claims.written_by(user)
         latest = [
             {**review._asdict(), "title": self._titles.get(review.item), "wrote": wrote.get(review.item)}
             for review in reviewed[:MAX_HISTORY]
         ]
         return {"count": len(reviewed), "latest": latest}
-
-    def claims(self, item: str) -> dict[str, list[dict[str, Any]]]:
-        """What reviewers praise and fault, the most judged first."""
-        topics = highlights_of(self._recommender[ReviewIndex], item, None).topics if self.grounded else []
-        found: dict[str, list[dict[str, Any]]] = {"praise": [], "complaints": []}
-        for topic in topics:
-            counts = topic.praised_by, topic.faulted_by
-            for side, (backers, disputers) in zip(found, (counts, counts[::-1]), strict=True):
-                if texts := [quote.text for quote in getattr(topic, side)]:
-                    claim = {"sentence": texts[0], "quote": True, "evidence": texts, "aspect": topic.topic}
-                    found[side].append(claim | {"backers": backers, "disputers": disputers})
-        return found

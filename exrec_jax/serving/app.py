@@ -7,10 +7,21 @@ from fastapi.responses import JSONResponse
 
 from exrec_jax import __version__
 from exrec_jax.data.batching.requests import make_request
-from exrec_jax.recommender.answers import Explanation
+from exrec_jax.recommender.answers import Explanation, Highlights
 from exrec_jax.serving.access import Access
 from exrec_jax.serving.live_run import LiveRun
-from exrec_jax.serving.messages import Body, ExplainBody, Info, Recommendations, RecommendBody, Refusal, read_body
+from exrec_jax.serving.messages import (
+    Body,
+    ExplainBody,
+    HighlightsBody,
+    Info,
+    MentionsBody,
+    MentionsPage,
+    Recommendations,
+    RecommendBody,
+    Refusal,
+    read_body,
+)
 from exrec_jax.serving.monitoring import Monitor
 from exrec_jax.serving.page import file_routes, look_up_routes
 from exrec_jax.serving.scheduling import MAX_IN_PROGRESS, Scheduler
@@ -49,7 +60,7 @@ def make_app(live: LiveRun, access: Access, access_log: bool = False, page: bool
 
     @keyed.post("/v1/explain", **_taking(ExplainBody))
     async def explain(request: Request) -> Explanation:
-        """Explains one user and item. An unseen ID gets an answer flagged `cold_start`."""
+        """Explains an item, to a user if one is given. An unseen ID gets an answer flagged `cold_start`."""
         asked = make_request(**dict(await read_body(request, ExplainBody)))
         answer = await scheduler.for_client(request, scheduler.explain(live.current.explainer, asked))
         monitor.count_answers([answer])
@@ -62,6 +73,18 @@ def make_app(live: LiveRun, access: Access, access_log: bool = False, page: bool
         answer = await scheduler.for_client(request, scheduler.recommend(live.current.explainer, body))
         monitor.count_answers(answer.recommendations)
         return answer
+
+    @keyed.post("/v1/highlights", **_taking(HighlightsBody))
+    async def highlights(request: Request) -> Highlights:
+        """Returns an item's topics, each with how many reviewers praise it and how many fault it, dangers first."""
+        body = await read_body(request, HighlightsBody)
+        return await scheduler.for_client(request, scheduler.highlights(live.current.explainer, body))
+
+    @keyed.post("/v1/mentions", **_taking(MentionsBody))
+    async def mentions(request: Request) -> MentionsPage:
+        """Returns a page of the opinions behind the counts of an item's highlights. No reviewer is named."""
+        body = await read_body(request, MentionsBody)
+        return await scheduler.for_client(request, scheduler.mentions(live.current.explainer, body))
 
     @keyed.get("/v1/info", name="info")
     async def describe() -> Info:

@@ -54,8 +54,9 @@ def open_run(run: str, settings: Mapping[str, Any] | None) -> Served:
         predicts_rating=config.predicts_rating,
         follows_rating=config.follows_rating,
         follows_keywords=config.follows_keywords,
+        grounded=config.grounding is not None,
     )
-    return Served(explainer, Browser(explainer.recommender, explainer.answerer.chooser), info)
+    return Served(explainer, Browser(explainer.recommender), info)
 
 
 class LiveRun:

@@ -17,10 +17,10 @@ from exrec_jax.data.batching.requests import (
     ListRequest,
     make_list_request,
 )
-from exrec_jax.recommender.answers import Recommendation
+from exrec_jax.recommender.answers import Mention, Recommendation
 from exrec_jax.system.errors import InputError, did_you_mean
 
-MAX_RECOMMENDATIONS = 100
+MAX_RECOMMENDATIONS = MAX_MENTIONS = 100
 _VISITOR = "\0"  # No user has this ID.
 
 _ID = "an ID as it stands in the reviews, as a string or a whole number"
@@ -30,6 +30,8 @@ _Words = Annotated[
 _KEYWORDS = f"a list of at most {MAX_KEYWORDS} words, each of at most {MAX_KEYWORD_LENGTH} characters"
 _Ids = Annotated[list[str | int], Field(max_length=MAX_LISTED_IDS, fail_fast=True)]
 _IDS = f"a list of at most {MAX_LISTED_IDS:,} item IDs"
+_Language = Annotated[str, Field(max_length=35)]
+_LANGUAGE = "a two-letter code for the language of the quotes, such as 'de'"
 
 
 class Body(BaseModel):
@@ -40,12 +42,16 @@ class Body(BaseModel):
 
 
 class ExplainBody(Body):
-    """A pair to explain. `rating` asks for a sentence that fits it, and `keywords` for one about them."""
+    """An item to explain, to `user` or to anyone.
 
-    user: str | int = Field(description=_ID)
+    `rating` asks for a sentence that fits it, and `keywords` for one about them.
+    """
+
+    user: str | int | None = Field(None, description=_ID)
     item: str | int = Field(description=_ID)
     rating: float | None = Field(None, description="a number on the reviews' scale")
     keywords: _Words | str | None = Field(None, description=_KEYWORDS)
+    language: _Language | None = Field(None, description=_LANGUAGE)
 
 
 class RecommendBody(Body):
@@ -66,11 +72,29 @@ class RecommendBody(Body):
     include_reviewed: bool = Field(False, description="true or false")
     keywords: _Words | str | None = Field(None, description=_KEYWORDS)
     order: Literal["relevance", "rating"] = Field("relevance", description="'relevance' or 'rating'")
+    language: _Language | None = Field(None, description=_LANGUAGE)
 
     def as_request(self) -> ListRequest:
         if self.user is None and self.liked is None:
             raise InputError(f"The field 'user' is missing; it must be {_ID}. For a visitor, give 'liked' instead.")
         return make_list_request(**dict(self) | {"user": _VISITOR if self.user is None else self.user})
+
+
+class HighlightsBody(Body):
+    """An item to sum up. The counts cover every language, whichever the quotes are in."""
+
+    item: str | int = Field(description=_ID)
+    language: _Language | None = Field(None, description=_LANGUAGE)
+
+
+class MentionsBody(Body):
+    """Asks for a page of the opinions on an item: all of them, or those on one `topic`, or of one `stance`."""
+
+    item: str | int = Field(description=_ID)
+    topic: str | None = Field(None, description="the name of a topic, as the item's highlights give it")
+    stance: Literal["praise", "complaint"] | None = Field(None, description="'praise' or 'complaint'")
+    offset: int = Field(0, ge=0, description="a whole number from 0 up, such as the last page's next_offset")
+    limit: int = Field(20, ge=1, le=MAX_MENTIONS, description=f"a whole number from 1 to {MAX_MENTIONS}")
 
 
 class LookUpBody(Body):
@@ -86,8 +110,19 @@ class Recommendations(BaseModel):
     notes: list[str]
 
 
+class MentionsPage(BaseModel):
+    """The latest first. `total` counts those on all pages, and `next_offset` is null on the last."""
+
+    mentions: list[Mention]
+    total: int
+    next_offset: int | None
+
+
 class Info(BaseModel):
-    """The run being served, with the `id` in its manifest. `synthetic` says that its reviews are made up."""
+    """The run being served, with the `id` in its manifest.
+
+    `synthetic` says that its reviews are made up, and `grounded` that it has highlights and mentions.
+    """
 
     version: str = __version__
     id: str
@@ -100,6 +135,7 @@ class Info(BaseModel):
     predicts_rating: bool
     follows_rating: bool
     follows_keywords: bool
+    grounded: bool
 
 
 class Refusal(BaseModel):

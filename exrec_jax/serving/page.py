@@ -47,11 +47,6 @@ def file_routes() -> APIRouter:
 def look_up_routes(live: LiveRun) -> APIRouter:
     router = APIRouter(include_in_schema=False, dependencies=[Depends(_private)])
 
-    @router.post("/page/run")
-    def run() -> dict[str, Any]:
-        _, browser, info = live.current
-        return {**dict(info), "grounded": browser.grounded}
-
     @router.post("/page/search/{side}")
     def search(side: Side, text: Text) -> Any:
         return live.current.browser.names[side].find(text)
@@ -67,9 +62,5 @@ def look_up_routes(live: LiveRun) -> APIRouter:
     @router.post("/page/history")
     def history(user: Text) -> Any:
         return live.current.browser.history(user)
-
-    @router.post("/page/claims")
-    def claims(item: Text) -> Any:
-        return live.current.browser.claims(item)
 
     return router

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import fastapi
 
 from exrec_jax.data.batching.requests import Request
-from exrec_jax.recommender.answers import Explanation, Recommendation
-from exrec_jax.serving.messages import Recommendations, RecommendBody
+from exrec_jax.recommender.answers import Explanation, Highlights, Recommendation
+from exrec_jax.serving.messages import HighlightsBody, MentionsBody, MentionsPage, Recommendations, RecommendBody
 
 MAX_BATCH = 32
 
@@ -92,6 +92,8 @@ class Scheduler:
         self._batcher = Batcher()
         self._ranker = concurrent.futures.ThreadPoolExecutor(1, "ranker")
         self._slow_ranker = concurrent.futures.ThreadPoolExecutor(1, "slow ranker")
+        # Highlights and mentions need no model, so they do not wait for it.
+        self._index = concurrent.futures.ThreadPoolExecutor(1, "index")
 
     async def explain(self, explainer: "Explainer", request: Request) -> Explanation:
         return (await self._batcher.submit(explainer.explain_batch, [request]))[0]
@@ -106,6 +108,14 @@ class Scheduler:
             part, is_long = candidates[start : start + turn], start >= _SHORT_LIST
             explained += await self._batcher.submit(explainer.explain_candidates, part, is_long, most_jobs=1)
         return Recommendations(recommendations=explained, notes=notes)
+
+    async def highlights(self, explainer: "Explainer", body: HighlightsBody) -> Highlights:
+        return await asyncio.wrap_future(self._index.submit(explainer.highlights, **dict(body)))
+
+    async def mentions(self, explainer: "Explainer", body: MentionsBody) -> MentionsPage:
+        page = await asyncio.wrap_future(self._index.submit(explainer.mentions, **dict(body)))
+        end = body.offset + len(page)
+        return MentionsPage(mentions=page, total=page.total, next_offset=end if end < page.total else None)
 
     async def for_client(self, client: fastapi.Request, work: Coroutine[Any, Any, T]) -> T:
         """Does the work if there is room for it, and only as long as the client waits. The body must have been read."""

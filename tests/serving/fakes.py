@@ -7,13 +7,26 @@ import types
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from exrec_jax.recommender.answers import Explanation, Recommendation
+from exrec_jax.recommender.answers import Explanation, Highlights, Mention, Mentions, Quote, Recommendation, Topic
+from exrec_jax.recommender.browsing import Names
 from exrec_jax.serving import server
 from exrec_jax.serving.access import Access
 from exrec_jax.serving.app import make_app
 from exrec_jax.serving.live_run import LiveRun, Served
 from exrec_jax.serving.messages import Info
 from exrec_jax.system.errors import InputError
+
+# Every item's topics, each with how many praise it and how many fault it.
+COUNTS = {"safety": (0, 2), "room": (23, 12), "<b>pool</b>": (1, 0)} | {f"topic {n}": (9, 1) for n in range(17)}
+
+
+def opinions(topic, stance):
+    """The second of them may not be shown, and the third has no date or rating."""
+    for n in range(COUNTS[topic][stance == "complaint"]):
+        source = (None, None) if n == 2 else (f"2024-06-{30 - n:02}", 5.0 if stance == "praise" else 1.0)
+        yield Mention(
+            f"r{n}", *source, topic, stance, None if n == 1 else f"{topic} {stance} {n}, at some length. " * 3
+        )
 
 
 class FakeExplainer:
@@ -29,13 +42,13 @@ class FakeExplainer:
     def batches(self):
         return list(map(len, self.calls))
 
-    def _answer(self, user, item, rating=None, keywords=()):
+    def _answer(self, user, item, rating=None, keywords=(), language=None):
         if rating is not None and rating > 5:
             raise InputError(f"The rating {rating:g} is off the scale; give one from 1 to 5.")
         if user == "crash":
             raise RuntimeError("an inner detail")
         cold = user not in self.users or item not in self.items
-        text = " ".join([user, item, *keywords])
+        text = " ".join(filter(None, [user, item, *keywords, language]))
         return Explanation(text, rating or 4.0, [] if cold else ["the pool was warm"], cold, quote=False)
 
     def _enter(self):
@@ -48,6 +61,17 @@ class FakeExplainer:
         self.calls.append([request.user for request in requests])
         return answers
 
+    def highlights(self, item, language=None):
+        def quotes(topic, stance):
+            return [Quote(m.review, m.date, m.rating, m.text) for m in opinions(topic, stance) if m.text][:3]
+
+        topics = [Topic(t, *n, t == "safety", quotes(t, "praise"), quotes(t, "complaint")) for t, n in COUNTS.items()]
+        return Highlights(item, f"Hotel {item}", 1234, 3.26, topics, [language] if language else [])
+
+    def mentions(self, item, topic=None, *, stance=None, offset=0, limit=None):
+        found = list(opinions(topic or "room", stance or "praise"))
+        return Mentions(found[offset:][:limit], len(found))
+
     def rank(self, asked):
         return [(asked.user, item) for item in self.items[: asked.k]], []
 
@@ -59,8 +83,11 @@ class FakeExplainer:
 
 def fake_run(explainer, id="first"):
     facts = {"id": id, "name": "hotel", "model": "fake", "synthetic": False, "rating_range": (1, 5)}
-    able = {"predicts_rating": True, "follows_rating": True, "follows_keywords": True}
-    return Served(explainer, None, Info(users=len(explainer.users), items=len(explainer.items), **facts | able))
+    able = {"predicts_rating": True, "follows_rating": True, "follows_keywords": True, "grounded": True}
+    reviewed = [{"item": f"i{n}", "title": None, "rating": 4, "time": 0, "wrote": None} for n in range(200)]
+    names = {"user": Names(explainer.users, {}), "item": Names(explainer.items, {"i7": "Grand Hôtel® Riviera"})}
+    browser = types.SimpleNamespace(names=names, history=lambda user: {"count": 205, "latest": reviewed})
+    return Served(explainer, browser, Info(users=len(explainer.users), items=len(explainer.items), **facts | able))
 
 
 def fake_app(explainer, access=None, **options):

@@ -11,7 +11,7 @@ from exrec_jax.system.errors import InputError
 from tests.serving.fakes import FakeExplainer, client_of, fake_app, metric, serving
 
 KEY = "0123456789abcdef"
-PAGE_DATA = ["/page/run", "/page/search/user", "/page/any/user", "/page/identify/user", "/page/history"]
+PAGE_DATA = ["/page/search/user", "/page/any/user", "/page/identify/user", "/page/history"]
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def client():
 def data_routes(client):
     paths = client.get("/openapi.json").json()["paths"]
     public = [(method, path) for path in paths if path.startswith("/v1/") for method in paths[path]]
-    assert len(public) >= 3
+    assert len(public) >= 5
     return public + [("post", path) for path in PAGE_DATA]
 
 

@@ -1,7 +1,5 @@
-import collections
 import random
 import string
-from types import SimpleNamespace
 
 import pytest
 
@@ -107,20 +105,3 @@ def test_any_one_slip_in_a_title_still_finds_it():
         slip = draw.choice([pair[::-1], pair[0], "x" + pair[1], "x" + pair])
         typed = title[:at] + slip + title[at + 2 :]
         assert (names.identify(typed).id, found(names, typed)[0]) == (id_, id_)
-
-
-def test_a_claim_is_left_out_only_if_one_reviewer_makes_it_in_a_sentence_already_shown():
-    def reason(aspect, backers, stance, *sentences):
-        return Reason(sentences[0], True, list(sentences), aspect, stance, backers, 0)
-
-    reasons = [
-        reason("build", 3, COMPLAINT, "The socket broke.", "The arm snapped."),
-        reason("joint", 2, COMPLAINT, "The socket broke."),
-        reason("socket", 1, COMPLAINT, "The socket broke."),
-        reason("arm", 1, COMPLAINT, "The arm snapped."),
-        reason("base", 1, COMPLAINT, "The base wobbles."),
-    ]
-    nothing = {"users": [], "items": []}
-    recommender = collections.defaultdict(lambda: SimpleNamespace(titles={}, **nothing))
-    claims = Browser(recommender, SimpleNamespace(summary=lambda item: reasons)).claims("tuner")
-    assert [claim["aspect"] for claim in claims["complaints"]] == ["build", "joint", "base"]

@@ -16,6 +16,7 @@ from exrec_jax.serving.scheduling import NETWORK_TURN, QUOTING_TURN, Scheduler
 from tests.serving.fakes import FakeExplainer, client_of, fake_app, metric, wait_until
 
 PAIR = {"user": "u0", "item": "i1"}
+OF_THE_INDEX = ["/v1/highlights", "/v1/mentions"]
 
 
 @pytest.fixture
@@ -76,6 +77,18 @@ def test_a_slow_ranking_does_not_keep_a_plain_one_waiting(model, fields):
     assert [call[0] for call in model.calls] == ["plain", "0", "1", "2", "3"]
 
 
+@pytest.mark.parametrize("route", OF_THE_INDEX)
+def test_what_needs_no_model_does_not_wait_for_it(client, model, route):
+    model.open.clear()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(client.post, "/v1/explain", json=PAIR)
+        assert model.entered.wait(120)
+        assert client.post(route, json={"item": "i1"}).status_code == 200
+        assert model.calls == []
+        model.open.set()
+    assert metric(client, "exrec_requests_total", route=route, status="200") == 1
+
+
 def test_work_stops_when_its_client_has_gone(client, model):
     model.open.clear()
     connections = [http.client.HTTPConnection(client.base_url.host, client.base_url.port) for _ in range(3)]
@@ -102,6 +115,7 @@ def test_a_full_server_turns_requests_away_while_health_checks_pass(client, mode
             assert model.entered.wait(120)
             calls += [pool.submit(client.post, "/v1/explain", json=PAIR) for _ in range(3)]
             wait_until(lambda: in_progress(client) == 4)
+            assert {client.post(route, json={"item": "i1"}).status_code for route in OF_THE_INDEX} == {503}
             refused = client.post("/v1/explain", json=PAIR)
             assert client.get("/healthz").json() == {"status": "ok"}
         finally:

@@ -7,34 +7,10 @@ from exrec_jax.serving.app import make_app
 from exrec_jax.serving.live_run import LiveRun, open_run
 from tests.browser import browser, page  # noqa: F401
 from tests.serving.fakes import serving
+from tests.serving.pages import ask, settle, texts, visit
 from tests.serving.shop import CORD, DIAL, HANDLE, MARKUP, TITLES
 
 pytestmark = pytest.mark.xdist_group("shop")
-
-
-def settle(tab):
-    tab.locator("#answers[aria-busy=false]").wait_for(state="attached")
-
-
-def ask(tab, view=None, **fields):
-    if view:
-        tab.click(f"nav a[data-view={view}]")
-        settle(tab)
-    for name, value in fields.items():
-        tab.fill(f"#{name}", value)
-    tab.keyboard.press("Enter")
-    settle(tab)
-
-
-def visit(tab, address):
-    tab.set_default_timeout(120_000)
-    tab.goto(str(address))
-    settle(tab)
-    return tab
-
-
-def texts(tab, selector):
-    return tab.locator(selector).all_text_contents()
 
 
 @pytest.fixture
@@ -49,9 +25,11 @@ def test_recommendations_stand_beside_the_history_with_their_reasons(tab):
     history, offers = (tab.locator(part).bounding_box() for part in (".history", ".offers"))
     assert history["x"] + history["width"] < offers["x"]
     kettle = tab.locator(".card", has=tab.locator("h3", has_text="Steel Kettle"))
-    assert sorted(texts(kettle, ".sentence, .evidence li")) == HANDLE
+    assert sorted(texts(kettle, ".sentence, .evidence q")) == HANDLE
     assert texts(kettle, ".backers strong") == ["2 reviewers take"]
     assert texts(kettle, ".caveat q")[0] in CORD
+    assert texts(kettle, ".caveat strong") == ["2 reviewers complain: "]
+    assert kettle.get_by_role("img", name="Rated 5 of 5").count() == 2
     assert texts(kettle, ".because li") == ["Crème Toaster"]
     assert tab.locator(".card:has(.declined) h3").all_text_contents() == ["Whisk", "Whisk"]
 
@@ -67,8 +45,10 @@ def test_a_product_is_found_by_title_and_read_with_the_keyboard_alone(tab):
         tab.keyboard.press(key)
     settle(tab)
     assert texts(tab, "h2.product") == ["Steel Kettle"]
-    assert texts(tab, ".complaints .claim:first-child .tally :is(h4, .count)") == ["cord", "2 reviewers"]
-    assert sorted(texts(tab, ".praise .claim:first-child q")) == HANDLE
+    assert texts(tab, ".mean strong, .reviews") == ["3.0", "5 reviews"]
+    tab.get_by_role("button", name="cord: 2 negative").press("Enter")
+    tab.wait_for_selector(".mentions li")
+    assert sorted(texts(tab, ".mentions q")) == CORD
 
 
 def test_an_id_is_trimmed_and_one_in_another_case_is_offered(tab):
@@ -104,8 +84,8 @@ def test_a_typed_rating_is_told_from_a_predicted_one(tab):
 @pytest.mark.parametrize("view", ["explain", "product"])
 def test_an_unknown_product_gets_no_answer(tab, view):
     ask(tab, view, item="KETTLE")
-    assert "No product is known as “KETTLE”" in tab.inner_text(".unknown-item")
-    assert (texts(tab, ".unknown-item a"), texts(tab, ".card, .claim")) == (["Steel Kettle"], [])
+    assert "No one product has exactly the title or ID “KETTLE”" in tab.inner_text(".unknown-item")
+    assert (texts(tab, ".unknown-item a"), texts(tab, ".card, .topic")) == (["Steel Kettle"], [])
 
 
 def test_a_request_under_way_shows_and_a_late_answer_does_not_replace_a_newer_one(tab):
@@ -123,8 +103,8 @@ def test_a_request_under_way_shows_and_a_late_answer_does_not_replace_a_newer_on
 
 def test_what_is_typed_while_an_answer_is_under_way_is_kept(tab):
     held = []
-    tab.route("**/page/run", lambda route: held.append(route), times=1)
-    with tab.expect_request("**/page/run"):
+    tab.route("**/v1/info", lambda route: held.append(route), times=1)
+    with tab.expect_request("**/v1/info"):
         tab.click("#ask")
     tab.fill("#user", "Gu")
     tab.fill("#keywords", "han")
@@ -157,20 +137,6 @@ def test_nothing_spills_over_a_phones_width(tab, view, fields):
     assert all(link.bounding_box()["height"] < 60 for link in tab.locator("nav a").all()), "a tab wraps"
 
 
-def test_a_key_is_asked_for_once_and_a_wrong_one_is_said_to_be_wrong(page, shop_run):  # noqa: F811
-    key = "k" * 16
-    with serving(make_app(LiveRun(lambda: open_run(str(shop_run), None)), Access(key=key))) as address:
-        tab = visit(page, f"{address}/#view=recommend&user=Gus")
-        assert (tab.is_visible("#form"), tab.is_visible("#error"), tab.inner_text("#answers")) == (False, False, "")
-        ask(tab, key="guess")
-        assert tab.inner_text("#error") == "That key is wrong."
-        ask(tab, key=f" {key} ")
-        tab.reload()
-        settle(tab)
-        assert (texts(tab, "section > h2"), tab.is_visible("#key")) == (["Recommended for Gus"], False)
-        assert key not in tab.url
-
-
 def test_the_page_owns_up_to_what_a_network_cannot_do_and_to_a_stopped_server(page, tiny_run):  # noqa: F811
     live = LiveRun(lambda: open_run(str(tiny_run), None))
     with serving(make_app(live, Access())) as address:
@@ -183,5 +149,8 @@ def test_the_page_owns_up_to_what_a_network_cannot_do_and_to_a_stopped_server(pa
             "This model cannot use it",
         )
         assert "unchecked" in tab.inner_text(".card")
+        ask(tab, "product")
+        assert "Train small_grounded" in tab.inner_text("#answers")
+        ask(tab, "recommend")
     ask(tab, user="u2")
     assert "does not answer" in tab.inner_text("#error")

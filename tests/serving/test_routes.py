@@ -7,7 +7,7 @@ import pytest
 
 from exrec_jax.recommender.answers import Explanation
 from exrec_jax.serving import messages as reading
-from tests.serving.fakes import FakeExplainer, client_of, fake_app
+from tests.serving.fakes import FakeExplainer, client_of, fake_app, opinions
 
 PAIR = {"user": "u0", "item": "i1"}
 
@@ -21,6 +21,26 @@ def client():
 def test_explain_returns_the_fields_of_an_explanation(client):
     answer = client.post("/v1/explain", json={**PAIR, "rating": 2, "keywords": ["pool"]}).json()
     assert answer == dataclasses.asdict(Explanation("u0 i1 pool", 2.0, ["the pool was warm"], False, False))
+
+
+def test_explain_needs_no_user_and_takes_a_language(client):
+    assert client.post("/v1/explain", json={"item": "i1", "language": "de-AT"}).json()["text"] == "i1 de"
+
+
+def test_highlights_are_those_of_python(client):
+    answer = client.post("/v1/highlights", json={"item": "i1", "language": "de"}).json()
+    assert answer == dataclasses.asdict(FakeExplainer().highlights("i1", "de"))
+
+
+@pytest.mark.parametrize("limit", [1, 5, 12, 100])
+def test_following_the_pages_gives_each_mention_once(client, limit):
+    asked, found, offset = {"item": "i1", "topic": "room", "stance": "complaint", "limit": limit}, [], 0
+    while offset is not None:
+        page = client.post("/v1/mentions", json={**asked, "offset": offset}).json()
+        assert (page["total"], len(page["mentions"])) == (12, min(limit, 12 - offset))
+        assert page["mentions"]
+        found, offset = found + page["mentions"], page["next_offset"]
+    assert found == list(map(dataclasses.asdict, opinions("room", "complaint")))
 
 
 def test_whole_numbers_are_ids_and_the_content_type_does_not_matter(client):
@@ -60,6 +80,12 @@ def test_recommend_returns_k_explained_items(client):
         ("explain", {**PAIR, "rating": float("nan")}, 422, "must be a number"),
         ("explain", {**PAIR, "rating": 10**400}, 422, "must be a number"),
         ("explain", {**PAIR, "rating": 11}, 422, "off the scale"),
+        ("explain", {**PAIR, "language": "German"}, 422, "two-letter code"),
+        ("highlights", {}, 422, "'item' is missing"),
+        ("highlights", PAIR, 422, "no field 'user'"),
+        ("mentions", {"item": "i1", "stance": "complaints"}, 422, "'praise' or 'complaint'"),
+        ("mentions", {"item": "i1", "offset": -1}, 422, "from 0 up"),
+        ("mentions", {"item": "i1", "limit": 101}, 422, "from 1 to 100"),
         ("recommend", {"user": "u0", "k": 0}, 422, "from 1 to 100"),
         ("recommend", {"user": "u0", "k": 101}, 422, "from 1 to 100"),
         ("recommend", {"user": ""}, 422, "must be an ID"),
@@ -81,7 +107,10 @@ def test_a_bad_request_gets_a_reason(client, route, body, status, reason):
 
 @pytest.mark.parametrize("chunked", [False, True])
 @pytest.mark.parametrize(("extra", "status"), [(0, 200), (1, 413)])
-@pytest.mark.parametrize(("route", "fields", "limit"), [("explain", PAIR, 2**16), ("recommend", {"user": 1}, 2**22)])
+@pytest.mark.parametrize(
+    ("route", "fields", "limit"),
+    [("explain", PAIR, 2**16), ("mentions", {"item": 1}, 2**16), ("recommend", {"user": 1}, 2**22)],
+)
 def test_the_body_size_is_limited(client, chunked, extra, status, route, fields, limit):
     body = json.dumps(fields).ljust(limit + extra).encode()
     chunks = (body[start : start + 10_000] for start in range(0, len(body), 10_000))
@@ -117,9 +146,14 @@ def test_endless_headers_are_refused(client):
 
 def test_openapi_describes_the_public_routes_and_no_page_needs_a_cdn(client):
     schema = client.get("/openapi.json").json()
-    assert set(schema["paths"]) == {"/v1/explain", "/v1/recommend", "/v1/info", "/healthz", "/metrics"}
+    assert set(schema["paths"]) == {"/healthz", "/metrics"} | {
+        f"/v1/{name}" for name in ("explain", "recommend", "highlights", "mentions", "info")
+    }
     body = schema["paths"]["/v1/explain"]["post"]["requestBody"]["content"]["application/json"]["schema"]
-    assert (list(body["properties"]), body["required"]) == (["user", "item", "rating", "keywords"], ["user", "item"])
+    assert (list(body["properties"]), body["required"]) == (
+        ["user", "item", "rating", "keywords", "language"],
+        ["item"],
+    )
     fields = [field.name for field in dataclasses.fields(Explanation)]
     assert list(schema["components"]["schemas"]["Explanation"]["properties"]) == fields
     assert client.get("/docs").status_code == client.get("/redoc").status_code == 404

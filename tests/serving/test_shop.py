@@ -89,6 +89,17 @@ def test_three_full_lists_of_long_ids_fit_in_a_body(post):
     assert len(json.dumps(answer)) < 10_000
 
 
+def test_every_count_of_the_highlights_is_the_number_of_its_mentions(post, in_python):
+    answer = post("/v1/highlights", item="kettle")
+    assert answer == dataclasses.asdict(in_python.highlights("kettle"))
+    assert (answer["reviews"], answer["rating"], len(answer["topics"]) >= 2) == (5, 3, True)
+    for topic in answer["topics"]:
+        for stance, count in {"praise": "praised_by", "complaint": "faulted_by"}.items():
+            page = post("/v1/mentions", item="kettle", topic=topic["topic"], stance=stance)
+            assert page["total"] == len(page["mentions"]) == topic[count]
+    assert post("/v1/mentions", item="kettle", offset=10**30)["mentions"] == []
+
+
 def test_info_names_the_run(shop_client, shop_run):
     info = shop_client.get("/v1/info").json()
     assert info["id"] == json.loads((shop_run / "manifest.json").read_text())["id"]
@@ -102,8 +113,11 @@ def test_a_history_holds_that_users_reviews_and_is_not_cached(shop_client):
     assert response.headers["Cache-Control"] == "no-store"
 
 
-def test_no_public_answer_and_no_claim_names_a_reviewer(post):
-    answers = [post("/v1/recommend", user="Gus", k=100), post("/page/claims", text="kettle")]
+def test_no_public_answer_names_a_reviewer(post):
+    answers = [
+        post("/v1/recommend", user="Gus", k=100),
+        *(post(route, item="kettle") for route in ("/v1/highlights", "/v1/mentions")),
+    ]
     assert [name for name in ("Ann", "Bob", "Cat", "Dan", "Eve") if name in json.dumps(answers)] == []
 
 
@@ -113,4 +127,6 @@ def test_a_look_up_takes_any_text(post, text):
         assert isinstance(post(f"/page/search/{side}", text=text), list)
         assert post(f"/page/identify/{side}", text=text)["known"] == (text == MARKUP)
     assert post("/page/history", text=text)["count"] == (2 if text == MARKUP else 0)
-    assert bool(post("/page/claims", text=text)["praise"]) == (text == MARKUP)
+    if text:
+        assert post("/v1/highlights", item=text)["reviews"] == (text == MARKUP)
+        assert post("/v1/mentions", item="kettle", topic=text)["total"] == 0

@@ -4,10 +4,10 @@ export const keepKey = (key) => sessionStorage.setItem("key", key);
 export class KeyNeeded extends Error {}
 
 // Addresses are relative, so the page also works under a proxy's path prefix.
-export async function post(route, body) {
+async function call(route, options) {
   const key = sessionStorage.getItem("key");
   const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(route, { method: "POST", headers, body: JSON.stringify(body) }).catch(() => {
+  const response = await fetch(route, { ...options, headers, cache: "no-store" }).catch(() => {
     throw new Error("The server does not answer. Check that exrec serve is still running.");
   });
   if (response.ok) return response.json();
@@ -15,5 +15,9 @@ export async function post(route, body) {
   const { detail } = await response.json().catch(() => ({}));
   throw new Error(typeof detail === "string" ? detail : `The server answered with status ${response.status}.`);
 }
+
+export const get = (route) => call(route, {});
+
+export const post = (route, body) => call(route, { method: "POST", body: JSON.stringify(body) });
 
 export const lookUp = (route, text = "") => post(`page/${route}`, { text });

@@ -1,18 +1,13 @@
-// How an answer, a claim and a review are shown. Each statement here must follow from the fields that it is made of.
-import { counted, element, link, written } from "./dom.js";
+// How an answer and a review are shown. Each statement here must follow from the fields that it is made of.
+import { counted, element, written } from "./dom.js";
+import { noteList, number, productLink, quoted, source } from "./marks.js";
 
 const DECLINED = {
   no_reviews: "There is no usable review.",
   no_support: "The reviews do not support one.",
 };
 
-export const productLink = ({ item, title }) => link({ view: "product", item }, written(title ?? item));
-
 const flag = (kind, text) => element(`span.flag.${kind}`, text);
-const quoted = (text) => Object.assign(element("q", text), { dir: "auto" });
-const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
-
-export const noteList = (notes) => notes.length > 0 && element("ul.notes", notes.map((note) => element("li", note)));
 
 function backing({ backers, disputers, aspect }) {
   if (!aspect) return null;
@@ -21,16 +16,22 @@ function backing({ backers, disputers, aspect }) {
   return element("p.backers", count, " this view of ", element("bdi.aspect", aspect), against, ".");
 }
 
-function evidence(sentence, sentences) {
-  const others = sentences.filter((other) => other !== sentence);
-  if (!others.length) return null;
-  const label = others.length < sentences.length ? "Other reviewers wrote" : "Reviewers wrote";
-  return element("div.evidence", element("p.note", label), element("ul", others.map((text) => element("li", quoted(text)))));
+function sourceOf(text, answer, run) {
+  const found = answer.sources[answer.evidence.indexOf(text)];
+  return found && source(found, run);
 }
 
-function source(answer, run) {
-  if (answer.quote) return flag("quote", "A reviewer's own words");
-  return run.grounded ? flag("checked", "Written by a model, checked against reviews") : flag("warning", "Written by the model, unchecked");
+function evidence(answer, run) {
+  const others = answer.evidence.filter((other) => other !== answer.display);
+  if (!others.length) return null;
+  const rows = others.map((text) => element("li", quoted(text), sourceOf(text, answer, run)));
+  return element("div.evidence", element("p.note", answer.quote ? "Other reviewers wrote" : "Reviewers wrote"), element("ul", rows));
+}
+
+function origin(answer, run) {
+  if (!answer.checked) return [flag("warning", "Written by the model, unchecked")];
+  if (answer.quote) return [flag("quote", "A reviewer's own words"), sourceOf(answer.display, answer, run)];
+  return [flag("checked", "Written by a model, checked against reviews")];
 }
 
 function reason(answer, run) {
@@ -39,15 +40,15 @@ function reason(answer, run) {
   if (declined) return [element("p.declined", element("strong", "No explanation. "), DECLINED[declined])];
   return [
     element("p.sentence", answer.quote ? quoted(answer.display) : written(answer.display)),
-    element("p.marks", source(answer, run), !answer.evidence.length && flag("warning", "No other review backs it")),
+    element("p.marks", origin(answer, run)),
     backing(answer),
-    evidence(answer.display, answer.evidence),
+    evidence(answer, run),
+    answer.user_evidence && element("p.own", "Chosen because this customer wrote ", quoted(answer.user_evidence)),
   ];
 }
 
-function caveat(answer) {
-  if (!answer.caveat || answer.caveat === answer.display) return null;
-  return element("p.caveat", element("strong", "A complaint that others share: "), quoted(answer.caveat));
+function caveat({ caveat: text, caveat_backers: backers }) {
+  return text && element("p.caveat", element("strong", `${counted(backers, "reviewer complains", "reviewers complain")}: `), quoted(text));
 }
 
 function ratings(answer, run, typed) {
@@ -66,32 +67,19 @@ function because(offer) {
   return element("div.because", "Because you liked", element("ul", offer.because.map((liked) => element("li", productLink(liked)))));
 }
 
+const heading = (product, ratingFlags) => element("div.heading", element("h3", productLink(product)), ratingFlags);
+
 export function offerCard(offer, run, sharedNotes) {
   const notes = offer.notes.filter((note) => !sharedNotes.includes(note));
-  const heading = [element("h3", productLink(offer)), ratings(offer, run, null)];
-  return element("li.card", heading, reason(offer, run), caveat(offer), noteList(notes), because(offer));
+  return element("li.card", heading(offer, ratings(offer, run, null)), reason(offer, run), caveat(offer), noteList(notes), because(offer));
 }
 
 export function explanationCard(answer, item, run, typed) {
-  const heading = [element("h3", productLink({ item, title: answer.title })), ratings(answer, run, typed)];
-  return element("article.card", heading, reason(answer, run), caveat(answer), noteList(answer.notes));
-}
-
-export function claimCard(claim, mostBackers) {
-  const bar = Object.assign(element("meter"), { max: mostBackers, value: claim.backers, ariaHidden: "true" });
-  const against = claim.disputers > 0 && `; ${counted(claim.disputers, "disagrees", "disagree")}`;
-  return element(
-    "li.claim",
-    element("div.tally", element("h4", written(claim.aspect)), element("span.count", counted(claim.backers, "reviewer"), against)),
-    bar,
-    element("p", claim.quote ? quoted(claim.sentence) : [written(claim.sentence), " ", source(claim, { grounded: true })]),
-    evidence(claim.sentence, claim.evidence),
-  );
+  const top = heading({ item, title: answer.title }, ratings(answer, run, typed));
+  return element("article.card", top, reason(answer, run), caveat(answer), noteList(answer.notes));
 }
 
 export function reviewRow(review, run) {
-  const rating = review.rating === null ? "No rating" : `Rated ${number(review.rating)} of ${number(run.rating_range[1])}`;
-  const day = new Date(review.time === null ? NaN : 1000 * review.time);
-  const date = !Number.isNaN(day.valueOf()) && `, ${day.toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" })}`;
-  return element("li", productLink(review), element("p.note", rating, date), review.wrote && element("p", quoted(review.wrote)));
+  const date = review.time === null ? null : 1000 * review.time;
+  return element("li", productLink(review), source({ rating: review.rating, date }, run), review.wrote && quoted(review.wrote));
 }

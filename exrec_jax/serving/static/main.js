@@ -1,7 +1,8 @@
 // Keeps the form, the address and the answer in step. Every question goes through the address.
-import { keepKey, KeyNeeded, lookUp } from "./api.js";
+import { get, keepKey, KeyNeeded, lookUp } from "./api.js";
 import { addressOf, byId, counted, element } from "./dom.js";
 import { Picker } from "./picker.js";
+import * as places from "./places.js";
 import { VIEWS } from "./views.js";
 
 const pickers = { user: new Picker("user"), item: new Picker("item") };
@@ -16,7 +17,7 @@ function typed() {
 
 function ask(question) {
   if (addressOf(question) !== location.hash) history.pushState(null, "", addressOf(question));
-  return answer();
+  return answer({ afresh: true });
 }
 
 // A field is either followed, or hidden, or switched off with the reason: none is ignored without a word.
@@ -32,6 +33,8 @@ function layOutForm(run) {
     byId(id).placeholder = follows[id] ? hints[id] : "This model cannot use it";
   }
   [byId("rating").min, byId("rating").max] = run.rating_range;
+  byId("user").required = VIEWS[view].drawn.includes("user");
+  byId("user").placeholder = byId("user").required ? "Search by ID" : "Optional; search by ID";
   byId("keywords-label").textContent = VIEWS[view].keywords;
   byId("ask").textContent = VIEWS[view].ask;
   byId("any").textContent = VIEWS[view].any;
@@ -40,16 +43,16 @@ function layOutForm(run) {
 }
 
 // Returns null if a newer question has come meanwhile.
-async function find(isNewest) {
+async function find(isNewest, afresh) {
   const question = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   const asked = Object.hasOwn(VIEWS, question.view) ? question.view : "recommend";
   const identify = async (side) => {
-    const text = question[side] ?? ((await lookUp(`any/${side}`))?.id || "");
+    const text = question[side] ?? ((VIEWS[asked].drawn.includes(side) && (await lookUp(`any/${side}`))?.id) || "");
     return [side, await lookUp(`identify/${side}`, text)];
   };
   edited.clear();
   // The run is asked for each time, since the server may have taken up another.
-  const [run, ...names] = await Promise.all([lookUp("run"), ...VIEWS[asked].sides.map(identify)]);
+  const [run, ...names] = await Promise.all([get("v1/info"), ...VIEWS[asked].sides.map(identify)]);
   if (!isNewest()) return null;
   view = asked;
   layOutForm(run);
@@ -62,8 +65,12 @@ async function find(isNewest) {
     if (!edited.has(id)) byId(id).value = question[id];
   }
   question.view = view;
-  history.replaceState(null, "", addressOf(question));
-  return VIEWS[view].show(question, run, Object.fromEntries(names));
+  const entry = places.entry();
+  history.replaceState({ entry }, "", addressOf(question));
+  const earlier = !afresh && places.recall(entry, run);
+  if (earlier) return earlier;
+  const { content, summary } = await VIEWS[view].show(question, run, Object.fromEntries(names));
+  return { node: element("div", content), summary, entry, run: run.id };
 }
 
 function setBusy(busy, status) {
@@ -72,25 +79,21 @@ function setBusy(busy, status) {
   byId("status").textContent = status;
 }
 
-async function answer() {
+async function answer({ afresh = false } = {}) {
   const number = ++newestQuestion;
   const isNewest = () => number === newestQuestion;
   Object.values(pickers).forEach((picker) => picker.close());
+  places.leave();
   setBusy(true, "Working…");
-  const found = await find(isNewest).catch((error) => ({ content: [], summary: "", error }));
+  const found = await find(isNewest, afresh).catch((error) => ({ node: element("div"), summary: "", error }));
   if (!isNewest()) return;
-  const followedLink = byId("answers").contains(document.activeElement);
-  byId("answers").replaceChildren(element("div", found.content));
   byId("error").textContent = found.error?.message ?? "";
   byId("error").hidden = !found.error?.message;
   byId("form").hidden = found.error instanceof KeyNeeded;
   byId("unlock").hidden = !byId("form").hidden;
-  byId("key").focus(); // It takes the focus only while it shows.
   setBusy(false, found.summary);
-  if (followedLink) {
-    byId("answers").focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }
+  places.show(found);
+  byId("key").focus(); // It takes the focus only while it shows.
 }
 
 byId("unlock").addEventListener("submit", (event) => {
@@ -111,5 +114,5 @@ for (const tab of document.querySelectorAll("nav a")) {
     ask({ ...typed(), view: tab.dataset.view });
   });
 }
-addEventListener("hashchange", answer);
+addEventListener("hashchange", () => answer());
 answer();

@@ -86,6 +86,7 @@ export class Picker {
 
   #press(event) {
     const count = this.#names.length;
+    if (event.key === "Tab" && this.#active >= 0) this.show(this.#names[this.#active]); // The focus still moves on.
     if (event.key === "ArrowDown" && !count) this.#open();
     else if (event.key === "ArrowDown") this.#highlight((this.#active + 1) % count);
     else if (event.key === "ArrowUp" && count) this.#highlight((Math.max(this.#active, 0) + count - 1) % count);

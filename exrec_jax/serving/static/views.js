@@ -1,36 +1,42 @@
 // Each view takes the question, the run, and the customer and product as the server identified them.
 // It returns what to show, and a line that sums it up.
 import { lookUp, post } from "./api.js";
-import { claimCard, explanationCard, noteList, offerCard, reviewRow } from "./cards.js";
+import { explanationCard, offerCard, reviewRow } from "./cards.js";
 import { counted, element, link, written } from "./dom.js";
+import { highlightsPanel, productHeading } from "./highlights.js";
+import { noteList } from "./marks.js";
 
 const LIST_LENGTH = 10;
-const CLAIMS_SHOWN = 6;
-const FULL_BAR = 5; // It takes at least this many reviewers to fill a bar.
+const HISTORY_SHOWN = 5; // Each is a stop for Tab, before the answer.
 
 function unknown(side, name, question, ...words) {
   const near = name.near.map(({ id, title }) => element("li", link({ ...question, [side]: id }, written(title ?? id))));
   return element(`div.notice.unknown-${side}`, element("p", ...words), near.length > 0 && [element("p", "Did you mean:"), element("ul", near)]);
 }
 
-const quotedId = (name) => ["“", written(name.id), "”"];
+const quotedId = (name) => element("span", "“", written(name.id), "”");
 
 const newCustomer = (user, question) =>
-  !user.known && unknown("user", user, question, "No customer has the ID ", quotedId(user), ". What follows is for a new customer.");
+  user.id && !user.known && unknown("user", user, question, "No customer has the ID ", quotedId(user), ". What follows is for a new customer.");
 
 const noProduct = (item, question) => ({
-  content: unknown("item", item, question, "No product is known as ", quotedId(item), ", so there is nothing to say about it."),
-  summary: "No such product.",
+  content: unknown("item", item, question, "No one product has exactly the title or ID ", quotedId(item), "."),
+  summary: item.near.length ? "Choose a product." : "No such product.",
 });
+
+const correction = (item) => item.corrected && element("p.notice.corrected", "No title is exactly what you typed. This is the nearest.");
 
 async function historyPanel(user, run) {
   if (!user.known) return null;
   const { count, latest } = await lookUp("history", user.id);
+  const rows = latest.map((review) => reviewRow(review, run));
+  const earlier = rows.splice(HISTORY_SHOWN);
+  const cut = latest.length < count && element("p.note", `Only the latest ${latest.length} are listed.`);
   const panel = element(
     "details.history",
     element("summary", element("h2", `What they reviewed (${count.toLocaleString("en")})`)),
-    latest.length < count && element("p.note", `The latest ${latest.length} are shown.`),
-    element("ul", latest.map((review) => reviewRow(review, run))),
+    element("ul", rows),
+    earlier.length > 0 && element("details.earlier", element("summary", `${earlier.length} earlier`), element("ul", earlier), cut),
   );
   return Object.assign(panel, { open: matchMedia("(min-width: 56rem)").matches });
 }
@@ -54,44 +60,29 @@ async function recommend(question, run, { user }) {
 async function explain(question, run, { user, item }) {
   if (!item.known) return noProduct(item, question);
   const rating = question.rating ? Number(question.rating) : null;
-  const asked = post("v1/explain", { user: user.id, item: item.id, keywords: question.keywords, rating });
+  const asked = post("v1/explain", { user: user.id || null, item: item.id, keywords: question.keywords, rating });
   const [answer, history] = await Promise.all([asked, historyPanel(user, run)]);
-  const heading = element("h2", "Explained for ", user.known ? written(user.id) : "a new customer");
+  const stranger = user.id ? "a new customer" : "any visitor";
+  const heading = element("h2", "Explained for ", user.known ? written(user.id) : stranger);
   return {
-    content: [newCustomer(user, question), beside(history, heading, explanationCard(answer, item.id, run, rating))],
+    content: [correction(item), newCustomer(user, question), beside(history, heading, explanationCard(answer, item.id, run, rating))],
     summary: answer.declined || answer.new_item ? "No explanation." : "Explained.",
   };
 }
 
-function claimColumn(kind, heading, claims, mostBackers) {
-  const cards = claims.map((claim) => claimCard(claim, mostBackers));
-  const rest = cards.splice(CLAIMS_SHOWN);
-  return element(
-    `section.${kind}`,
-    element("h3", heading),
-    cards.length ? element("ul", cards) : element("p.note", "No sentence of this kind was found that can be shown."),
-    rest.length > 0 && element("details", element("summary", `${rest.length} more`), element("ul", rest)),
-  );
-}
-
 async function product(question, run, { item }) {
   if (!item.known) return noProduct(item, question);
-  const heading = [element("h2.product", written(item.title ?? item.id)), item.title && element("p.note", "ID ", written(item.id))];
   if (!run.grounded) {
     const lack = "This run has no index of what reviewers praise and fault. Train small_grounded for one.";
-    return { content: [...heading, element("p.notice", lack)], summary: "" };
+    return { content: [correction(item), ...productHeading(item), element("p.notice", lack)], summary: "" };
   }
-  const { praise, complaints } = await lookUp("claims", item.id);
-  const most = Math.max(FULL_BAR, praise[0]?.backers ?? 1, complaints[0]?.backers ?? 1);
-  const columns = [claimColumn("praise", "Reviewers praise", praise, most), claimColumn("complaints", "Reviewers fault", complaints, most)];
-  return {
-    content: [...heading, element("p.note", "Found and counted by a program, which misses and misreads some."), element("div.claims", columns)],
-    summary: `${counted(praise.length, "thing")} praised, ${complaints.length} faulted.`,
-  };
+  const highlights = await post("v1/highlights", { item: item.id });
+  return { content: [correction(item), ...highlightsPanel(highlights, run)], summary: `${counted(highlights.topics.length, "topic")}.` };
 }
 
+// `sides` are asked for, and those that are `drawn` are chosen at random when they are left out.
 export const VIEWS = {
-  recommend: { show: recommend, sides: ["user"], ask: "Recommend", any: "Random customer", keywords: "Only if praised for" },
-  explain: { show: explain, sides: ["user", "item"], ask: "Explain", any: "Random product", keywords: "About" },
-  product: { show: product, sides: ["item"], ask: "Show", any: "Random product", keywords: "" },
+  recommend: { show: recommend, sides: ["user"], drawn: ["user"], ask: "Recommend", any: "Random customer", keywords: "Only if praised for" },
+  explain: { show: explain, sides: ["user", "item"], drawn: ["item"], ask: "Explain", any: "Random product", keywords: "About" },
+  product: { show: product, sides: ["item"], drawn: ["item"], ask: "Show", any: "Random product", keywords: "" },
 };
