@@ -128,8 +128,8 @@ class PackedEncoder:
         # A CPU is fastest while a batch stays in its caches.
         tokens_in_a_batch = 1024 if jax.default_backend() == "cpu" else 8192 * self._mesh.size
         lengths = [len(encoding) for encoding in encodings]
-        started: Any = ((batch, self.run(batch, encodings)) for batch in pack(lengths, tokens_in_a_batch))
-        for (batch, outputs), _ in itertools.pairwise(itertools.chain(started, [None])):
+        started = ((batch, self.run(batch, encodings)) for batch in pack(lengths, tokens_in_a_batch))
+        for (batch, outputs), _ in itertools.pairwise(itertools.chain[Any](started, [None])):
             arrays, structure = jax.tree.flatten(outputs)
             flat = [np.asarray(array).reshape(-1, *array.shape[2:]) for array in arrays]
             for number, start in batch.starts.items():
