@@ -37,7 +37,7 @@ SCORE_WEIGHTS = {"praise": 1.0, "complaint": 1.3, "reason": 1.5, "about_item": 0
 ASPECT_WEIGHT, STANCE_WEIGHT, VECTOR_WEIGHT = 3.0, 1.0, 3.0
 # Added to the logits after training, so that 0.5 is the threshold. A missed insult costs more than a lost quote, and
 # complaints and dangers are rarer in real reviews than in these sentences.
-LEANINGS = {"complaint": -1.5, "unsafe": 3.0, "danger": -1.0}
+LEANINGS = {"complaint": -1.0, "unsafe": 3.0, "danger": -1.0}
 
 
 class Batch(NamedTuple):
@@ -245,7 +245,7 @@ def main(flags: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m reader.train", description=__doc__)
     parser.add_argument("--base", default=reader.BASE, help="the pretrained encoder, or a folder with a copy")
     parser.add_argument("--output", type=pathlib.Path, default=reader.WEIGHTS)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args(flags)
     machine.keep_freed_memory()
