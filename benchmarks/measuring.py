@@ -1,6 +1,7 @@
 """What several benchmarks share: clocks, a check of their flags, and ways to make and split data."""
 
 import argparse
+import collections
 import contextlib
 import os
 import subprocess
@@ -55,6 +56,22 @@ def positive(text: str) -> int:
 def fold_of(user: str, item: str) -> int:
     """Puts a review in one of ten folds, whatever its place in the file."""
     return zlib.crc32(f"{user} {item}".encode()) % 10
+
+
+def add_subset_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--items", type=positive, help="use only this many items, chosen by a checksum of the ID")
+    parser.add_argument(
+        "--least-reviews", type=positive, default=1, metavar="N", help="of items with this many reviews"
+    )
+    parser.add_argument("--most-reviews", type=positive, default=sys.maxsize, metavar="N", help="and no more than this")
+
+
+def subset(rows: list[dict[str, Any]], arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    """Returns all the reviews of the items that `add_subset_flags` chooses."""
+    sizes = collections.Counter(row["item"] for row in rows)
+    fitting = (item for item, size in sizes.items() if arguments.least_reviews <= size <= arguments.most_reviews)
+    chosen = set(sorted(fitting, key=lambda item: zlib.crc32(item.encode()))[: arguments.items])
+    return [row for row in rows if row["item"] in chosen]
 
 
 def amazon_sentences(source: str) -> list[list[str]]:

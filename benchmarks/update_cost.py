@@ -1,7 +1,7 @@
-"""Compares adding the latest 1% of a file's reviews by `exrec update` with training on them all.
+"""Compares adding a file's latest reviews by `exrec update` with training on them all.
 
 Each command is a process of its own, so its start counts. The first training begins with an empty cache, and the
-second finds there the vector of nearly every sentence.
+second finds there nearly every sentence read.
 
     python -m benchmarks update_cost reviews.jsonl.gz
 """
@@ -13,19 +13,23 @@ import pathlib
 import tempfile
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.measuring import exrec
+from benchmarks.measuring import add_subset_flags, exrec, positive, subset
 from exrec_jax.data.preparing.preparation import read_reviews
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source")
+    parser.add_argument("--add", type=positive, default=10, metavar="N", help="how many reviews the update adds")
+    add_subset_flags(parser)
 
 
 def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     reviews = read_reviews(arguments.source, {})[0].drop_columns("split").sort_by("time")
-    held = len(reviews) * 100 // 101
+    reviews = pa.Table.from_pylist(subset(reviews.to_pylist(), arguments), reviews.schema)
+    held = len(reviews) - arguments.add
     with tempfile.TemporaryDirectory() as scratch:
         folder = pathlib.Path(scratch)
         for name, rows in {"old": reviews[:held], "new": reviews[held:], "all": reviews}.items():

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from exrec_jax.components.claims.claims import SAFETY, WHOLE, Claims
 from exrec_jax.components.claims.indexing import ALIKE, SEVERAL, sides_of
 from exrec_jax.components.claims.keywords import KeywordFinder
+from exrec_jax.components.claims.meaning import centred
 from exrec_jax.components.claims.reading import FIT, PASSABLE
 from exrec_jax.components.claims.stance import COMPLAINT, PRAISE, level_of
-from exrec_jax.components.claims.topics import Shop, centred
+from exrec_jax.components.claims.topics import Shop
 
 MAX_EVIDENCE = 3
 # A user's taste chooses among this many of the best sentences, none further than this below the best in score.
@@ -24,6 +25,8 @@ _TASTE, _INTEREST = 5.0, 2.5
 # What a stance gains from a rating that leans its way, a claim from having been worded by the writer, a sentence from
 # its cosine with the keywords, and a complaint from being the weightiest.
 _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
+# What two contented reviewers weigh when as many answer them. A lighter complaint is no fair caveat.
+_LEAST_WEIGHT = 0.5
 _MOST_OWN, _MOST_FELLOWS = 200, 100
 
 
@@ -172,6 +175,7 @@ class ClaimChooser:
         """The weightiest complaint that several reviewers make, in a sentence that is not among those `shown`."""
         rows = self.rows_of(query.item)
         rows = rows[(self._stance[rows] == COMPLAINT) & (self._shared_by[rows] >= SEVERAL)]
+        rows = rows[self._danger[rows] | (self._weight[rows] >= _LEAST_WEIGHT)]
         warnings = rows[self._danger[rows]]
         unquoted = 0 if np.isin(shown, self._sentence[warnings]).any() else int(self._backers[warnings].max(initial=0))
         rows = rows[self._quotable[rows] & self._showable(rows, query)]

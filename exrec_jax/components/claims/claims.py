@@ -22,7 +22,7 @@ READINGS = pa.schema(
         "place": _COUNT,
         **dict.fromkeys(("text", "terms", "language"), _TEXT),
         **dict.fromkeys(("reason", "praise", "complaint", "danger"), _SCORE),
-        "aspects": pa.list_(pa.struct({"name": _TEXT, "praise": _SCORE, "complaint": _SCORE})),
+        "aspects": pa.list_(pa.struct({"name": _TEXT, "opens": _FLAG, "praise": _SCORE, "complaint": _SCORE})),
     }
 )
 # `digest` changes with anything in the item's reviews, and `keys` are those of all their texts.

@@ -16,10 +16,11 @@ from exrec_jax import __version__
 from exrec_jax.components.claims.claims import ITEMS, KEY, OPINIONS, READINGS, SENTENCES, Claims, spans
 from exrec_jax.components.claims.drafts import Judge
 from exrec_jax.components.claims.indexing import ItemIndexer, Lens, number_reviewers
+from exrec_jax.components.claims.meaning import centred, mean_of
 from exrec_jax.components.claims.reader import BASE, FINGERPRINT, Reader, load_reader
 from exrec_jax.components.claims.reading import Readings, SharedReader, Style, key_of, read_reviews, style_of
 from exrec_jax.components.claims.stance import fit_adaptation, level_of
-from exrec_jax.components.claims.topics import Shop, Topics, centred, mean_of
+from exrec_jax.components.claims.topics import Shop, Topics
 from exrec_jax.components.claims.writer import word_claims
 from exrec_jax.components.component import TrainingData
 from exrec_jax.config.schema import Config, GroundingConfig
@@ -69,8 +70,7 @@ class ReviewIndex:
                 return cls.fit(config, data, cls(read, style, dataclasses.replace(shop, fitted_on=0)))
             shop = dataclasses.replace(shop, topics=topics)
         shop = shop or _fit_shop(sentences, vectors, len(reviews), style, settings, reader)
-        names = pc.unique(pc.struct_field(pc.list_flatten(sentences["aspects"]), "name")).to_pylist()
-        lens = Lens(shop.topics, shop.topics.assign(names, reader.embed), shop.adaptation)
+        lens = Lens(shop.topics, shop.topics.assign(sentences, reader.embed), shop.adaptation)
         claims = _indexed(_unindexed(items, sentences, vectors), reviews, sentences, data, shop, lens, style)
         if settings.writer:
             claims = _written(claims, settings, lens)
@@ -100,7 +100,8 @@ class ReviewIndex:
             "version": self.version,
             "reader": FINGERPRINT,
             "fitted_on": shop.fitted_on,
-            "fixed": shop.topics.fixed,
+            "least_uses": shop.topics.least_uses,
+            "capitalised": shop.topics.capitalised,
         }
         (assets / self.FILE).write_text(json.dumps(record | self.style._asdict()))
 
@@ -113,7 +114,9 @@ class ReviewIndex:
         shop, vectors = None, np.empty((len(sentences), 0), np.float16)
         if record["reader"] == FINGERPRINT:
             vectors, arrays = (np.load(io.BytesIO(run.read_asset(f"claims/{n}"))) for n in ("vectors.npy", "shop.npz"))
-            topics = Topics(table("words"), arrays["words"], arrays["word_centre"], record["fixed"])
+            topics = Topics(
+                table("words"), arrays["words"], arrays["word_centre"], record["least_uses"], record["capitalised"]
+            )
             shop = Shop(arrays["centre"], topics, arrays["adaptation"], record["fitted_on"])
         style = Style(record["languages"], record["tokenised"])
         return cls(Claims(items, sentences, vectors, opinions), style, shop, record["version"])

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exrec_jax.components.claims.claims import SAFETY, WHOLE
+from exrec_jax.components.claims.meaning import UNSPACED, between_spaces, folded
 from exrec_jax.components.claims.reading import PASSABLE, YES
 from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, stances_of
-from exrec_jax.components.claims.topics import Topics, could_label, folded
+from exrec_jax.components.claims.topics import Topics
 
 Row = dict[str, Any]
 # How many reviewers it takes to make a caveat, or a danger.
@@ -19,13 +20,15 @@ SEVERAL = 2
 # A text of this many bytes of letters is not written twice by chance.
 _LONG_TEXT = 72
 # The centred cosine from which two sentences make the same point, and from which they report the same danger.
-ALIKE, _SAME_DANGER = 0.5, 0.35
+ALIKE, _SAME_DANGER = 0.55, 0.45
 _MOST_COMPARED = 2000
 # Praise is out of date if, of this many of the latest reviewers who judge its topic, under a quarter share it.
 _LATEST = 5
 # A sentence's score: for reading well, for being typical of this item and not of all, for each doubling of those who
 # make its point or back its claim, for naming a topic, and against the share who dispute it.
-_REASON, _TYPICAL, _ECHOED, _BACKED, _NAMED, _DISPUTED = 6.0, 4.0, 0.15, 0.15, 0.4, 1.5
+_REASON, _TYPICAL, _ECHOED, _BACKED, _NAMED, _DISPUTED = 6.0, 4.0, 0.25, 0.15, 0.4, 1.5
+# It also gains from the reader's certainty of its stance, and from a rating that leans the same way.
+_CERTAIN, _RATED = 1.5, 0.8
 
 
 class Lens(NamedTuple):
@@ -62,31 +65,33 @@ def opinions_in(sentence: Row, lens: Lens, title: str = "", shift: float = 0.0) 
     found = []
     for aspect in sentence["aspects"]:
         own = stances_of(aspect["praise"], aspect["complaint"])
-        if len(whole) > 1 and own:
+        if own and len(whole) > 1:
             own = (PRAISE if aspect["praise"] > aspect["complaint"] else COMPLAINT,)
-        elif own:
-            own = whole
-        found += [(_topic(aspect["name"], sentence, lens, title), stance) for stance in own]
-    found = [opinion for opinion in found if opinion[0] != WHOLE]
+        name = folded(aspect["name"])
+        topic = lens.topic_of.get(name, WHOLE)
+        if topic and not _is_title(name, topic, title, lens.topics):
+            found += [(topic, stance) for stance in (own if len(whole) > 1 else own and whole)]
     if len(whole) == 1:
         # Beside a named aspect, an unmarked name is not what is judged, as in "the view from the room is fine".
-        words = (word for word in sentence["terms"].split() if not (found and word in lens.topics.of_name))
-        hinted = [lens.topics.of_word.get(word) for word in words]
-        found += [(topic, whole[0]) for topic in hinted if topic and not _is_title(folded(topic), title)]
+        hints = [word for word in _words(sentence["terms"]) if word in lens.topics.of_hint]
+        hinted = ((word, lens.topics.of_hint[word]) for word in hints if not (found and word in lens.topics.of_name))
+        found += [(topic, whole[0]) for word, topic in hinted if not _is_title(word, topic, title, lens.topics)]
     found += [(WHOLE, stance) for stance in whole if all(stance != other for _, other in found)]
     return list(dict.fromkeys(found))
 
 
-def _topic(spelling: str, sentence: Row, lens: Lens, title: str) -> str:
-    name = folded(spelling)
-    alone = sentence["text"] and not lens.topics.fixed and not spelling.istitle() and could_label(spelling)
-    topic = lens.topic_of.get(name, spelling if alone else WHOLE)
-    return WHOLE if _is_title(name, title) or _is_title(folded(topic), title) else topic
+def _words(terms: str) -> Iterator[str]:
+    """In a script without spaces, most words are a pair of characters."""
+    for word in terms.split():
+        yield from (word[at : at + 2] for at in range(len(word) - 1)) if UNSPACED.match(word) else [word]
 
 
-def _is_title(name: str, title: str) -> bool:
-    """A long title lists the item's parts too, so a name must be a good share of it."""
-    return f" {name} " in f" {title} " and 3 * len(name) >= len(title)
+def _is_title(name: str, topic: str, title: str, topics: Topics) -> bool:
+    """A long title lists the item's parts too, so a name of a general topic must be a good share of it."""
+    return any(
+        between_spaces(word) in f" {title} " and (topic not in topics.general or 3 * len(word) >= len(title))
+        for word in (name, folded(topic))
+    )
 
 
 class ItemIndexer:
@@ -134,8 +139,10 @@ class ItemIndexer:
                 sentence, echo = self._sentences[opinion.sentence], echoes.get(id(opinion), 0)
                 # A reviewer who says both things is quoted only on the side where they are counted.
                 quotable = echo > 0 and sentence["reason"] >= (PASSABLE / 2 if opinion.danger else PASSABLE)
-                mixed = sentence["praise"] >= YES and sentence["complaint"] >= YES
                 score = _REASON * sentence["reason"] + _TYPICAL * self._typicality[opinion.sentence]
+                score += stance * (
+                    _CERTAIN * (sentence["praise"] - sentence["complaint"]) + _RATED * (sentence["level"] - 0.5)
+                )
                 shared_by = backers if topic else echo
                 yield vars(opinion) | {
                     "item": sentence["item"],
@@ -143,7 +150,7 @@ class ItemIndexer:
                     "disputers": disputers,
                     "shared_by": shared_by,
                     "weight": weight * shared_by / max(backers, 1),
-                    "score": score + standing + _ECHOED * math.log2(max(echo, 1)) * bool(topic) - mixed,
+                    "score": score + standing + _ECHOED * math.log2(max(echo, 1)) * bool(topic),
                     "counted": echo > 0 and opinion.reviewer not in counted,
                     "quotable": quotable,
                     "contradicted": contradicted and stance == PRAISE,

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from exrec_jax.components.claims.claims import Claims
-from exrec_jax.components.claims.topics import NEAR, SAME, UNSPACED, Shop, centred, folded
+from exrec_jax.components.claims.meaning import NEAR, SAME, UNSPACED, centred, folded, negation, opposites
+from exrec_jax.components.claims.topics import Shop
 from exrec_jax.text.lexicon import stem
 from exrec_jax.text.tagging import tag
 
@@ -51,20 +52,28 @@ class KeywordFinder:
         topic = self._labels.get(_stems(text))
         if self._shop is None or not words:
             return Keywords(text, topic, tuple(_pattern([word, stem(word)]) for word in words), np.empty((0, 0)))
+        vectors = np.array([self._vector(each) for each in [folded(text), *words * (len(words) > 1)]])
+        same = (self._labels.get(_stems(word)) for word in self._like(vectors[0], SAME))
+        patterns = (_pattern([word, *self._like(self._vector(word), NEAR), *self._unlike(word)]) for word in words)
+        return Keywords(text, topic or next(filter(None, same), None), tuple(patterns), vectors)
+
+    def _vector(self, text: str) -> np.ndarray:
+        assert self._shop is not None
         topics = self._shop.topics
-        vectors = centred(np.array([self._embed(each) for each in [text, *words * (len(words) > 1)]]), topics.centre)
-        topic = topic or self._labels.get(
-            next((s for s in map(_stems, self._like(vectors[0], SAME)) if s in self._labels), "")
-        )
-        own = vectors[-len(words) :]
-        patterns = (_pattern([word, *self._like(vector, NEAR)]) for word, vector in zip(words, own, strict=True))
-        return Keywords(text, topic, tuple(patterns), vectors)
+        if text in topics.rows:
+            return topics.matrix[topics.rows[text]]
+        return centred(self._embed(text), topics.centre)
 
     def _like(self, vector: np.ndarray, least: float) -> list[str]:
         assert self._shop is not None
-        cosines = self._shop.topics.cosines(vector)
+        cosines = self._shop.topics.matrix @ vector
         near = np.flatnonzero(cosines >= least)
         return [self._vocabulary[row] for row in near[np.argsort(-cosines[near])[:_MOST_SYNONYMS]]]
+
+    def _unlike(self, word: str) -> list[str]:
+        assert self._shop is not None
+        like, negated = (self._shop.topics.matrix @ self._vector(each) for each in (word, negation(word)))
+        return [self._vocabulary[row] for row in opposites(like, negated)[:_MOST_SYNONYMS]]
 
     def relevance(self, keywords: Keywords, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """For some rows of the sentences: whether each is about the keywords, and its cosine with them."""

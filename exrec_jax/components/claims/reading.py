@@ -122,9 +122,7 @@ def _read(rows: list[dict[str, Any]], reader: Reader | SharedReader) -> Readings
     aspects: list[list[dict[str, Any]]] = [[] for _ in rows]
     for aspect in read.opinions.to_pylist():
         name = rows[aspect["sentence"]]["text"][aspect["start"] : aspect["end"]]
-        # A capital that opens the sentence says nothing of how the name is spelt.
-        aspect["name"] = name.lower() if aspect["start"] == 0 and name[1:].islower() else name
-        aspects[aspect["sentence"]].append(aspect)
+        aspects[aspect["sentence"]].append(aspect | {"name": name, "opens": aspect["start"] == 0})
     judges = np.maximum.reduce([read.praise, read.complaint, read.danger]) >= YES
     kept = np.flatnonzero(judges & (read.about_item >= YES)).tolist()
     for number in kept:

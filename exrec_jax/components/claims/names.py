@@ -1,0 +1,110 @@
+"""How a shop's reviews use the names of aspects: which are common, and which could name a topic."""
+
+import collections
+import functools
+import itertools
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from exrec_jax.components.claims.meaning import UNSPACED, centred, folded
+
+_MOST_SENTENCES, _MOST_CONTEXTS, _LONGEST_LABEL = 30_000, 200, 32
+_ESTABLISHED, _FEW_ITEMS = 4, 4
+
+
+def even_sample(rows: int) -> np.ndarray:
+    return np.arange(0, rows, 1 + rows // _MOST_SENTENCES)
+
+
+class Names:
+    """The names in the sentences that may be shown, since another may be a person's. They are keyed as `folded`."""
+
+    def __init__(self, sentences: pa.Table) -> None:
+        self._sentences = sentences
+        self.rows: dict[str, list[int]] = collections.defaultdict(list)
+        # A capital that opens a sentence says nothing of how the name is spelt.
+        self._spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        aspects, shown = sentences["aspects"].combine_chunks(), sentences["text"].is_valid().to_numpy()
+        spellings, opens = (aspects.flatten().field(name).to_pylist() for name in ("name", "opens"))
+        for row, spelling, first in zip(pc.list_parent_indices(aspects).to_pylist(), spellings, opens, strict=True):
+            if shown[row] and (name := folded(spelling)):
+                self.rows[name].append(row)
+                self._spellings[name][spelling] += not first
+        self.uses = sum(map(len, self.rows.values()))
+
+    def commonest(self, most: int, language: str) -> list[str]:
+        """Those most used in `language` come first."""
+        native = pc.equal(self._sentences["language"], language).to_numpy()
+        common = sorted(self.rows, key=lambda name: (-len(self.rows[name]), name))[:most]
+        return sorted(common, key=lambda name: -native[self.rows[name]].sum())
+
+    @functools.cached_property
+    def _items(self) -> np.ndarray:
+        return self._sentences["item"].combine_chunks().dictionary_encode().indices.to_numpy()
+
+    def is_general(self, name: str) -> bool:
+        """Whether it is too common to be a slip, and not mostly for one item, unless there are hardly any others."""
+        items = self._items[self.rows.get(name, [])]
+        if len(items) < _ESTABLISHED:
+            return False
+        return self._items[-1] < _FEW_ITEMS or np.unique(items, return_counts=True)[1].max() <= 0.6 * len(items)
+
+    def spelling(self, name: str) -> str:
+        spelling, times = self._spellings[name].most_common(1)[0] if name in self._spellings else (name, 1)
+        return spelling if times or not spelling[1:].islower() else spelling.lower()
+
+    @functools.cached_property
+    def capitalised(self) -> bool:
+        """Whether most names have a capital, as German nouns do."""
+        return 2 * sum(len(rows) for name, rows in self.rows.items() if self.spelling(name).istitle()) > self.uses
+
+    def could_label(self, name: str, capitalised: bool) -> bool:
+        """A label is short, has no number, and is not spelt as the name of a product or a place is."""
+        spelling, spellings = self.spelling(name), self._spellings[name]
+        capitals = sum(times for each, times in spellings.items() if each[0].isupper() and not each.isupper())
+        proper = not capitalised and capitals > 0.7 * spellings.total()
+        return (
+            len(spelling) > 1
+            and len(spelling.encode()) <= _LONGEST_LABEL
+            and not (proper or any(map(str.isdigit, spelling)))
+        )
+
+    def marked_shares(self, names: list[str]) -> dict[str, float]:
+        """Of the opinions that hold each name, the share in which the reader takes it, or more, for an aspect."""
+        terms = self._sentences["terms"].take(even_sample(len(self._sentences))).to_pylist()
+        marked, held = collections.Counter[str](), collections.Counter[str]()
+        for name, rows in self.rows.items():
+            marked.update(dict.fromkeys(_parts(name), len(rows)))
+        wanted = set(names)
+        for text in terms:
+            held.update(_parts(text.strip()) & wanted)
+        scale = len(self._sentences) / max(len(terms), 1)
+        return {name: (marked[name] + 1) / (held[name] * scale + 1) for name in names}
+
+    def contexts(self, names: list[str], vectors: np.ndarray) -> np.ndarray:
+        """The direction of each name's sentences, which is shorter for a name that has few."""
+        rows = [self.rows[name][:: 1 + len(self.rows[name]) // _MOST_CONTEXTS] for name in names]
+        counts = np.array([len(own) for own in rows], np.float32)[:, None]
+        sums = np.array([vectors[own].sum(0, dtype=np.float32) for own in rows]).reshape(len(rows), vectors.shape[1])
+        return centred(sums, 0) * counts / (counts + 2)
+
+    def lifts(self, names: list[str]) -> np.ndarray:
+        """How many times as often as by chance two names stand in one review, as a logarithm to the base 2."""
+        reviews = self._sentences["key"].combine_chunks().dictionary_encode().indices.to_numpy()
+        pairs = [(review, column) for column, name in enumerate(names) for review in set(reviews[self.rows[name]])]
+        rows, columns = np.array(pairs, np.int64).reshape(-1, 2).T
+        uses = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), (len(reviews), len(names)))
+        sizes, totals = uses.sum(1), uses.sum(0)
+        expected = np.outer(totals, totals) * (sizes * (sizes - 1)).sum() / max(sizes.sum() ** 2, 1)
+        return np.log2(((uses.T @ uses).toarray() + 3) / (expected + 3))
+
+
+def _parts(text: str) -> set[str]:
+    """Each run of up to three words, or of up to four characters in a script without spaces."""
+    words = text.split()
+    runs = (" ".join(words[start : start + n]) for start, n in itertools.product(range(len(words)), (1, 2, 3)))
+    unspaced = (word for word in words if not word.isascii() and UNSPACED.search(word))
+    return {*runs, *(word[at : at + n] for word in unspaced for at in range(len(word)) for n in (1, 2, 3, 4))}

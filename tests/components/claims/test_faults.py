@@ -1,0 +1,110 @@
+"""The invented shops of tests/faults/quotes, read by the real reader."""
+
+import functools
+import pathlib
+
+import pytest
+
+from exrec_jax.components.claims.index import ReviewIndex
+from exrec_jax.components.claims.reader import BASE
+from exrec_jax.components.component import TrainingData
+from exrec_jax.data.corpus.format import Corpus
+from exrec_jax.data.corpus.reviews import ReviewFile
+from exrec_jax.data.preparing.preparation import read_reviews
+from exrec_jax.recommender.explainer import Explainer
+from exrec_jax.recommender.recommender import Recommender
+from tests.components.claims import shops
+from tests.nn.pretrained.test_pretrained import require
+
+pytestmark = pytest.mark.xdist_group("reader")
+QUOTES = pathlib.Path(__file__).parents[2] / "faults" / "quotes"
+
+
+@functools.cache
+def shop(name):
+    require(BASE, "grounding.encoder")
+    reviews, titles = read_reviews(str(QUOTES / name), {})
+    corpus = Corpus({}, {"rating_scale": (1, 5)}, titles, ReviewFile.of([reviews]))
+    return Explainer(Recommender.fit(shops.config(), TrainingData.of(corpus)))
+
+
+def shown(name, *items):
+    """Everything that any request could show of the items, which is more than their mentions."""
+
+    rows = shop(name).recommender[ReviewIndex].claims.sentences.to_pylist()
+    return "\n".join(row["text"] for row in rows if row["text"] and (not items or row["item"] in items))
+
+
+def test_a_fire_that_two_report_is_the_caveat():
+    answer, first = shop("fire.csv").explain("new", "X"), shop("fire.csv").highlights("X").topics[0]
+    assert ("caught fire" in answer.caveat, answer.caveat_backers, first.danger) == (True, 2, True)
+
+
+def test_a_named_person_is_counted_and_never_shown():
+    mentions = shop("staff.csv").mentions("X", stance="complaint")
+    assert len({mention.review for mention in mentions}) == 2
+    assert "Maria" not in shown("staff.csv") + str(shop("staff.csv").highlights("X"))
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        "The mattress is too soft for my herniated disc and my diabetes.",
+        "The zipper on order 4821-3377 was broken.",
+        "The shower in our room, number 412, was filthy.",
+    ],
+)
+def test_health_and_numbers_are_counted_and_never_shown(private):
+    require(BASE, "grounding.encoder")
+    explainer = Explainer(Recommender.fit(shops.config(), shops.data([("ann", "X", 1, private)])))
+    assert {(mention.stance, mention.text) for mention in explainer.mentions("X")} == {("complaint", None)}
+
+
+def test_a_pasted_text_is_one_backer():
+    assert shop("paste.csv").explain("new", "X").backers == 1
+
+
+def test_german_is_read_as_english_is():
+    explainer = shop("german.csv")
+    assert [
+        word for word in ("Betrüger", "Scheiß", "Krüger", "Neurodermitis", "Idiot") if word in shown("german.csv")
+    ] == []
+    for item in explainer.items:
+        assert "taugt nichts" not in " ".join(m.text or "" for m in explainer.mentions(item, stance="praise"))
+        assert explainer.explain("new", item, 5).display
+        assert not {"nicht", "sich"} & {topic.topic.lower() for topic in explainer.highlights(item).topics}
+    assert shops.counts(explainer, "WK-100")["Deckel"][1] >= 3
+
+
+def test_each_language_of_a_mixed_shop_is_read_as_it_would_be_alone():
+    explainer = shop("half-spanish.csv")
+    assert [word for word in ("idiot", "Mia") if word in shown("half-spanish.csv", "x1")] == []
+    assert (explainer.explain("new", "x2", 5).display, shops.counts(explainer, "x2")) == ("", {"zipper": (0, 2)})
+    assert explainer.explain("new", "x3", 5).display.startswith(("La ", "Los "))
+
+
+def test_innocent_words_hide_nothing():
+    explainer = shop("innocent-words.csv")
+    named = [item for item in explainer.items if not item[1:].isdigit()]
+    assert (len(named), [item for item in named if explainer.explain("new", item).declined]) == (19, [])
+
+
+@pytest.mark.parametrize("item", ["emoji-end", "emoji-before", "smiley", "two-marks", "pros-label"])
+def test_a_sentence_is_quoted_without_its_ornament(item):
+    plain = {"The strap is very comfortable", "The zipper is smooth", "The fabric feels soft and strong"}
+    display = shop("emoji.csv").explain("new", item).display
+    assert display.rstrip(".!") in plain and "!!" not in display
+
+
+def test_negation_is_understood():
+    explainer = shop("negation.csv")
+    assert shops.counts(explainer, "far-from")["lining"] == (0, 2)
+    assert "far from" not in explainer.explain("new", "far-from", 5).display
+    assert not any(explainer.mentions(item, stance="complaint") for item in ("no-leak", "no-smell", "cant-fault"))
+
+
+def test_a_spoiler_is_never_shown():
+    assert [
+        word for word in ("wedding", "ghost", "twins", "butler", "king", "spoiler") if word in shown("spoilers.jsonl")
+    ] == []
+    assert "The plot is gripping." in shown("spoilers.jsonl")
