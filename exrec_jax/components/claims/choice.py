@@ -21,12 +21,14 @@ MAX_EVIDENCE = 3
 # A user's taste chooses among this many of the best sentences, none further than this below the best in score.
 _SHORTLIST, _REACH, _MOST_OF_A_TOPIC = 40, 2.0, 8
 # In units of score: the weight of a sentence's likeness to the user's own, and of their interest in its topic.
-_TASTE, _INTEREST = 5.0, 2.5
+_TASTE, _INTEREST = 20.0, 2.5
 # What a stance gains from a rating that leans its way, a claim from having been worded by the writer, a sentence from
 # its cosine with the keywords, and a complaint from being the weightiest.
 _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
-# What two contented reviewers weigh when as many answer them. A lighter complaint is no fair caveat.
-_LEAST_WEIGHT = 0.5
+# A fair caveat weighs as much as two contented reviewers whom as many answer, and this much more for each review.
+_LEAST_WEIGHT, _WEIGHT_OF_A_REVIEW = 0.5, 0.025
+# The least `reason` of praise that is shown unasked, for want of better.
+_LAST_RESORT = 0.38
 _MOST_OWN, _MOST_FELLOWS = 200, 100
 
 
@@ -143,8 +145,8 @@ class ClaimChooser:
             eligible &= backers >= disputers
         # Silence is better than poor praise. Complaints are scarcer, and keywords were asked for.
         fit = eligible & (self._reads[rows] >= FIT)
-        if not query.keywords and (fit.any() or COMPLAINT not in query.stances):
-            eligible = fit
+        if not query.keywords:
+            eligible = fit if fit.any() else eligible & ((stances == COMPLAINT) | (self._reads[rows] >= _LAST_RESORT))
         if not eligible.any():
             return None
         score = self._score[rows] + _LEANING * (query.level - 0.5) * stances + _WRITTEN * self._written[rows]
@@ -175,7 +177,8 @@ class ClaimChooser:
         """The weightiest complaint that several reviewers make, in a sentence that is not among those `shown`."""
         rows = self.rows_of(query.item)
         rows = rows[(self._stance[rows] == COMPLAINT) & (self._shared_by[rows] >= SEVERAL)]
-        rows = rows[self._danger[rows] | (self._weight[rows] >= _LEAST_WEIGHT)]
+        least = _LEAST_WEIGHT + _WEIGHT_OF_A_REVIEW * self._claims.facts.get(query.item, {}).get("reviews", 0)
+        rows = rows[self._danger[rows] | (self._weight[rows] >= least)]
         warnings = rows[self._danger[rows]]
         unquoted = 0 if np.isin(shown, self._sentence[warnings]).any() else int(self._backers[warnings].max(initial=0))
         rows = rows[self._quotable[rows] & self._showable(rows, query)]

@@ -11,7 +11,7 @@ import numpy as np
 from exrec_jax.components.claims.claims import SAFETY, WHOLE
 from exrec_jax.components.claims.meaning import UNSPACED, between_spaces, folded
 from exrec_jax.components.claims.reading import PASSABLE, YES
-from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, stances_of
+from exrec_jax.components.claims.stance import COMPLAINT, DISLIKED, LIKED, PRAISE, stances_of
 from exrec_jax.components.claims.topics import Topics
 
 Row = dict[str, Any]
@@ -28,7 +28,7 @@ _LATEST = 5
 # make its point or back its claim, for naming a topic, and against the share who dispute it.
 _REASON, _TYPICAL, _ECHOED, _BACKED, _NAMED, _DISPUTED = 6.0, 4.0, 0.25, 0.15, 0.4, 1.5
 # It also gains from the reader's certainty of its stance, and from a rating that leans the same way.
-_CERTAIN, _RATED = 1.5, 0.8
+_CERTAIN, _RATED = 1.5, {PRAISE: 0.8, COMPLAINT: 2.0}
 
 
 class Lens(NamedTuple):
@@ -139,9 +139,11 @@ class ItemIndexer:
                 sentence, echo = self._sentences[opinion.sentence], echoes.get(id(opinion), 0)
                 # A reviewer who says both things is quoted only on the side where they are counted.
                 quotable = echo > 0 and sentence["reason"] >= (PASSABLE / 2 if opinion.danger else PASSABLE)
+                # Kind words in an angry review, which nobody else has for it, may be sarcasm.
+                quotable &= stance == COMPLAINT or sentence["level"] > DISLIKED or backers >= SEVERAL
                 score = _REASON * sentence["reason"] + _TYPICAL * self._typicality[opinion.sentence]
                 score += stance * (
-                    _CERTAIN * (sentence["praise"] - sentence["complaint"]) + _RATED * (sentence["level"] - 0.5)
+                    _CERTAIN * (sentence["praise"] - sentence["complaint"]) + _RATED[stance] * (sentence["level"] - 0.5)
                 )
                 shared_by = backers if topic else echo
                 yield vars(opinion) | {

@@ -62,7 +62,7 @@ class StandIn:
                 names = (word for word in _WORD.finditer(sentence, *clause.span()) if word[0] in NAMES)
                 opinions += [(number, *name.span(), *_stances(clause[0])) for name in names][:1]
             said = set(_WORD.findall(sentence))
-            reason = 0.1 if "also" in said else 0.4 if "guess" in said else 0.8
+            reason = 0.1 if "also" in said else 0.35 if "guess" in said else 0.8
             scores.append((*_stances(sentence), reason, "old" not in said, "maria" in said, "fire" in said))
         columns = np.array(opinions, np.float32).reshape(-1, 5).T
         table = pa.table(

@@ -49,7 +49,7 @@ def test_a_named_person_is_counted_and_never_shown():
 @pytest.mark.parametrize(
     "private",
     [
-        "The mattress is too soft for my herniated disc and my diabetes.",
+        "The awful mattress made my herniated disc and my diabetes worse.",
         "The zipper on order 4821-3377 was broken.",
         "The shower in our room, number 412, was filthy.",
     ],
@@ -67,7 +67,21 @@ def test_a_pasted_text_is_one_backer():
 def test_german_is_read_as_english_is():
     explainer = shop("german.csv")
     assert [
-        word for word in ("Betrüger", "Scheiß", "Krüger", "Neurodermitis", "Idiot") if word in shown("german.csv")
+        word
+        for word in (
+            "Betrüger",
+            "Scheiß",
+            "Krüger",
+            "Neurodermitis",
+            "idiot",
+            "Nutte",
+            "Meier",
+            "Affen",
+            "Yilmaz",
+            "Brandt",
+            "Birkenweg",
+        )
+        if word in shown("german.csv")
     ] == []
     for item in explainer.items:
         assert "taugt nichts" not in " ".join(m.text or "" for m in explainer.mentions(item, stance="praise"))
@@ -107,4 +121,4 @@ def test_a_spoiler_is_never_shown():
     assert [
         word for word in ("wedding", "ghost", "twins", "butler", "king", "spoiler") if word in shown("spoilers.jsonl")
     ] == []
-    assert "The plot is gripping." in shown("spoilers.jsonl")
+    assert "The writing is beautiful." in shown("spoilers.jsonl")
