@@ -66,9 +66,8 @@ class Topics:
         general = {*listed.values(), *(topic for topic in set(topics) if topic and names.is_general(folded(topic)))}
         labels = {topic: words.index(folded(topic)) for topic in sorted(general)}
         hints = _hints(words, vectors, labels, sentences, contexts, lambda texts: centred(embed(texts), centre))
-        hints |= {
-            name: topic for name, topic in topic_of.items() if topic in general and marked.get(name, 1) >= _TELLING
-        }
+        telling = (name for name, topic in topic_of.items() if topic and marked.get(name, 1) >= _TELLING)
+        hints |= {name: topic_of[name] for name in telling if topic_of[name] in general or least_uses == 1}
         rows = [
             {"word": word, "topic": topic, "is_name": bool(topic_of.get(word)), "hints": word in hints}
             | {"general": topic in general}
