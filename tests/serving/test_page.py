@@ -28,7 +28,7 @@ def test_recommendations_stand_beside_the_history_with_their_reasons(tab):
     assert sorted(texts(kettle, ".sentence, .evidence q")) == HANDLE
     assert texts(kettle, ".backers strong") == ["2 reviewers take"]
     assert texts(kettle, ".caveat q")[0] in CORD
-    assert texts(kettle, ".caveat strong") == ["2 reviewers complain: "]
+    assert texts(kettle, ".caveat strong") == ["A complaint that 2 reviewers make: "]
     assert kettle.get_by_role("img", name="Rated 5 of 5").count() == 2
     assert texts(kettle, ".because li") == ["Crème Toaster"]
     assert tab.locator(".card:has(.declined) h3").all_text_contents() == ["Whisk", "Whisk"]

@@ -43,12 +43,12 @@ function reason(answer, run) {
     element("p.marks", origin(answer, run)),
     backing(answer),
     evidence(answer, run),
-    answer.user_evidence && element("p.own", "Chosen because this customer wrote ", quoted(answer.user_evidence)),
+    answer.user_evidence && element("p.own", "This reason was chosen because they wrote ", quoted(answer.user_evidence)),
   ];
 }
 
 function caveat({ caveat: text, caveat_backers: backers }) {
-  return text && element("p.caveat", element("strong", `${counted(backers, "reviewer complains", "reviewers complain")}: `), quoted(text));
+  return text && element("p.caveat", element("strong", `A complaint that ${counted(backers, "reviewer makes", "reviewers make")}: `), quoted(text));
 }
 
 function ratings(answer, run, typed) {
@@ -64,7 +64,7 @@ function ratings(answer, run, typed) {
 function because(offer) {
   if (offer.popular) return element("p.because", flag("popular", "Popular product"), " Not chosen from this customer's history.");
   if (!offer.because.length) return element("p.because", "Chosen from this customer's history, though not from a product that they rated highly.");
-  return element("div.because", "Because you liked", element("ul", offer.because.map((liked) => element("li", productLink(liked)))));
+  return element("div.because", "Because they liked", element("ul", offer.because.map((liked) => element("li", productLink(liked)))));
 }
 
 const heading = (product, ratingFlags) => element("div.heading", element("h3", productLink(product)), ratingFlags);

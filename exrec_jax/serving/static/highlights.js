@@ -8,8 +8,8 @@ const TOPICS_QUOTED = 6; // The rest show only their counts.
 const FULL_BAR = 5; // It takes at least this many reviewers to fill a bar.
 const AT_A_GLANCE = 3;
 const SIDES = [
-  { stance: "praise", count: "praised_by", quotes: "praise", word: "positive", most: "Most praised" },
-  { stance: "complaint", count: "faulted_by", quotes: "complaints", word: "negative", most: "Most faulted" },
+  { stance: "praise", count: "praised_by", quotes: "praise", word: "positive", label: "Praised" },
+  { stance: "complaint", count: "faulted_by", quotes: "complaints", word: "negative", label: "Faulted" },
 ];
 
 function mentionRow(mention, run) {
@@ -30,7 +30,7 @@ function mentionList(asked, run) {
       const page = await post("v1/mentions", { ...asked, offset, limit: PAGE_LENGTH });
       list.append(...page.mentions.map((mention) => mentionRow(mention, run)));
       if (document.activeElement === more) list.children[offset]?.focus({ preventScroll: true });
-      status.textContent = `${number(list.children.length)} of ${number(page.total)}, the latest first`;
+      status.textContent = `${number(list.children.length)} of ${number(page.total)}`;
       Object.assign(more, { textContent: "Show more", hidden: page.next_offset === null });
     } catch (error) {
       status.textContent = error.message || "This server now needs a key. Reload the page.";
@@ -89,7 +89,7 @@ function glance(topics, rows, side) {
     };
     return chip;
   });
-  return chips.length > 0 && element(`p.${side.stance}`, element("span", side.most), chips);
+  return chips.length > 0 && element(`p.${side.stance}`, element("span", side.label), chips);
 }
 
 export function productHeading({ id, title }, ...facts) {

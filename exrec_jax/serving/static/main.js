@@ -27,7 +27,7 @@ function layOutForm(run) {
     field.hidden = field.querySelector("input").disabled = !field.dataset.views.includes(view);
   }
   const follows = { keywords: view === "recommend" ? run.grounded : run.follows_keywords, rating: run.follows_rating };
-  const hints = { keywords: "Optional keywords", rating: `Optional, ${run.rating_range.join(" to ")}` };
+  const hints = { keywords: "Any words", rating: run.rating_range.join(" to ") };
   for (const id of ["keywords", "rating"]) {
     byId(id).disabled ||= !follows[id];
     byId(id).placeholder = follows[id] ? hints[id] : "This model cannot use it";
