@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
+import loky
 import numpy as np
 
 from benchmarks.measuring import amazon_sentences, timed
@@ -47,7 +48,9 @@ def time_onnx(path: str, sentences: list[str]) -> dict[str, float]:
     """Its batches hold 16 sentences of like length, so that it too pads little."""
     import onnxruntime
 
-    session, tokenizer = onnxruntime.InferenceSession(path), load_embedder().tokenizer
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = loky.cpu_count()  # The cores that this process may use, as XLA counts them.
+    session, tokenizer = onnxruntime.InferenceSession(path, options), load_embedder().tokenizer
     with timed() as cost:
         rows = sorted((encoding.ids for encoding in tokenizer.encode_batch_fast(sentences)), key=len)
         for first in range(0, len(rows), 16):
