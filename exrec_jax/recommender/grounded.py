@@ -44,9 +44,9 @@ class Grounded:
         self._settings, self._scale = settings, self._ids.rating_scale
         self._may_quote = settings.quote or not (drafter or settings.writer)
         reader, shop = reader_for(settings), index.shop
+        self._drafter = drafter
         # A draft's topics cannot be found in an index that another reader made.
-        self._drafter = drafter if shop else None
-        self._judge = shop and Judge(reader, Lens(shop.topics, shop.topics.of_name, shop.adaptation))
+        self._judge = Judge(reader, Lens(shop.topics, shop.topics.of_name, shop.adaptation)) if shop else None
         self.users, self.items = self._ids.users, self._ids.items
         self.chooser = ClaimChooser(index.claims, shop, self._scale, reader.embed)
 

@@ -354,7 +354,7 @@ class ClaimChooser:
         found: list[int] = []
         seen: set[str | int] = set()
         for row in rows:
-            marks = {int(self._reviewer[row]), self.text(self._sentence[row])}
+            marks: set[str | int] = {int(self._reviewer[row]), self.text(self._sentence[row])}
             if seen.isdisjoint(marks):
                 found.append(int(self._sentence[row]))
                 seen |= marks

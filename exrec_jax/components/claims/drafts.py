@@ -1,7 +1,7 @@
 """Shows a model's sentence only if the reader would quote it, and it follows from what other reviewers wrote."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from exrec_jax.components.claims.checking import Entail, check
 from exrec_jax.components.claims.choice import MAX_EVIDENCE, ClaimChooser, ClaimQuery, Reason
@@ -13,7 +13,8 @@ from exrec_jax.text.cleaning import as_sentence
 MOST_SOURCES = 4
 
 
-class Judge(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Judge:
     """Reads a model's sentences as it would a reviewer's."""
 
     reader: Reader

@@ -94,8 +94,14 @@ class ReviewIndex:
         ).items():
             pq.write_table(table, folder / f"{name}.parquet", compression="zstd")
         np.save(folder / "vectors.npy", self.claims.vectors, allow_pickle=False)
-        arrays = {"words": shop.topics.vectors, "word_centre": shop.topics.centre}
-        np.savez(folder / "shop.npz", centre=shop.centre, adaptation=shop.adaptation, **arrays)
+        topics = shop.topics
+        np.savez(
+            folder / "shop.npz",
+            centre=shop.centre,
+            adaptation=shop.adaptation,
+            words=topics.vectors,
+            word_centre=topics.centre,
+        )
         record = {
             "version": self.version,
             "reader": FINGERPRINT,

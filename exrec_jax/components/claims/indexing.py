@@ -22,6 +22,8 @@ _LONG_TEXT = 72
 # The centred cosine from which two sentences make the same point, and from which they report the same danger.
 ALIKE, _SAME_DANGER = 0.55, 0.45
 _MOST_COMPARED = 2000
+# A reviewer's report of a danger outvotes this many of their own kind words for its safety.
+_GRAVE = 100
 # Praise is out of date if, of this many of the latest reviewers who judge its topic, under a quarter share it.
 _LATEST = 5
 # A sentence's score: for reading well, for being typical of this item and not of all, for each doubling of those who
@@ -166,7 +168,7 @@ class ItemIndexer:
 
     def _sides(self, opinions: list[_Opinion]) -> dict[int, int]:
         return sides_of(
-            (each.reviewer, each.stance * (100 if each.danger else 1), self._sentences[each.sentence]["level"])
+            (each.reviewer, each.stance * (_GRAVE if each.danger else 1), self._sentences[each.sentence]["level"])
             for each in opinions
         )
 

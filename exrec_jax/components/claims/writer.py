@@ -25,7 +25,9 @@ Judging = Callable[[Sequence[str]], list[list[tuple[str, int]]]]
 
 
 class Writer(Protocol):
-    fingerprint: str
+    @property
+    def fingerprint(self) -> str:
+        """Names the model in the cache of drafts."""
 
     def __call__(self, chats: Sequence[Chat]) -> Sequence[str | None]:
         """Returns the assistant's replies, with None for one that did not end."""
