@@ -22,6 +22,8 @@ _LONG_TEXT = 72
 # The centred cosine from which two sentences make the same point, and from which they report the same danger.
 ALIKE, _SAME_DANGER = 0.55, 0.45
 _MOST_COMPARED = 2000
+# An opinion that defies its rating counts from this score, and is quoted with no one to share it from this `reason`.
+_SURE, _PLAINLY_PUT = 0.9, 0.6
 # A reviewer's report of a danger outvotes this many of their own kind words for its safety.
 _GRAVE = 100
 # Praise is out of date if, of this many of the latest reviewers who judge its topic, under a quarter share it.
@@ -109,6 +111,7 @@ class ItemIndexer:
         shifts = (self._vectors @ lens.adaptation).tolist()
         for number, (sentence, shift) in enumerate(zip(self._sentences, shifts, strict=True)):
             found, danger = opinions_in(sentence, lens, title, shift), _reports_danger(sentence)
+            found = [(topic, stance) for topic, stance in found if _is_credible(sentence, stance)]
             if danger:
                 found = [each for each in found if each not in ((WHOLE, COMPLAINT), (SAFETY, COMPLAINT))]
                 yield _Opinion(number, sentence["reviewer"], SAFETY, COMPLAINT, danger=True)
@@ -141,13 +144,16 @@ class ItemIndexer:
                 sentence, echo = self._sentences[opinion.sentence], echoes.get(id(opinion), 0)
                 # A reviewer who says both things is quoted only on the side where they are counted.
                 quotable = echo > 0 and sentence["reason"] >= (PASSABLE / 2 if opinion.danger else PASSABLE)
+                shared_by = backers if topic else echo
+                quotable &= (
+                    not _defies_rating(sentence, stance) or shared_by >= SEVERAL or sentence["reason"] >= _PLAINLY_PUT
+                )
                 # Kind words in an angry review, which nobody else has for it, may be sarcasm.
                 quotable &= stance == COMPLAINT or sentence["level"] > DISLIKED or backers >= SEVERAL
                 score = _REASON * sentence["reason"] + _TYPICAL * self._typicality[opinion.sentence]
                 score += stance * (
                     _CERTAIN * (sentence["praise"] - sentence["complaint"]) + _RATED[stance] * (sentence["level"] - 0.5)
                 )
-                shared_by = backers if topic else echo
                 yield vars(opinion) | {
                     "item": sentence["item"],
                     "backers": backers,
@@ -196,6 +202,15 @@ class ItemIndexer:
         """A complaint weighs by how many make it, how low they rate the item, and how few answer them."""
         levels = {opinion.reviewer: self._sentences[opinion.sentence]["level"] for opinion in opinions}
         return sum(1.5 - level for level in levels.values()) * backers / (backers + disputers)
+
+
+def _defies_rating(sentence: Row, stance: int) -> bool:
+    """A complaint under the top rating, or praise under the bottom one, is more often misread than any other."""
+    return sentence["level"] == (1 if stance == COMPLAINT else 0)
+
+
+def _is_credible(sentence: Row, stance: int) -> bool:
+    return not _defies_rating(sentence, stance) or sentence["praise" if stance == PRAISE else "complaint"] >= _SURE
 
 
 def _reports_danger(sentence: Row) -> bool:

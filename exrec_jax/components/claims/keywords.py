@@ -10,17 +10,18 @@ import numpy as np
 import pyarrow.compute as pc
 
 from exrec_jax.components.claims.claims import Claims
-from exrec_jax.components.claims.meaning import NEAR, SAME, UNSPACED, centred, folded, negation, opposites
+from exrec_jax.components.claims.meaning import SAME, UNSPACED, centred, folded, negation, opposites
 from exrec_jax.components.claims.topics import Shop
 from exrec_jax.text.lexicon import stem
 from exrec_jax.text.tagging import tag
 
-# The centred cosine from which a sentence is about a phrase whose words it lacks.
-_MEANS_IT = 0.5
+# The centred cosine from which a sentence is about a phrase whose words it lacks, and one that has only their
+# synonyms; and that from which a word is a synonym.
+_MEANS_IT, _BEARS_ON_IT, _SYNONYM = 0.42, 0.2, 0.6
 # How many other words may stand among a phrase's, as in "the room was always very quiet".
 _MOST_BETWEEN = 3
 _MOST_SYNONYMS, _MOST_PLACES, _ROWS_AT_ONCE = 16, 3, 8192
-_GRAMMAR = "PDBHITWS&!,'"
+_GRAMMAR = "PDHITWS&!,'"
 
 
 class Keywords(NamedTuple):
@@ -54,7 +55,7 @@ class KeywordFinder:
             return Keywords(text, topic, tuple(_pattern([word, stem(word)]) for word in words), np.empty((0, 0)))
         vectors = np.array([self._vector(each) for each in [folded(text), *words * (len(words) > 1)]])
         same = (self._labels.get(_stems(word)) for word in self._like(vectors[0], SAME))
-        patterns = (_pattern([word, *self._like(self._vector(word), NEAR), *self._unlike(word)]) for word in words)
+        patterns = (_pattern([word, *self._like(self._vector(word), _SYNONYM), *self._unlike(word)]) for word in words)
         return Keywords(text, topic or next(filter(None, same), None), tuple(patterns), vectors)
 
     def _vector(self, text: str) -> np.ndarray:
@@ -86,6 +87,11 @@ class KeywordFinder:
         if not len(keywords.vectors):
             return holds, np.zeros(len(sentences))
         cosines = self._cosines(keywords.vectors, rows)
+        # A word's synonyms are only guessed, so a sentence that lacks the word itself must bear on the keywords too.
+        doubtful = holds & (cosines[:, 0] < _BEARS_ON_IT)
+        own = [_pattern([word]) for word in folded(keywords.text).split()]
+        terms = sentences["terms"].filter(doubtful).to_pylist()
+        holds[doubtful] = [all(word.search(text) for word in own) for text in terms]
         # A clean room is nearer to "room" than to "quiet room".
         means = (cosines[:, 0] >= _MEANS_IT) & (cosines[:, 0] >= cosines.max(1))
         return holds | means, cosines[:, 0] + holds / 4
