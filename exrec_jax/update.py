@@ -24,11 +24,14 @@ def _update(arguments: argparse.Namespace) -> None:
         raise InputError("--columns, --keep and --rating-scale say how to read an export; give one with --add.")
     reading["columns"] = ",".join(arguments.columns)
     machine.keep_freed_memory()
+    from exrec_jax.config.loading import parse_settings
     from exrec_jax.data.updating.revision import OUTCOMES
     from exrec_jax.jobs.update import update_run
 
     with unwinding_on_sigterm():
-        record = update_run(arguments.run, arguments.out, **changes, **reading)
+        record = update_run(
+            arguments.run, arguments.out, settings=parse_settings(arguments.settings), **changes, **reading
+        )
     print(f"{arguments.out}: {record['reviews']:,} reviews")
     for outcome, words in OUTCOMES.items():
         if outcome in record["counts"]:
@@ -67,6 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar=("LOW", "HIGH"),
         help="confirm that exports are on the run's scale",
     )
+    cli.add_set_flag(parser)
     return cli.run(parser, _update, argv)
 
 

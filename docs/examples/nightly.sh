@@ -12,7 +12,8 @@ kill -HUP "$(cat serve.pid)"
 
 id=$(jq -r .id runs/current/manifest.json)
 for _ in {1..600}; do
-  if [ "$(curl -fsS http://127.0.0.1:8000/v1/info | jq -r .id)" = "$id" ]; then
+  # /metrics names the run that is served, and needs no key.
+  if curl -fsS http://127.0.0.1:8000/metrics | grep "^exrec_run_info{id=\"$id\"" > /dev/null; then
     rm -r "$old"
     exit 0
   fi

@@ -1,6 +1,5 @@
 """The packages and pretrained models that a config needs, so that a job can miss them before it trains."""
 
-from exrec_jax.components.claims.reader import BASE
 from exrec_jax.config.schema import Config
 from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE
 from exrec_jax.nn.pretrained import hub
@@ -12,15 +11,10 @@ from exrec_jax.system.packages import check_installed
 _JUDGES = {"relevance": [MINILM], "entailed": [MINILM, ENTAILMENT_JUDGE], "fit": [MINILM, FIT_JUDGE]}
 
 
-def _models(config: Config) -> dict[str, str]:
-    names = named_models(config)
-    return names | {key: BASE for key in ["grounding.encoder"] if names.get(key) == "auto"}
-
-
 def pretrained_models(config: Config) -> set[str]:
     """Returns every model that a job loads, the judges of its metrics included."""
     judges = {name for metric in config.eval.extras for name in _JUDGES.get(metric, ())}
-    return judges | {MINILM if name == "auto" else name for name in _models(config).values()}
+    return judges | {MINILM if name == "auto" else name for name in named_models(config).values()}
 
 
 def late_imports(config: Config) -> set[str]:
@@ -41,7 +35,7 @@ def check_packages(config: Config) -> None:
 
 def check_models(config: Config) -> None:
     """Fetches the models that a new run needs. Not the judges: a metric says so in place of a number."""
-    for key, name in _models(config).items():
+    for key, name in named_models(config).items():
         if name != "auto":
             try:
                 hub.model_folder(name, key)

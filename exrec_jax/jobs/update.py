@@ -1,7 +1,7 @@
 """The whole of `update`: a run and a change in, a new run out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow.compute as pc
@@ -16,6 +16,7 @@ from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import EmptySource, NeedsPrepareOption
 from exrec_jax.data.readers.request_files import read_users
 from exrec_jax.data.updating.revision import revise
+from exrec_jax.models.interface import MayChange
 from exrec_jax.nn import sharding
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import MANIFEST_FILE, RunFolder
@@ -39,6 +40,7 @@ def update_run(
     columns: str | None = None,
     keep: Sequence[str] = (),
     rating_scale: Sequence[float] | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Writes the new run whole or not at all, and returns what its manifest records of the update."""
     # `path` may be a link that is pointed elsewhere meanwhile.
@@ -46,7 +48,8 @@ def update_run(
     corpus = _corpus_to_update(old)
     _check_destination(old, new)
     changes = {"data.path": os.fspath(new.corpus), "data.split_index": None, "sharding.multihost": False}
-    config, manifest = loading.changed(old.config(), changes), old.manifest()
+    config = loading.changed(loading.changed_for(MayChange.ON_LOAD, old.config(), settings or {}), changes)
+    earlier, manifest = Recommender.load(config, old), old.manifest()
     for parent in (old.path.parent, new.path.parent):
         storage.remove_abandoned_drafts(parent)
     try:
@@ -72,7 +75,7 @@ def update_run(
 
     sharding.start_jax()
     data = TrainingData(revision.corpus, revision.corpus.reviews, lost=revision.lost)
-    recommender = Recommender.load(config, old).update(config, data)
+    recommender = earlier.update(earlier.config, data)
     recommender.fit_all()  # Before anything is written, so that a kill is unlikely to leave a draft.
     if revision.erases:
         caching.clear()

@@ -6,20 +6,23 @@ from typing import Any
 
 from exrec_jax.config.schema import LEXICAL, Config
 from exrec_jax.nn.pretrained import hub
+from exrec_jax.nn.pretrained.encoders import MULTILINGUAL_MINILM
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system.errors import InputError
 
 # A run holds these models' vectors. Their keys may change, but only to name another copy of the same model.
-ENCODER_KEYS = ("persona.encoder", "grounding.encoder")
+_PERSONA = "persona.encoder"
+ENCODER_KEYS = (_PERSONA, "grounding.encoder")
 
 
 def named_models(config: Config) -> dict[str, str]:
-    """Returns the pretrained models that training and answering load, by config key. An encoder may be "auto"."""
+    """Returns the pretrained models that training and answering load, by config key. That of personas may be "auto"."""
     names = {"model.pretrained": config.network.model.pretrained_gpt2 if config.network else None}
     if config.persona:
         names["persona.encoder"] = config.persona.encoder
     if grounding := config.grounding:
-        names |= {"grounding.encoder": grounding.encoder, "grounding.writer": grounding.writer}
+        encoder = MULTILINGUAL_MINILM if grounding.encoder == "auto" else grounding.encoder
+        names |= {"grounding.encoder": encoder, "grounding.writer": grounding.writer}
         if grounding.writer or config.generates:
             names["grounding.checker"] = grounding.checker
     return {key: name for key, name in names.items() if name and name != LEXICAL}
@@ -36,22 +39,19 @@ def record(config: Config) -> dict[str, dict[str, Any]]:
 
 def with_pins(config: Config, run: RunFolder) -> Config:
     """Returns the config with names that hold each model to the run's record. Only a stand-in is checked at once."""
-    recorded, names, stored = run.manifest().get("pretrained", {}), named_models(config), run.config()
-    # The reader of reviews knows its own encoder from any other.
-    for key in set(ENCODER_KEYS) - {"grounding.encoder"}:
-        section = key.partition(".")[0]
-        if getattr(stored, section) and getattr(stored, section).encoder != getattr(config, section).encoder:
-            if key not in recorded or key not in names:
-                raise InputError(
-                    f"Training has fixed {key}. A folder can stand in only for a model whose fingerprint the run's "
-                    "manifest records, as `train` and `update` do. Leave the key as it is, or train again."
-                )
-            hub.model_folder(hub.pinned(names[key], hub.Pin(**recorded[key])), key)
-    for key in names.keys() & recorded.keys():
+    pins = {key: hub.Pin(**pin) for key, pin in run.manifest().get("pretrained", {}).items()}
+    names, stored = named_models(config), named_models(run.config())
+    # The reader of reviews knows its encoder without a record.
+    if names.get(_PERSONA) != stored.get(_PERSONA) and not (_PERSONA in pins and _PERSONA in names):
+        raise InputError(
+            f"Training has fixed {_PERSONA}. A folder can stand in only for a model whose fingerprint the run's "
+            "manifest records, as `train` and `update` do. Leave the key as it is, or train again."
+        )
+    for key in names.keys() & pins.keys():
         section, _, field = key.partition(".")
-        if hasattr(part := getattr(config, section), field) and (
-            key in ENCODER_KEYS or names[key] == recorded[key]["name"]
-        ):
-            name = hub.pinned(names[key], hub.Pin(**recorded[key]))
+        part, name = getattr(config, section), hub.pinned(names[key], pins[key])
+        if key in ENCODER_KEYS and name != stored.get(key):
+            hub.model_folder(name, key)
+        if hasattr(part, field) and (key in ENCODER_KEYS or name == pins[key].name):
             config = dataclasses.replace(config, **{section: dataclasses.replace(part, **{field: name})})
     return config

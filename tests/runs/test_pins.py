@@ -7,6 +7,7 @@ import pytest
 import safetensors.numpy
 
 import exrec_jax
+from exrec_jax.__main__ import main
 from exrec_jax.nn.pretrained import hub
 from tests import run_files, tiny
 from tests.nn.pretrained.test_encoders import RECORDED
@@ -59,3 +60,23 @@ def test_other_pooling_is_another_model(made, tmp_path):
     (folder / "config.json").write_text(json.dumps(hub.read_json(folder / "config.json") | {"pooling_mode": "cls"}))
     (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 256}')
     assert hub.fingerprint(folder) != hub.fingerprint(made / "copy")
+
+
+def test_an_update_keeps_the_record_and_takes_only_a_true_stand_in(made, tmp_path, capsys):
+    def update(encoder):
+        flags = ["--forget", "u3", "--set", f"persona.encoder={made / encoder}"]
+        return main(["update", str(made / "run"), "--out", str(tmp_path / encoder), *flags])
+
+    assert update("other") == 2
+    assert "not the model that this run was made with" in capsys.readouterr().err
+    assert update("copy") == 0
+    assert run_files.manifest(tmp_path / "copy")["pretrained"] == run_files.manifest(made / "run")["pretrained"]
+
+
+def test_a_grounded_run_records_the_readers_encoder_and_refuses_another(made, tiny_corpus, tmp_path):
+    exrec_jax.train_model("small_grounded", data=tiny_corpus, workdir=tmp_path)
+    pin = run_files.manifest(tmp_path)["pretrained"]["grounding.encoder"]
+    assert len(pin["revision"]) == 40
+    assert exrec_jax.load(tmp_path, {"grounding.encoder": str(hub.model_folder(pin["name"], None))}).items
+    with pytest.raises(exrec_jax.InputError, match="not the model that this run was made with"):
+        exrec_jax.load(tmp_path, {"grounding.encoder": str(made / "copy")})

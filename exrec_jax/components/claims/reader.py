@@ -27,11 +27,11 @@ from tqdm import tqdm
 from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.language_models import Texts
 from exrec_jax.nn.pretrained import families
-from exrec_jax.nn.pretrained.encoders import PackedBatch, PackedEncoder
+from exrec_jax.nn.pretrained.encoders import MULTILINGUAL_MINILM, PackedBatch, PackedEncoder
 from exrec_jax.system.caching import ContentCache
 from exrec_jax.system.errors import InputError
 
-BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+BASE = MULTILINGUAL_MINILM
 WEIGHTS = pathlib.Path(__file__).with_suffix(".safetensors")
 WIDTH, FROZEN_LAYERS, MAX_TOKENS = 384, 6, 256
 SCORES = ("praise", "complaint", "reason", "about_item", "unsafe", "danger")

@@ -23,6 +23,7 @@ from exrec_jax.system.caching import ContentCache
 from exrec_jax.system.errors import InputError
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CHECKER = "cross-encoder/nli-MiniLM2-L6-H768"
 Pooling = Callable[[np.ndarray], np.ndarray]  # From one text's [L, D] states to its vector.
 _TEXTS_IN_A_CHUNK = 2048
