@@ -10,7 +10,7 @@ import numpy as np
 
 from exrec_jax.components.claims.claims import SAFETY, WHOLE
 from exrec_jax.components.claims.meaning import UNSPACED, between_spaces, folded
-from exrec_jax.components.claims.reading import PASSABLE, YES
+from exrec_jax.components.claims.reading import PASSABLE
 from exrec_jax.components.claims.stance import COMPLAINT, DISLIKED, LIKED, PRAISE, stances_of
 from exrec_jax.components.claims.topics import Topics
 
@@ -22,6 +22,8 @@ _LONG_TEXT = 72
 # The centred cosine from which two sentences make the same point, and from which they report the same danger.
 ALIKE, _SAME_DANGER = 0.55, 0.45
 _MOST_COMPARED = 2000
+# A false warning is grave too, and below this score most reports of a danger are of dirt or noise.
+_DANGER = 0.8
 # An opinion that defies its rating counts from this score, and is quoted with no one to share it from this `reason`.
 _SURE, _PLAINLY_PUT = 0.9, 0.6
 # A reviewer's report of a danger outvotes this many of their own kind words for its safety.
@@ -214,7 +216,7 @@ def _is_credible(sentence: Row, stance: int) -> bool:
 
 
 def _reports_danger(sentence: Row) -> bool:
-    return sentence["danger"] >= YES and sentence["complaint"] > sentence["praise"]
+    return sentence["danger"] >= _DANGER and sentence["complaint"] > sentence["praise"]
 
 
 def sides_of(votes: Iterable[tuple[int, int, float]]) -> dict[int, int]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from scipy import special
 
 from exrec_jax.components.claims import meaning
-from exrec_jax.components.claims.claims import WHOLE
+from exrec_jax.components.claims.claims import SAFETY, WHOLE
 from exrec_jax.components.claims.meaning import NEAR, RELATED, SAME, Embed, between_spaces, centred, folded, nearest
 from exrec_jax.components.claims.names import Names, even_sample
 
@@ -64,7 +64,7 @@ class Topics:
             topics = _renamed(topics, vectors, {topic: words.index(word) for word, topic in listed.items()})
         topic_of = {name: topic for name, topic in zip(common, topics, strict=True) if topic is not None} | listed
         general = {*listed.values(), *(topic for topic in set(topics) if topic and names.is_general(folded(topic)))}
-        labels = {topic: words.index(folded(topic)) for topic in sorted(general)}
+        labels = {topic: words.index(folded(topic)) for topic in sorted(general - {SAFETY})}
         hints = _hints(words, vectors, labels, sentences, contexts, lambda texts: centred(embed(texts), centre))
         telling = (name for name, topic in topic_of.items() if topic and marked.get(name, 1) >= _TELLING)
         hints |= {name: topic_of[name] for name in telling if topic_of[name] in general or least_uses == 1}
@@ -207,16 +207,19 @@ def _hints(
     terms, kind = sentences["terms"].take(sample), pc.greater(sentences["praise"], sentences["complaint"]).to_numpy()
     usual = (kind.sum() + 1) / (len(kind) + 2)
 
-    def judges(row: int, label: str, least: float) -> bool:
+    def judges(row: int, subject: np.ndarray) -> bool:
         """A word of grammar may lie near a topic's name, and so may the item's, but neither takes a side on it."""
         holding = sample[pc.match_substring(terms, between_spaces(words[row])).to_numpy()]
         leaning = special.logit((kind[holding].sum() + 2 * usual) / (len(holding) + 2)) - special.logit(usual)
-        return abs(leaning) >= _TAKES_A_SIDE and (contexts[holding[:200]] @ vectors[labels[label]]).mean() >= least
+        return abs(leaning) >= _TAKES_A_SIDE and (contexts[holding[:200]] @ subject).mean() >= _SPEAKS_OF
 
     near = enumerate(nearest(vectors, vectors[list(labels.values())], list(labels), _HINTS))
-    found = {row: label for row, label in near if label and " " not in words[row] and judges(row, label, _SPEAKS_OF)}
+    found = {row: name for row, name in near if name and " " not in words[row] and judges(row, vectors[labels[name]])}
     for row, negated in zip(list(found), embed([meaning.negation(words[row]) for row in found]), strict=True):
-        for other in meaning.opposites(vectors @ vectors[row], vectors @ negated).tolist():
-            if other not in found and judges(other, found[row], 0.75 * _SPEAKS_OF):
+        opposites = meaning.opposites(vectors @ vectors[row], vectors @ negated).tolist()
+        opposites = [other for other in opposites if judges(other, negated)]
+        # There are more ways to say that a thing is dirty than that it is clean.
+        for other in np.flatnonzero((vectors @ vectors[opposites].T >= RELATED).any(1)).tolist():
+            if other not in found and " " not in words[other] and judges(other, negated):
                 found[other] = found[row]
     return {words[row]: label for row, label in found.items()}
