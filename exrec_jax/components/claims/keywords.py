@@ -18,6 +18,8 @@ from exrec_jax.text.tagging import tag
 # The centred cosine from which a sentence is about a phrase whose words it lacks, and one that has only their
 # synonyms; and that from which a word is a synonym.
 _MEANS_IT, _BEARS_ON_IT, _SYNONYM = 0.42, 0.2, 0.6
+# Such a sentence also needs this cosine with each word of the phrase.
+_MEETS_A_WORD = 0.34
 # How many other words may stand among a phrase's, as in "the room was always very quiet".
 _MOST_BETWEEN = 3
 _MOST_SYNONYMS, _MOST_PLACES, _ROWS_AT_ONCE = 16, 3, 8192
@@ -92,8 +94,8 @@ class KeywordFinder:
         own = [_pattern([word]) for word in folded(keywords.text).split()]
         terms = sentences["terms"].filter(doubtful).to_pylist()
         holds[doubtful] = [all(word.search(text) for word in own) for text in terms]
-        # A clean room is nearer to "room" than to "quiet room".
-        means = (cosines[:, 0] >= _MEANS_IT) & (cosines[:, 0] >= cosines.max(1))
+        # A clean room is near to "quiet room", but not to "quiet".
+        means = (cosines[:, 0] >= _MEANS_IT) & (cosines[:, 0] >= cosines.max(1)) & (cosines.min(1) >= _MEETS_A_WORD)
         return holds | means, cosines[:, 0] + holds / 4
 
     def _cosines(self, asked: np.ndarray, rows: slice) -> np.ndarray:

@@ -122,3 +122,15 @@ def test_a_spoiler_is_never_shown():
         word for word in ("wedding", "ghost", "twins", "butler", "king", "spoiler") if word in shown("spoilers.jsonl")
     ] == []
     assert "The writing is beautiful." in shown("spoilers.jsonl")
+
+
+def test_a_phrase_is_not_met_by_half_of_it():
+    require(BASE, "grounding.encoder")
+    said = {
+        "neat": ["The rooms are small but clean.", "Quick walk to the museums and Central Park."],
+        "calm": ["The room was very quiet at night.", "Parking is free and easy."],
+    }
+    rows = [*shops.KETTLES, *((f"u{n}", item, 5, text) for item in said for n, text in enumerate(said[item]))]
+    explainer = Explainer(Recommender.fit(shops.config(), shops.data(rows)))
+    for phrase, sentence in zip(("quiet room", "free parking"), said["calm"], strict=True):
+        assert [explainer.explain(None, item, keywords=phrase).display for item in said] == ["", sentence]
