@@ -30,7 +30,7 @@ def named_models(config: Config) -> dict[str, str]:
 
 def record(config: Config) -> dict[str, dict[str, Any]]:
     """Returns what a manifest says under "pretrained". An update does not stop for a model that it did not need."""
-    pins = {}
+    pins: dict[str, dict[str, Any]] = {}
     for key, name in named_models(config).items():
         with contextlib.suppress(InputError):
             pins |= {} if name == "auto" else {key: hub.pin_of(name, key)._asdict()}

@@ -14,7 +14,7 @@ from exrec_jax.components.claims.indexing import ALIKE, SEVERAL, sides_of
 from exrec_jax.components.claims.keywords import KeywordFinder
 from exrec_jax.components.claims.meaning import centred
 from exrec_jax.components.claims.reading import FIT, PASSABLE
-from exrec_jax.components.claims.stance import COMPLAINT, PRAISE, level_of
+from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, level_of
 from exrec_jax.components.claims.topics import Shop
 
 MAX_EVIDENCE = 3
@@ -22,10 +22,6 @@ MAX_EVIDENCE = 3
 _SHORTLIST, _REACH, _MOST_OF_A_TOPIC = 40, 2.0, 8
 # In units of score: the weight of a sentence's likeness to the user's own, and of their interest in its topic.
 _TASTE, _INTEREST = 20.0, 2.5
-# The weight of the share of its words that the user writes too.
-_FAMILIAR = 10.0
-# Stock words are familiar to everyone, so taste chooses no sentence with less `reason` than this over a better one.
-_PARTICULAR = 0.55
 # What a stance gains from a rating that leans its way, a claim from having been worded by the writer, a sentence from
 # its cosine with the keywords, and a complaint from being the weightiest.
 _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
@@ -33,6 +29,8 @@ _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
 _LEAST_WEIGHT, _WEIGHT_OF_A_REVIEW = 0.5, 0.025
 # The least `reason` of praise that is shown unasked, for want of better.
 _LAST_RESORT = 0.38
+# From this `reason` a sentence says something particular, and from this certainty it takes one side and no other.
+_PARTICULAR, _ONE_SIDED = 0.7, 0.8
 _MOST_OWN, _MOST_FELLOWS = 200, 100
 
 
@@ -93,7 +91,6 @@ class _Taste(NamedTuple):
     vector: np.ndarray
     interests: dict[int, float]
     rows: np.ndarray
-    words: collections.Counter[str]
 
 
 def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
@@ -128,6 +125,12 @@ class ClaimChooser:
             sentences["reason"].to_numpy()[self._sentence],
             level_of(sentences["rating"].to_numpy(), scale),
         )
+        praise, complaint = (sentences[name].to_numpy()[self._sentence] for name in ("praise", "complaint"))
+        praises, levels = self._stance == PRAISE, self._levels[self._sentence]
+        self._one_sided = np.where(praises, praise * (1 - complaint), complaint * (1 - praise)) >= _ONE_SIDED
+        # A doubtful opinion counts, but it is shown only if its review's rating bears it out.
+        self._credible = self._one_sided | (praises == (levels >= LIKED))
+        self._scale = scale
         self._topic, self._topic_numbers = _numbered(opinions["topic"])
         self._topic_names = list(self._topic_numbers)
         (self._author, self._user_numbers), (self._language, self._language_numbers) = (
@@ -149,9 +152,14 @@ class ClaimChooser:
             backers, disputers = self._counts(subject)
             eligible &= backers >= disputers
         # Silence is better than poor praise. Complaints are scarcer, and keywords were asked for.
-        fit = eligible & (self._reads[rows] >= FIT)
         if not query.keywords:
-            eligible = fit if fit.any() else eligible & ((stances == COMPLAINT) | (self._reads[rows] >= _LAST_RESORT))
+            reads, plain = self._reads[rows], eligible & self._one_sided[rows]
+            tiers = (
+                plain & ((reads >= _PARTICULAR) | self._written[rows]),
+                plain & (reads >= FIT),
+                eligible & (reads >= FIT),
+            )
+            eligible = next(filter(np.any, tiers), eligible & ((stances == COMPLAINT) | (reads >= _LAST_RESORT)))
         if not eligible.any():
             return None
         score = self._score[rows] + _LEANING * (query.level - 0.5) * stances + _WRITTEN * self._written[rows]
@@ -175,7 +183,13 @@ class ClaimChooser:
         else:
             counted = self._counted[subject.rows]
             hold, oppose = (len(np.unique(self._reviewer[subject.rows[counted & side]])) for side in (wanted, ~wanted))
-        good = wanted & subject.quotable & self._showable(subject.rows, query) & (self._reads[subject.rows] >= FIT)
+        good = (
+            wanted
+            & subject.quotable
+            & self._credible[subject.rows]
+            & self._showable(subject.rows, query)
+            & (self._reads[subject.rows] >= FIT)
+        )
         return Silence(hold, oppose, bool((good & ~self._usable(subject, query)).any()))
 
     def caveat(self, query: ClaimQuery, shown: Sequence[int] = ()) -> Caveat:
@@ -189,7 +203,14 @@ class ClaimChooser:
         rows = rows[self._quotable[rows] & self._showable(rows, query)]
         said = {self.text(sentence) for sentence in shown}
         # A lone report of a danger counts under safety, and is no warning.
-        rows = rows[self._danger[rows] | (self._topic[rows] != self._topic_numbers.get(SAFETY, -1))]
+        fair = (
+            (self._topic[rows] != self._topic_numbers.get(SAFETY, -1))
+            & self._one_sided[rows]
+            & (self._reads[rows] >= FIT)
+        )
+        # What a reviewer who likes the item as much as anyone remarks on is too often mere description.
+        usual = level_of(self._claims.facts.get(query.item, {}).get("rating") or np.nan, self._scale)
+        rows = rows[self._danger[rows] | (fair & (self._levels[self._sentence[rows]] < max(LIKED, usual)))]
         danger = self._danger[rows]
         order = np.lexsort((self._reads[rows] < FIT, -self._weight[rows] * ~danger, ~danger))
         row = next((row for row in rows[order] if self.text(self._sentence[row]) not in said), None)
@@ -239,7 +260,7 @@ class ClaimChooser:
 
     def _usable(self, subject: Subject, query: ClaimQuery) -> np.ndarray:
         stances = subject.stances
-        usable = subject.quotable & self._showable(subject.rows, query)
+        usable = subject.quotable & self._credible[subject.rows] & self._showable(subject.rows, query)
         usable &= (stances == query.stances[0]) | (stances == query.stances[-1])
         if subject.aspect:
             return usable & ((stances == COMPLAINT) | (subject.counts[PRAISE] >= subject.counts[COMPLAINT]))
@@ -306,15 +327,10 @@ class ClaimChooser:
         named = self._counted[rows] & (self._topic[rows] != self._topic_numbers.get(WHOLE, -1))
         topics, times = np.unique(self._topic[rows[named]], return_counts=True)
         interests = times / times.max(initial=1) * times / (times + 3)
-        distinct = rows[np.unique(self._sentence[rows], return_index=True)[1]]
-        vector = self._vectors(distinct).sum(0) / (len(distinct) + 3)
-        words = collections.Counter(word for own in self._words(distinct) for word in own)
-        return _Taste(vector, dict(zip(topics.tolist(), interests.tolist(), strict=True)), rows, words)
-
-    def _words(self, rows: np.ndarray) -> list[set[str]]:
-        """Of each row's sentence, without the shortest, which are mostly grammar."""
-        terms = self._claims.sentences["terms"].take(self._sentence[rows]).to_pylist()
-        return [{word for word in own.split() if len(word) > 3} for own in terms]
+        vectors = self._vectors(rows[np.unique(self._sentence[rows], return_index=True)[1]])
+        return _Taste(
+            vectors.sum(0) / (len(vectors) + 3), dict(zip(topics.tolist(), interests.tolist(), strict=True)), rows
+        )
 
     def _for_user(self, user: str, rows: np.ndarray, score: np.ndarray, places: np.ndarray) -> tuple[int, str | None]:
         """Returns the place of the best for this user and, if anyone else would get another, their own words on it."""
@@ -325,10 +341,7 @@ class ClaimChooser:
             self._vectors(rows),
             [taste.interests.get(topic, 0) for topic in self._topic[rows].tolist()],
         )
-        familiar = [sum(1 - 0.5 ** taste.words[word] for word in own) / (len(own) + 1) for own in self._words(rows)]
-        personal = _TASTE * vectors @ taste.vector + _INTEREST * np.array(interests) + _FAMILIAR * np.array(familiar)
-        particular = self._reads[rows] >= min(_PARTICULAR, self._reads[rows[0]])
-        best = int(np.argmax(np.where(particular, score + personal, -np.inf)))
+        best = int(np.argmax(score + _TASTE * vectors @ taste.vector + _INTEREST * np.array(interests)))
         own = taste.rows[(self._topic[taste.rows] == self._topic[rows[best]]) & (self._reads[taste.rows] > 0)]
         if best == 0 or not interests[best] or not len(own):
             return places[best], None
