@@ -73,7 +73,7 @@ def score_split(recommender: Recommender, corpus: Corpus, split: str, folder: ep
     config, table, generation = recommender.config, corpus.splits[split], recommender.generation
     data = TrainingData.of(corpus, training_rows_only=True, every_host=True)
     requests = list(requests_from(table, config.given_keywords, config.eval.rating == "given"))
-    answerer = make_answerer(recommender.update(config, data), bulk=True)
+    answerer = make_answerer(recommender.update(data), bulk=True)
     answers = answerer.answer(requests, table["text"] if config.oracle else None)
     trained = generation and generation.trained
     model_scores = _perplexities(generation.trained, table, generation.meter) if generation else {}

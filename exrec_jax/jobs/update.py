@@ -75,7 +75,7 @@ def update_run(
 
     sharding.start_jax()
     data = TrainingData(revision.corpus, revision.corpus.reviews, lost=revision.lost)
-    recommender = earlier.update(earlier.config, data)
+    recommender = earlier.update(data)
     recommender.fit_all()  # Before anything is written, so that a kill is unlikely to leave a draft.
     if revision.erases:
         caching.clear()

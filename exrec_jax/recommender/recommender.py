@@ -59,8 +59,9 @@ class Recommender:
     def fit(cls, config: Config, data: TrainingData) -> "Recommender":
         return Recommender(config, lambda kind: kind.fit(config, data))
 
-    def update(self, config: Config, data: TrainingData) -> "Recommender":
+    def update(self, data: TrainingData) -> "Recommender":
         """Returns a recommender for other data, and leaves this one as it is."""
+        config = self.config
 
         def make(kind: Kind) -> Component:
             return self[kind].update(config, data) if kind in self.reusable else kind.fit(config, data)

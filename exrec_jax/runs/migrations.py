@@ -140,7 +140,10 @@ def _items(rows: list[Row]) -> list[Row]:
 def _sentences(rows: list[Row]) -> list[Row]:
     constant = {"review": None, "time": math.nan, "language": _language(rows), "aspects": None}
     return [
-        row | constant | {"terms": f" {' '.join(tokenise(row['text']))} ", "reason": 0.75 if row["plain"] else 0.625}
+        row
+        | constant
+        | {"terms": f" {' '.join(tokenise(row['text']))} ", "reason": 0.75 if row["plain"] else 0.625}
+        | {"praise": float(row["stance"] > 0), "complaint": float(row["stance"] < 0)}
         for row in rows
     ]
 
@@ -168,7 +171,10 @@ _CLAIM_TABLES = {
     "sentences": (
         _sentences,
         _columns(
-            string="item user review text terms language", float64="rating time", float32="reason", null="aspects"
+            string="item user review text terms language",
+            float64="rating time",
+            float32="reason praise complaint",
+            null="aspects",
         ),
     ),
     "opinions": (

@@ -250,3 +250,13 @@ def test_a_poor_sentence_is_kept_for_those_who_ask_about_it():
     assert shop.explain("ann", "jug").display == "The lid is nice."
     assert shop.explain("ann", "mug").declined == "no_support"
     assert shop.explain("ann", "mug", keywords=["lid"]).display == poor
+
+
+def test_a_remark_that_only_the_most_contented_make_is_counted_and_is_no_caveat():
+    fans = [(f"fan{n}", "urn", 5, f"The cord is short, by {n} inches.") for n in range(3)]
+    others = [(f"u{n}", "urn", 4, f"The lid is nice, day {n}.") for n in range(3)]
+    shop = shops.explainer([*shops.KETTLES, *fans, *others])
+    assert {topic.topic: topic.faulted_by for topic in shop.highlights("urn").topics}["cord"] == 3
+    assert shop.explain(None, "urn").caveat is None
+    minded = ("dan", "urn", 2, "The cord is too short to reach a socket.")
+    assert shops.explainer([*shops.KETTLES, *fans, *others, minded]).explain(None, "urn").caveat == minded[3]

@@ -208,11 +208,12 @@ class ClaimChooser:
             & self._one_sided[rows]
             & (self._reads[rows] >= FIT)
         )
-        # What a reviewer who likes the item as much as anyone remarks on is too often mere description.
+        # What only those remark on who like the item as much as anyone is too often mere description.
         usual = level_of(self._claims.facts.get(query.item, {}).get("rating") or np.nan, self._scale)
-        rows = rows[self._danger[rows] | (fair & (self._levels[self._sentence[rows]] < max(LIKED, usual)))]
-        danger = self._danger[rows]
-        order = np.lexsort((self._reads[rows] < FIT, -self._weight[rows] * ~danger, ~danger))
+        minded = self._levels[self._sentence[rows]] < max(LIKED, usual)
+        kept = self._danger[rows] | (fair & np.isin(self._topic[rows], self._topic[rows[fair & minded]]))
+        rows, minded, danger = rows[kept], minded[kept], self._danger[rows[kept]]
+        order = np.lexsort((self._reads[rows] < FIT, ~minded, -self._weight[rows] * ~danger, ~danger))
         row = next((row for row in rows[order] if self.text(self._sentence[row]) not in said), None)
         if row is None:
             return Caveat(None, 0, unquoted)

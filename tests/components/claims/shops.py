@@ -103,7 +103,7 @@ def explainer(rows=KETTLES, reader=None, **settings):
 
 def updated(shop, rows, reader=None, **options):
     with reading_with(reader):
-        return Explainer(shop.recommender.update(shop.recommender.config, data(rows, **options)))
+        return Explainer(shop.recommender.update(data(rows, **options)))
 
 
 def counts(shop, item):
