@@ -22,6 +22,8 @@ MAX_EVIDENCE = 3
 _SHORTLIST, _REACH, _MOST_OF_A_TOPIC = 40, 2.0, 8
 # In units of score: the weight of a sentence's likeness to the user's own, and of their interest in its topic.
 _TASTE, _INTEREST = 20.0, 2.5
+# The weight of the share of its words that the user writes too.
+_FAMILIAR = 10.0
 # What a stance gains from a rating that leans its way, a claim from having been worded by the writer, a sentence from
 # its cosine with the keywords, and a complaint from being the weightiest.
 _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
@@ -30,7 +32,7 @@ _LEAST_WEIGHT, _WEIGHT_OF_A_REVIEW = 0.5, 0.025
 # The least `reason` of praise that is shown unasked, for want of better.
 _LAST_RESORT = 0.38
 # From this `reason` a sentence says something particular, and from this certainty it takes one side and no other.
-_PARTICULAR, _ONE_SIDED = 0.7, 0.8
+_PARTICULAR, _ONE_SIDED = 0.62, 0.8
 _MOST_OWN, _MOST_FELLOWS = 200, 100
 
 
@@ -91,6 +93,7 @@ class _Taste(NamedTuple):
     vector: np.ndarray
     interests: dict[int, float]
     rows: np.ndarray
+    words: collections.Counter[str]
 
 
 def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
@@ -328,10 +331,15 @@ class ClaimChooser:
         named = self._counted[rows] & (self._topic[rows] != self._topic_numbers.get(WHOLE, -1))
         topics, times = np.unique(self._topic[rows[named]], return_counts=True)
         interests = times / times.max(initial=1) * times / (times + 3)
-        vectors = self._vectors(rows[np.unique(self._sentence[rows], return_index=True)[1]])
-        return _Taste(
-            vectors.sum(0) / (len(vectors) + 3), dict(zip(topics.tolist(), interests.tolist(), strict=True)), rows
-        )
+        distinct = rows[np.unique(self._sentence[rows], return_index=True)[1]]
+        vector = self._vectors(distinct).sum(0) / (len(distinct) + 3)
+        words = collections.Counter(word for own in self._words(distinct) for word in own)
+        return _Taste(vector, dict(zip(topics.tolist(), interests.tolist(), strict=True)), rows, words)
+
+    def _words(self, rows: np.ndarray) -> list[set[str]]:
+        """Of each row's sentence, without the shortest, which are mostly grammar."""
+        terms = self._claims.sentences["terms"].take(self._sentence[rows]).to_pylist()
+        return [{word for word in own.split() if len(word) > 3} for own in terms]
 
     def _for_user(self, user: str, rows: np.ndarray, score: np.ndarray, places: np.ndarray) -> tuple[int, str | None]:
         """Returns the place of the best for this user and, if anyone else would get another, their own words on it."""
@@ -342,7 +350,9 @@ class ClaimChooser:
             self._vectors(rows),
             [taste.interests.get(topic, 0) for topic in self._topic[rows].tolist()],
         )
-        best = int(np.argmax(score + _TASTE * vectors @ taste.vector + _INTEREST * np.array(interests)))
+        familiar = [sum(1 - 0.5 ** taste.words[word] for word in own) / (len(own) + 1) for own in self._words(rows)]
+        personal = _TASTE * vectors @ taste.vector + _INTEREST * np.array(interests) + _FAMILIAR * np.array(familiar)
+        best = int(np.argmax(score + personal))
         own = taste.rows[(self._topic[taste.rows] == self._topic[rows[best]]) & (self._reads[taste.rows] > 0)]
         if best == 0 or not interests[best] or not len(own):
             return places[best], None
