@@ -149,13 +149,13 @@ class Grounded:
 
 
 def _lack(query: ClaimQuery, silence: Silence) -> str:
-    """Tells apart what nobody says, what cannot be quoted, and what others contradict."""
+    """Tells apart what was not found, what cannot be quoted, and what others contradict."""
     subject, (one, several) = repr(" ".join(query.keywords)) if query.keywords else "this item", _VERBS[query.stances]
     if not silence.hold:
         others = f" {silence.oppose} {'takes' if silence.oppose == 1 else 'take'} the other view." * bool(
             silence.oppose
         )
-        return f"No reviewer {one} {subject}.{others}"
+        return f"No reviewer was found to {several} {subject}.{others}"
     said = f"1 reviewer {one} {subject}" if silence.hold == 1 else f"{silence.hold} reviewers {several} {subject}"
     if silence.contradicted:
         return f"{said}, but most reviewers, or the latest ones, contradict the praise."

@@ -111,7 +111,7 @@ def test_a_phrase_is_matched_whole_and_counted_by_itself():
     for phrase in ("quiet room", "silent room"):
         answer = shop.explain(None, "calm", keywords=phrase)
         assert (answer.aspect, answer.backers, sorted(answer.evidence)) == (phrase, 2, sorted(said["calm"][:2]))
-        assert shop.explain(None, "neat", keywords=phrase).notes == [f"No reviewer judges {phrase!r}."]
+        assert shop.explain(None, "neat", keywords=phrase).notes == [f"No reviewer was found to judge {phrase!r}."]
         assert [offer.item for offer in shop.recommend("new", keywords=phrase)] == ["calm"]
 
 
