@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from exrec_jax.components.claims.claims import Claims
-from exrec_jax.components.claims.meaning import SAME, UNSPACED, centred, folded, negation, opposites
+from exrec_jax.components.claims.meaning import SAME, UNSPACED, between_spaces, centred, folded, negation, opposites
 from exrec_jax.components.claims.topics import Shop
 from exrec_jax.text.lexicon import stem
 from exrec_jax.text.tagging import tag
@@ -20,6 +20,8 @@ from exrec_jax.text.tagging import tag
 _MEANS_IT, _BEARS_ON_IT, _SYNONYM = 0.42, 0.2, 0.6
 # Such a sentence also needs this cosine with each word of the phrase.
 _MEETS_A_WORD = 0.34
+# A sentence that is excused from saying "quality" needs this cosine with that word or, as a complaint, its negation.
+_QUALITY, _IMPLIES_IT = "quality", 0.14
 # How many other words may stand among a phrase's, as in "the room was always very quiet".
 _MOST_BETWEEN = 3
 _MOST_SYNONYMS, _MOST_PLACES, _ROWS_AT_ONCE = 16, 3, 8192
@@ -27,7 +29,7 @@ _GRAMMAR = "PDHITWS&!,'"
 
 
 class Keywords(NamedTuple):
-    """`topic` is the one that they name, if any, and each of `words` is a pattern for one of them and its synonyms.
+    """`topic` is the one that they name, if any, and each of `words` matches one that must be met, or a synonym.
 
     `vectors` has the whole phrase first, and then its words if there are several.
     """
@@ -57,8 +59,11 @@ class KeywordFinder:
             return Keywords(text, topic, tuple(_pattern([word, stem(word)]) for word in words), np.empty((0, 0)))
         vectors = np.array([self._vector(each) for each in [folded(text), *words * (len(words) > 1)]])
         same = (self._labels.get(_stems(word)) for word in self._like(vectors[0], SAME))
+        topic = topic or next(filter(None, same), None)
+        if topic is None:
+            words = [word for word in words if not self._means_quality(word)] or words
         patterns = (_pattern([word, *self._like(self._vector(word), _SYNONYM), *self._unlike(word)]) for word in words)
-        return Keywords(text, topic or next(filter(None, same), None), tuple(patterns), vectors)
+        return Keywords(text, topic, tuple(patterns), vectors)
 
     def _vector(self, text: str) -> np.ndarray:
         assert self._shop is not None
@@ -66,6 +71,10 @@ class KeywordFinder:
         if text in topics.rows:
             return topics.matrix[topics.rows[text]]
         return centred(self._embed(text), topics.centre)
+
+    def _means_quality(self, word: str) -> bool:
+        """Every opinion is of a quality, so such a word, in any language, need not be met: "it is well built"."""
+        return bool(self._vector(word) @ self._vector(_QUALITY) >= SAME)
 
     def _like(self, vector: np.ndarray, least: float) -> list[str]:
         assert self._shop is not None
@@ -91,6 +100,9 @@ class KeywordFinder:
         cosines = self._cosines(keywords.vectors, rows)
         # A word's synonyms are only guessed, so a sentence that lacks the word itself must bear on the keywords too.
         doubtful = holds & (cosines[:, 0] < _BEARS_ON_IT)
+        if len(keywords.vectors) > 1 + len(keywords.words):
+            verdicts = np.array([self._vector(_QUALITY), self._vector(negation(_QUALITY))])
+            doubtful |= holds & (self._cosines(verdicts, rows).max(1) < _IMPLIES_IT)
         own = [_pattern([word]) for word in folded(keywords.text).split()]
         terms = sentences["terms"].filter(doubtful).to_pylist()
         holds[doubtful] = [all(word.search(text) for word in own) for text in terms]
@@ -116,10 +128,12 @@ class KeywordFinder:
         elif (
             aspects
             and not named
+            and not (len(keywords.words) > 1 and between_spaces(folded(keywords.text)) in sentence["terms"])
             and self._shop
             and any(map(self._shop.topics.of_name.get, _found(keywords, sentence["terms"])))
         ):
-            # It names the thing, and judges another: "the view from the room is fine".
+            # It names the thing, and judges another: "the view from the room is fine". A phrase such as "quiet room"
+            # holds its own judgement.
             return 0
         return min(stances) if len(stances) == 1 else 0
 

@@ -134,3 +134,15 @@ def test_a_phrase_is_not_met_by_half_of_it():
     explainer = Explainer(Recommender.fit(shops.config(), shops.data(rows)))
     for phrase, sentence in zip(("quiet room", "free parking"), said["calm"], strict=True):
         assert [explainer.explain(None, item, keywords=phrase).display for item in said] == ["", sentence]
+
+
+def test_keywords_are_met_by_sentences_that_judge_them_in_passing():
+    require(BASE, "grounding.encoder")
+    said = {
+        "build quality": ("The build seems very good.", "The sound quality is excellent."),
+        "quiet room": ("The double glazing made for a very quiet room.", "The view from the room is lovely."),
+    }
+    rows = [("gus", text, 5, text) for pair in said.values() for text in pair]
+    explainer = Explainer(Recommender.fit(shops.config(), shops.data([*shops.KETTLES, *rows])))
+    for phrase, pair in said.items():
+        assert [explainer.explain(None, item, keywords=phrase).display for item in pair] == [pair[0], ""]
