@@ -129,7 +129,9 @@ class Explainer:
     def highlights(self, item: str, language: str | None = None) -> Highlights:
         """Returns what the item's reviewers praise and fault, with quotes in `language` or else in most reviews'."""
         known, notes = self._ids.known_form("item", identifier(item, "item"))
-        found = highlights_of(self._index(), known, language_code(language))
+        index, chooser = self._index(), self.answerer.chooser
+        assert chooser is not None
+        found = highlights_of(index, chooser.credible, known, language_code(language))
         return dataclasses.replace(found, title=self._ids.titles.get(known), notes=notes + found.notes)
 
     def mentions(

@@ -42,7 +42,8 @@ def sources_of(sentences: pa.Table, rows: Sequence[int]) -> list[Source]:
     return [Source(row["review"], row["date"], row["rating"]) for row in _cited(sentences, rows)]
 
 
-def highlights_of(index: ReviewIndex, item: str, language: str | None) -> Highlights:
+def highlights_of(index: ReviewIndex, credible: np.ndarray, item: str, language: str | None) -> Highlights:
+    """`credible` marks the index's opinions whose stance is sure enough to be quoted."""
     claims = index.claims
     if item not in claims.facts:
         return Highlights(item, None, 0, None, [], ["This item has no review."])
@@ -53,6 +54,7 @@ def highlights_of(index: ReviewIndex, item: str, language: str | None) -> Highli
     shared = sum(sum(counts[topic]) >= SEVERAL for topic in ranked)
     own = claims.sentences.select(["language", "reason"]).take(sentences)
     quotable = opinions["quotable"].to_numpy() & pc.equal(own["language"], language or facts["language"]).to_numpy()
+    quotable &= credible[rows] | opinions["danger"].to_numpy()
     # Poor sentences come last, and a warning's own before the rest.
     order = np.lexsort((own["reason"].to_numpy() < FIT, ~opinions["danger"].to_numpy(), ~quotable))[: quotable.sum()]
     encoded = opinions["topic"].combine_chunks().dictionary_encode()

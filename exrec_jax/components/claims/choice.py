@@ -132,7 +132,7 @@ class ClaimChooser:
         praises, levels = self._stance == PRAISE, self._levels[self._sentence]
         self._one_sided = np.where(praises, praise * (1 - complaint), complaint * (1 - praise)) >= _ONE_SIDED
         # A doubtful opinion counts, but it is shown only if its review's rating bears it out.
-        self._credible = self._one_sided | (praises == (levels >= LIKED))
+        self.credible = self._one_sided | (praises == (levels >= LIKED))
         self._scale = scale
         self._topic, self._topic_numbers = _numbered(opinions["topic"])
         self._topic_names = list(self._topic_numbers)
@@ -189,7 +189,7 @@ class ClaimChooser:
         good = (
             wanted
             & subject.quotable
-            & self._credible[subject.rows]
+            & self.credible[subject.rows]
             & self._showable(subject.rows, query)
             & (self._reads[subject.rows] >= FIT)
         )
@@ -264,7 +264,7 @@ class ClaimChooser:
 
     def _usable(self, subject: Subject, query: ClaimQuery) -> np.ndarray:
         stances = subject.stances
-        usable = subject.quotable & self._credible[subject.rows] & self._showable(subject.rows, query)
+        usable = subject.quotable & self.credible[subject.rows] & self._showable(subject.rows, query)
         usable &= (stances == query.stances[0]) | (stances == query.stances[-1])
         if subject.aspect:
             return usable & ((stances == COMPLAINT) | (subject.counts[PRAISE] >= subject.counts[COMPLAINT]))
