@@ -109,7 +109,8 @@ class RunFolder:
 
     def was_made_from(self, corpus: Corpus) -> bool:
         manifest = self.manifest()
-        return manifest["corpus_hash"] == corpus.digest and manifest["whole_hash"] in (None, corpus.whole_digest)
+        whole = manifest["whole_hash"]
+        return manifest["corpus_hash"] == corpus.digest and (whole is None or whole == corpus.whole_digest)
 
     def open_corpus(self, path: storage.PathLike | None = None) -> Corpus:
         """Opens the run's own copy of its corpus, or the same corpus at `path`."""

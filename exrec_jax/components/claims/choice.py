@@ -16,6 +16,7 @@ from exrec_jax.components.claims.meaning import centred
 from exrec_jax.components.claims.reading import FIT, PASSABLE
 from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, level_of
 from exrec_jax.components.claims.topics import Shop
+from exrec_jax.data.groups import places_in_groups
 
 MAX_EVIDENCE = 3
 # A user's taste chooses among this many of the best sentences, none further than this below the best in score.
@@ -101,12 +102,6 @@ def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
     return encoded.indices.to_numpy(), {name: number for number, name in enumerate(encoded.dictionary.to_pylist())}
 
 
-def _ranks(groups: np.ndarray) -> np.ndarray:
-    """How many of its group stand before each."""
-    order = np.argsort(groups, kind="stable")
-    return (np.arange(len(order)) - np.searchsorted(groups[order], groups[order]))[np.argsort(order)]
-
-
 class ClaimChooser:
     """Changes nothing, so threads may share it. `embed` must give the reader's vectors."""
 
@@ -170,7 +165,7 @@ class ClaimChooser:
         score += _RELEVANT * subject.cosines + _WEIGHTY * weights / max(weights.max(), 1)
         places = np.flatnonzero(eligible & (score >= score[eligible].max() - _REACH))
         places = places[np.argsort(-score[places], kind="stable")]
-        places = places[_ranks(self._topic[rows[places]]) < _MOST_OF_A_TOPIC][:_SHORTLIST]
+        places = places[places_in_groups(self._topic[rows[places]]) < _MOST_OF_A_TOPIC][:_SHORTLIST]
         place, own = (
             (places[0], None) if query.keywords else self._for_user(query.user, rows[places], score[places], places)
         )
@@ -186,13 +181,7 @@ class ClaimChooser:
         else:
             counted = self._counted[subject.rows]
             hold, oppose = (len(np.unique(self._reviewer[subject.rows[counted & side]])) for side in (wanted, ~wanted))
-        good = (
-            wanted
-            & subject.quotable
-            & self.credible[subject.rows]
-            & self._showable(subject.rows, query)
-            & (self._reads[subject.rows] >= FIT)
-        )
+        good = wanted & self._presentable(subject, query) & (self._reads[subject.rows] >= FIT)
         return Silence(hold, oppose, bool((good & ~self._usable(subject, query)).any()))
 
     def caveat(self, query: ClaimQuery, shown: Sequence[int] = ()) -> Caveat:
@@ -262,9 +251,12 @@ class ClaimChooser:
         user = self._user_numbers.get(query.user, -1) if query.user else -1
         return (self._author[rows] != user) & (self._language[rows] == language)
 
+    def _presentable(self, subject: Subject, query: ClaimQuery) -> np.ndarray:
+        return subject.quotable & self.credible[subject.rows] & self._showable(subject.rows, query)
+
     def _usable(self, subject: Subject, query: ClaimQuery) -> np.ndarray:
         stances = subject.stances
-        usable = subject.quotable & self.credible[subject.rows] & self._showable(subject.rows, query)
+        usable = self._presentable(subject, query)
         usable &= (stances == query.stances[0]) | (stances == query.stances[-1])
         if subject.aspect:
             return usable & ((stances == COMPLAINT) | (subject.counts[PRAISE] >= subject.counts[COMPLAINT]))

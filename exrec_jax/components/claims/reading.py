@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from exrec_jax.components.claims.claims import READINGS
 from exrec_jax.components.claims.reader import SCORES, WIDTH, Annotations, Reader
+from exrec_jax.data.groups import places_in_sorted
 from exrec_jax.nn import sharding
 from exrec_jax.text.cleaning import as_sentence, tokenise
 from exrec_jax.text.languages import language_of, language_shares
@@ -68,7 +69,7 @@ class SharedReader:
         """Hosts can exchange only rows of one length."""
         read = self._reader.read(sentences)
         owners = read.opinions["sentence"].to_numpy()
-        places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        places = places_in_sorted(owners)
         values, kept = np.stack([read.opinions[name] for name in _ASPECT_FIELDS], 1), places < _MOST_ASPECTS
         aspects = np.zeros((len(sentences), _MOST_ASPECTS, len(_ASPECT_FIELDS)), np.float32)
         aspects[owners[kept], places[kept]] = values[kept]

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import linalg, sparse
 
+from exrec_jax.data.groups import places_in_sorted
+
 NO_ITEM = -1
 _RANK = 64
 _POWER_STEPS = 6
@@ -166,6 +168,6 @@ def best(scores: np.ndarray, k: int) -> np.ndarray:
         least = np.maximum(np.partition(scores, -reach, axis=1)[:, -reach], np.finfo(scores.dtype).min)
         row, item = np.divmod(np.flatnonzero(scores >= least[:, None]), scores.shape[1])
         item = item[np.lexsort((-scores[row, item], row))]
-        place = np.arange(len(row)) - np.searchsorted(row, row)
+        place = places_in_sorted(row)
         lists[row[place < k], place[place < k]] = item[place < k]
     return lists

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from exrec_jax.data.groups import places_in_groups
+
 ANONYMOUS = -1
 # On a scale of 1 to 5, four stars.
 _LIKED_FROM = 0.75
@@ -108,7 +110,7 @@ def review_terms(text: pa.ChunkedArray, position: np.ndarray, item: np.ndarray) 
     """
     lengths = np.minimum(pc.utf8_length(text).to_numpy()[position], _REVIEW_CHARACTERS)
     written = np.flatnonzero(lengths)[::-1]
-    in_turn = written[np.argsort(_places(item[written], np.zeros(len(written))), kind="stable")]
+    in_turn = written[np.argsort(places_in_groups(item[written]), kind="stable")]
     read = in_turn[np.cumsum(lengths[in_turn]) <= _ALL_CHARACTERS]
     texts = pc.utf8_slice_codeunits(text.take(position[read]), 0, _REVIEW_CHARACTERS).combine_chunks()
     # Arrow splits at spaces, so that Python's slower pattern need see each distinct piece only once.
@@ -138,7 +140,7 @@ def item_vectors(terms: sparse.csr_array, item: np.ndarray, items: int) -> spars
     links = (holders > 1) & (holders < described)
     row, column = counts.row[links], counts.col[links]
     weight = np.log1p(counts.data[links]) * np.log(described / holders[links])
-    kept = _places(row, -weight) < min(_ITEM_TERMS, _ALL_TERMS / max(1, items))
+    kept = places_in_groups(row, -weight) < min(_ITEM_TERMS, _ALL_TERMS / max(1, items))
     row, column, weight = row[kept], column[kept], weight[kept]
     unit = weight / np.sqrt(np.bincount(row, weight**2))[row]
     return sparse.csr_array((unit.astype(np.float32), (row, column)), shape=counts.shape)
@@ -146,11 +148,3 @@ def item_vectors(terms: sparse.csr_array, item: np.ndarray, items: int) -> spars
 
 def _ones(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(row), np.float32), (row, column)), shape=shape)
-
-
-def _places(group: np.ndarray, key: np.ndarray) -> np.ndarray:
-    """Returns each entry's place within its group, from 0, by rising `key` and then by position."""
-    order = np.lexsort((key, group))
-    places = np.empty(len(group), np.int64)
-    places[order] = np.arange(len(group)) - np.searchsorted(group[order], group[order])
-    return places
