@@ -13,6 +13,7 @@ from exrec_jax.system.errors import InputError
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Whole = Annotated[int, Field(ge=0, lt=2**31)]
 Optimizer = Literal["sgd", "adamw"]
+Extra = Literal["entailed", "fit", "bertscore", "meteor", "relevance", "polarity", "subjectivity", "grammar"]
 
 # In place of a pretrained encoder's name: sentences are compared by their words, and nothing is downloaded.
 LEXICAL = "lexical"
@@ -111,7 +112,7 @@ class EvalConfig:
     keywords: Literal["auto", "given", "none"] = "auto"
     rating: Literal["predicted", "given"] = "predicted"
     protocol: Literal["peter", "standard"] = "peter"
-    extras: tuple[Literal["entailed", "fit", "meteor", "relevance", "polarity", "subjectivity", "grammar"], ...] = ()
+    extras: tuple[Extra, ...] = ()
     batch_size: Count = 128
 
 
