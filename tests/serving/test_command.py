@@ -65,6 +65,7 @@ def test_nothing_is_traced_or_compiled_after_warm_up(tiny_run):
     asked = [("explain", {"user": f"u{n % 12}", "item": f"i{n}", "keywords": ["room"] * (n % 4)}) for n in range(48)]
     asked += [("explain", {"user": "u0", "item": "new", "rating": 3, "keywords": ["no such word"]})]
     asked += [("recommend", {"user": user, "k": k}) for user in ("u0", "new") for k in (1, 5, 100)]
+    jax.clear_caches()  # What an earlier test compiled would do the warm-up's work for it.
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
         app = server.open_app(str(tiny_run))
