@@ -2,12 +2,13 @@
 
 import collections
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import special
 
 from exrec_jax.components.claims.claims import SAFETY, WHOLE, Claims
 from exrec_jax.components.claims.indexing import ALIKE, SEVERAL, sides_of
@@ -34,11 +35,16 @@ _LEAST_WEIGHT, _WEIGHT_OF_A_REVIEW = 0.5, 0.025
 _LAST_RESORT = 0.38
 # From this `reason` a sentence says something particular, and from this certainty it takes one side and no other.
 _PARTICULAR, _ONE_SIDED = 0.62, 0.8
+# The chance that a claim's true share of backers is below its clarity.
+_DOUBT = 0.1
 _MOST_OWN, _MOST_FELLOWS = 200, 100
 
 
 class ClaimQuery(NamedTuple):
-    """What to find a claim for. `level` is the rating, from 0 to 1, and decides between `stances`."""
+    """What to find a claim for. `level` is the rating, from 0 to 1, and decides between `stances`.
+
+    No sentence among `avoid` is the reason or the caveat, though a warning of a danger is always given.
+    """
 
     user: str
     item: str
@@ -46,6 +52,7 @@ class ClaimQuery(NamedTuple):
     level: float
     keywords: tuple[str, ...] = ()
     language: str | None = None
+    avoid: frozenset[str] = frozenset()
 
 
 class Reason(NamedTuple):
@@ -58,6 +65,10 @@ class Reason(NamedTuple):
     backers: int
     disputers: int
     user_evidence: str | None = None
+
+    @property
+    def clarity(self) -> float:
+        return float(clarity_of(self.backers, self.disputers))
 
 
 class Caveat(NamedTuple):
@@ -95,6 +106,11 @@ class _Taste(NamedTuple):
     interests: dict[int, float]
     rows: np.ndarray
     words: collections.Counter[str]
+
+
+def clarity_of(backers: Any, disputers: Any) -> Any:
+    """The share of backers that their numbers make likely, from 0 to 1: 9 against 1 is clearer than 1 against 0."""
+    return special.betaincinv(backers + 1, disputers + 1, _DOUBT)
 
 
 def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
@@ -145,6 +161,8 @@ class ClaimChooser:
         subject = self._subject(query.item, query.keywords)
         rows, stances = subject.rows, subject.stances
         eligible = self._usable(subject, query) & (may_quote | self._written[rows])
+        if query.avoid:
+            eligible[eligible] = ~self._avoided(rows[eligible], query)
         if query.keywords and len(query.stances) > 1:
             # Whoever asks about one thing should hear what most reviewers think of it.
             backers, disputers = self._counts(subject)
@@ -204,6 +222,8 @@ class ClaimChooser:
         usual = level_of(self._claims.facts.get(query.item, {}).get("rating") or np.nan, self._scale)
         minded = self._levels[self._sentence[rows]] < max(LIKED, usual)
         kept = self._danger[rows] | (fair & np.isin(self._topic[rows], self._topic[rows[fair & minded]]))
+        if query.avoid:
+            kept &= self._danger[rows] | ~self._avoided(rows, query)
         rows, minded, danger = rows[kept], minded[kept], self._danger[rows[kept]]
         order = np.lexsort((self._reads[rows] < FIT, ~minded, -self._weight[rows] * ~danger, ~danger))
         row = next((row for row in rows[order] if self.text(self._sentence[row]) not in said), None)
@@ -250,6 +270,10 @@ class ClaimChooser:
         language = self._language_numbers.get(self.language_for(query.item, query.language) or "", -1)
         user = self._user_numbers.get(query.user, -1) if query.user else -1
         return (self._author[rows] != user) & (self._language[rows] == language)
+
+    def _avoided(self, rows: np.ndarray, query: ClaimQuery) -> np.ndarray:
+        avoid, written = pa.array(query.avoid, pa.string()), self._claims.opinions["written"].take(rows)
+        return pc.or_(pc.is_in(self._texts.take(self._sentence[rows]), avoid), pc.is_in(written, avoid)).to_numpy()
 
     def _presentable(self, subject: Subject, query: ClaimQuery) -> np.ndarray:
         return subject.quotable & self.credible[subject.rows] & self._showable(subject.rows, query)
@@ -299,19 +323,21 @@ class ClaimChooser:
         quotable = (self._reads[rows] >= PASSABLE) & (stances == [sides[reviewer] for reviewer in reviewers])
         return Subject(rows, stances, cosines[firsts], quotable, asked.text, collections.Counter(sides.values()))
 
-    def _praised_for(self, keywords: tuple[str, ...]) -> frozenset[str]:
-        """The items that more reviewers praise than fault for this."""
+    def _praised_for(self, keywords: tuple[str, ...]) -> Mapping[str, float]:
+        """The items that more reviewers praise than fault for this, each with the clarity of that praise."""
         asked, items = self._finder.understand(keywords), self._claims.opinions["item"]
         about = self._finder.relevance(asked, slice(None))[0][self._sentence]
         about |= self._topic == self._topic_numbers.get(asked.topic, -1)  # type: ignore[arg-type]
-        praised = set()
+        praised = {}
         for item in pc.unique(items.filter(about & (self._stance == PRAISE) & ~self._contradicted)).to_pylist():
             subject = self._subject_of(item, keywords)
-            upheld = (
-                (subject.stances == PRAISE) & ~self._contradicted[subject.rows] & np.greater(*self._counts(subject))
+            backers, disputers = self._counts(subject)
+            upheld = np.flatnonzero(
+                (subject.stances == PRAISE) & ~self._contradicted[subject.rows] & (backers > disputers)
             )
-            praised |= {item} if upheld.any() else set()
-        return frozenset(praised)
+            if len(upheld):
+                praised[item] = float(clarity_of(backers[upheld[0]], disputers[upheld[0]]))
+        return praised
 
     def _vectors(self, rows: Any) -> np.ndarray:
         return centred(self._claims.vectors[self._sentence[rows]], self._centre)
