@@ -74,7 +74,7 @@ def update_run(
         ) from error
 
     sharding.start_jax()
-    data = TrainingData(revision.corpus, revision.corpus.reviews, lost=revision.lost)
+    data = TrainingData.of(revision.corpus, lost=revision.lost)
     recommender = earlier.update(data)
     recommender.fit_all()  # Before anything is written, so that a kill is unlikely to leave a draft.
     if revision.erases:

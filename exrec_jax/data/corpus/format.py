@@ -1,7 +1,7 @@
-"""A corpus: three splits of clauses, the whole reviews, the items' titles and a record of how they were made.
+"""A corpus: three splits of clauses, the whole reviews, events, a catalogue and a record of how they were made.
 
-reviews.parquet and items.parquet are there if corpus.json counts their rows. A corpus without them, such as a synthetic
-one, has its clauses for reviews.
+reviews.parquet, events.parquet and items.parquet are there if corpus.json counts their rows. A corpus without the
+first, such as a synthetic one, has its clauses for reviews.
 """
 
 import dataclasses
@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from etils import epath
 
 from exrec_jax.data.corpus import migrations
+from exrec_jax.data.corpus.events import EVENT_SCHEMA, NO_EVENTS, as_events, hash_events
 from exrec_jax.data.corpus.review_ids import has_own_id
 from exrec_jax.data.corpus.reviews import (
     IDENTIFIED_SCHEMA,
@@ -44,6 +45,8 @@ SCHEMA = pa.schema(
     ]
 )
 _REPEATED = ["user", "item", "rating", "feature", "opinion", "polarity"]
+DETAILS = ("group", "description", "category")
+CATALOGUE_SCHEMA = pa.schema((name, pa.string()) for name in ("item", "title", "description", "category", "group"))
 _TITLES = pa.schema([("item", pa.string()), ("title", pa.string())])
 
 
@@ -52,12 +55,30 @@ class Corpus:
     """`splits` maps each of `SPLITS` to a table with at least the columns of `SCHEMA`; `info` is corpus.json.
 
     `titles` maps items to their names. `whole` holds the rows of `reviews`, where they are more than the splits'.
+    `events` is a table from `as_events`. `details` maps some of `DETAILS` to what each item has of it.
     """
 
     splits: dict[str, pa.Table]
     info: dict[str, Any]
     titles: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
     whole: ReviewFile | None = dataclasses.field(default=None, repr=False)
+    events: pa.Table = dataclasses.field(default_factory=lambda: NO_EVENTS, repr=False)
+    details: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict, repr=False)
+
+    @functools.cached_property
+    def catalogue(self) -> pa.Table:
+        """A table of `CATALOGUE_SCHEMA`, with nulls for what is not known. An item of which nothing is has no row."""
+        fields = {name: self.details.get(name, {}) for name in DETAILS} | {"title": self.titles}
+        items = list(dict.fromkeys(item for values in fields.values() for item in values))
+        columns = {name: list(map(values.get, items)) for name, values in fields.items()}
+        return pa.table({"item": items, **columns}, schema=CATALOGUE_SCHEMA)
+
+    @functools.cached_property
+    def products(self) -> dict[str, str]:
+        """Maps each variant to the item that stands for its group: the first, so that later ones change nothing."""
+        firsts = dict[str, str]()
+        found = {item: firsts.setdefault(group, item) for item, group in self.details.get("group", {}).items()}
+        return {item: product for item, product in found.items() if item != product}
 
     @functools.cached_property
     def reviews(self) -> pa.Table:
@@ -82,9 +103,14 @@ class Corpus:
 
     @functools.cached_property
     def whole_digest(self) -> str:
-        """A hash of `reviews` and `titles`, which `digest` does not cover. Of the IDs, the source's own count."""
-        titles = json.dumps(self.titles, sort_keys=True).encode()
-        return hashlib.sha256(hash_rows(map(_hashed_part, self._parts())) + titles).hexdigest()
+        """A hash of all that `digest` does not cover. Of the reviews' IDs, the source's own count."""
+        digest = hashlib.sha256(hash_rows(map(_hashed_part, self._parts())))
+        digest.update(json.dumps(self.titles, sort_keys=True).encode())
+        if details := {name: values for name, values in self.details.items() if values}:
+            digest.update(json.dumps([details, self.products], sort_keys=True).encode())
+        if len(self.events):
+            digest.update(hash_events(self.events))
+        return digest.hexdigest()
 
     @functools.cached_property
     def digest(self) -> str:
@@ -163,8 +189,13 @@ def open_corpus(path: PathLike) -> Corpus:
             raise _damaged(folder, f"{split}.parquet has {table.num_rows:,} rows and corpus.json says {stated}")
     if "reviews" not in info:
         return Corpus(splits, info)
-    titles = _read_table(folder, "items.parquet", _TITLES).to_pydict()
-    return Corpus(splits, info, dict(zip(titles["item"], titles["title"], strict=True)), _open_reviews(folder, info))
+    catalogue = _read_table(folder, "items.parquet", _TITLES).to_pydict()
+    titles, *details = (
+        {item: value for item, value in zip(catalogue["item"], catalogue.get(name, ()), strict=False) if value}
+        for name in ("title", *DETAILS)
+    )
+    events = _read_events(folder, info) if "events" in info else NO_EVENTS
+    return Corpus(splits, info, titles, _open_reviews(folder, info), events, dict(zip(DETAILS, details, strict=True)))
 
 
 def describe(corpus: Corpus) -> dict[str, Any]:
@@ -175,10 +206,12 @@ def describe(corpus: Corpus) -> dict[str, Any]:
         for name in ("user", "item")
     }
     info = {**corpus.info, "format_version": FORMAT_VERSION, "counts": counts, **distinct}
-    if corpus.whole is None and not corpus.titles:
-        return {key: value for key, value in info.items() if key not in ("reviews", "titles")}
+    info = {key: value for key, value in info.items() if key not in ("reviews", "titles", "events")}
+    if corpus.whole is None and not len(corpus.catalogue) and not len(corpus.events):
+        return info
     reviews = sum(counts.values()) if corpus.whole is None else len(corpus.whole)
-    return {**info, "reviews": reviews, "titles": len(corpus.titles)}
+    events = {"events": len(corpus.events)} if len(corpus.events) else {}
+    return {**info, "reviews": reviews, "titles": len(corpus.catalogue), **events}
 
 
 def check_destination(path: PathLike) -> None:
@@ -209,7 +242,7 @@ def _rows_written(folder: epath.Path) -> dict[str, Any]:
             version == FORMAT_VERSION
         ):
             rows = {split: counts.get(split) for split in SPLITS}
-            rows |= {"reviews": info.get("reviews"), "items": info.get("titles")}
+            rows |= {"reviews": info.get("reviews"), "items": info.get("titles"), "events": info.get("events")}
             return {f"{name}.parquet": count for name, count in rows.items() if count is not None}
     return {}
 
@@ -232,10 +265,15 @@ def write_corpus(corpus: Corpus, path: PathLike) -> None:
     info, tables = describe(corpus), {split: corpus.splits[split] for split in SPLITS}
     with staged_folder(path, marker="corpus.json") as folder:
         if "reviews" in info:
-            tables["items"] = pa.table([list(corpus.titles), list(corpus.titles.values())], schema=_TITLES)
+            tables["items"] = corpus.catalogue
             with (folder / "reviews.parquet").open("wb") as file:
                 whole = corpus.whole
                 (whole if whole is not None and whole.has_ids else ReviewFile.of(corpus.review_parts())).copy_to(file)
+        if "events" in info:
+            with (folder / "events.parquet").open("wb") as file:
+                # Each row group would repeat the dictionaries.
+                options = {"compression": "zstd", "write_statistics": False, "write_page_checksum": True}
+                pq.write_table(corpus.events, file, len(corpus.events), dictionary_pagesize_limit=2**30, **options)
         for name, table in tables.items():
             with (folder / f"{name}.parquet").open("wb") as file:
                 pq.write_table(table, file, use_dictionary=_REPEATED, write_statistics=False, write_page_checksum=True)
@@ -285,6 +323,16 @@ def _read_table(folder: epath.Path, name: str, schema: pa.Schema) -> pa.Table:
         return conform(table, schema)
     except ValueError as error:
         raise _damaged(folder, f"{name} {error}") from error
+
+
+def _read_events(folder: epath.Path, info: dict[str, Any]) -> pa.Table:
+    table = _read_table(folder, "events.parquet", pa.schema([]))
+    if info["events"] != len(table):
+        raise _damaged(folder, f"events.parquet has {len(table):,} rows and corpus.json says {info['events']}")
+    try:
+        return as_events(table)
+    except (KeyError, pa.ArrowException) as error:
+        raise _damaged(folder, f"events.parquet does not hold {', '.join(EVENT_SCHEMA.names)} ({error})") from error
 
 
 def _open_reviews(folder: epath.Path, info: dict[str, Any]) -> ReviewFile:
