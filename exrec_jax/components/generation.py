@@ -8,6 +8,7 @@ import jax
 from etils import epath
 
 from exrec_jax.components.component import TrainingData
+from exrec_jax.components.planning import planned_corpus, rows_lost
 from exrec_jax.config.schema import Config, NetworkConfig
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.nn import sharding
@@ -38,7 +39,8 @@ class Generation:
 
     @classmethod
     def fit(cls, config: Config, data: TrainingData) -> Self:
-        trainer = Trainer(_of_network(config), data.corpus)
+        network = _of_network(config)
+        trainer = Trainer(network, planned_corpus(network, data) if config.planned else data.corpus)
         trainer.feed, trainer.validation  # noqa: B018 (Made now, while the ranker is being tuned.)
         return cls(config, trainer.assets, trainer=trainer)
 
@@ -46,13 +48,12 @@ class Generation:
         """Keeps the weights, unless they saw a row that is gone."""
         if not data.lost:
             return self
-        pair = ["user", "item"]
-        # Rows that an earlier update added are in the training split, and not among those that the weights saw.
-        seen = data.lost["train"].select(pair).join(self.assets.history.table.select(pair), pair, join_type="left semi")
-        if not (count := len(seen) + len(data.lost["validation"])):
-            _log.info("The network keeps its weights, so its own sentences know nothing of any added reviews.")
+        if not (count := self._rows_lost(data)):
+            if not config.planned:
+                _log.info("The network keeps its weights, so its own sentences know nothing of any added reviews.")
             return self
-        if empty := [split for split in ("train", "validation") if not data.corpus.splits[split].num_rows]:
+        empty = [split for split in ("train", "validation") if not data.corpus.splits[split].num_rows]
+        if empty and not config.planned:
             raise InputError(
                 f"The network must be trained again, and no {empty[0]} row would be left for that. "
                 "Prepare the remaining reviews anew, and train on those."
@@ -60,21 +61,38 @@ class Generation:
         _log.info("The network's weights saw %s of the rows that are gone, so it is trained again.", f"{count:,}")
         return self.fit(config, data)
 
+    def _rows_lost(self, data: TrainingData) -> int:
+        if self.config.planned:
+            return rows_lost(self.assets.history, data.corpus)
+        pair = ["user", "item"]
+        # Rows that an earlier update added are in the training split, and not among those that the weights saw.
+        seen = data.lost["train"].select(pair).join(self.assets.history.table.select(pair), pair, join_type="left semi")
+        return len(seen) + len(data.lost["validation"])
+
     def save(self, assets: epath.Path) -> None:
         self.assets.save(assets)
 
     @classmethod
     def load(cls, config: Config, run: RunFolder) -> Self:
-        return cls(config, Assets.load(run, _of_network(config)), run)
+        assets = Assets.load(run, _of_network(config))
+        if assets.history.planned != config.planned:
+            raise InputError(
+                "persona.query cannot change to or from 'planned', which trains on other rows. For that, train again."
+            )
+        return cls(config, assets, run)
 
     def train(self, run: RunFolder, corpus: Corpus) -> None:
         """Leaves the best weights in `run`: trained there, or copied from the run that it is an update of."""
         if self.source is None or self.source is run:
             self.source = run
-            trainer, self._trainer = self._trainer or Trainer(self.config, corpus, self.assets), None
+            trainer, self._trainer = self._trainer or self._resumed(corpus), None
             self.trained, self.meter = train_weights(run, trainer), trainer.meter
         else:
             _copy_weights(self.source, run)
+
+    def _resumed(self, corpus: Corpus) -> Trainer:
+        rows = planned_corpus(self.config, TrainingData.of(corpus, every_host=True)) if self.config.planned else corpus
+        return Trainer(self.config, rows, self.assets)
 
     @functools.cached_property
     def trained(self) -> Trained:

@@ -209,7 +209,8 @@ def build(settings: Mapping[str, Any]) -> Config:
             f"persona.* is not a config key of the model {name!r} unless it reads histories. "
             "Set model.history=true with a model.pretrained GPT-2, or leave those keys out."
         )
-    optional = ["persona"] * network.reads_history + ["grounding"] * bool(values["grounding"])
+    planned = network.reads_history and persona.get("query") == "planned"
+    optional = ["persona"] * network.reads_history + ["grounding"] * (planned or bool(values["grounding"]))
     return NetworkConfig(model=network, **made("data", "train", "decode", "eval", "sharding", *optional))
 
 

@@ -36,7 +36,7 @@ class DataConfig:
 
 @dataclasses.dataclass(frozen=True)
 class PersonaConfig:
-    query: OnEvaluate[Literal["history", "oracle"]] = "history"
+    query: OnEvaluate[Literal["history", "oracle", "planned"]] = "history"
     encoder: Always[str] = "auto"  # After training, only another copy of the same model will do.
     sentences: Annotated[int, Field(gt=0, le=50)] = 5
     user_sentences: Whole | None = None
@@ -97,6 +97,7 @@ class GroundingConfig:
     # The entailment model that checks all that a model wrote.
     checker: Annotated[str, MayChange.ON_EVALUATE | MayChange.ON_LOAD] = "cross-encoder/nli-MiniLM2-L6-H768"
     drafts: Always[bool] = True  # Whether a network's own sentence is shown where it passes the check.
+    check: Always[bool] = True  # False shows a planned sentence unchecked, to measure the network alone.
     quote: Always[bool] = True  # Whether to quote where no written sentence passed. If not, the answer is declined.
 
     def __post_init__(self) -> None:
@@ -172,6 +173,11 @@ class Config:
         return self.persona is not None and self.persona.query == "oracle"
 
     @property
+    def planned(self) -> bool:
+        """Whether the network's histories are the sentences of the claim that is chosen for a request."""
+        return self.persona is not None and self.persona.query == "planned"
+
+    @property
     def given_keywords(self) -> tuple[str, ...]:
         """The columns of a held-out row that scoring passes as keywords."""
         return ("feature",) if self.eval.keywords == "given" else ()
@@ -200,6 +206,11 @@ class NetworkConfig(Config):
             raise InputError(f"eval.rating='given' has no use: this {self.model.name} model is not told a rating.")
         if self.grounding and self.oracle:
             raise InputError("grounding answers from training sentences alone. Leave persona.query at 'history'.")
+        if self.grounding and not self.grounding.check and not self.planned:
+            raise InputError(
+                "grounding.check=false needs persona.query='planned'. For another network's unchecked sentences, "
+                "leave every grounding.* key out."
+            )
 
     @property
     def model_name(self) -> str:

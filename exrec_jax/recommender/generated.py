@@ -48,6 +48,11 @@ class Generated:
         """Returns the network's sentences alone."""
         return self._generator.generate(self._builder.build(self._adjusted(each)[0] for each in requests))[0]
 
+    def draft(self, requests: Sequence[Request], sources: Sequence[Sequence[str]] | None) -> list[list[str]]:
+        """Returns the network's sentences for each request, the likeliest first. `sources` are planned histories."""
+        conditions = self._builder.build((self._adjusted(each)[0] for each in requests), sources=sources)
+        return [[text] for text in self._generator.generate(conditions)[0]]
+
     def answer_in_list(self, requests: Sequence[Request]) -> list[Explanation]:
         """Whatever a network says of an item that it never saw is invented, so a recommendation leaves it out."""
         return [
@@ -64,6 +69,10 @@ class Generated:
     def warm_up(self) -> None:
         """Compiles every batch size, and fills every lazy table, that a request could need."""
         plain = Request(self.users[0], self.items[0])
+        if self._config.planned:
+            for size in BATCH_SIZES:
+                self.draft([plain] * size, [()] * size)
+            return
         word = self._history.values("text", np.arange(1))[0].split()[:1]
         self.answer([dataclasses.replace(plain, keywords=tuple(word))])
         for size in BATCH_SIZES:

@@ -15,7 +15,16 @@ from exrec_jax.data.batching.requests import Request
 from exrec_jax.data.batching.tokenizers import PAD, encode_sentences
 from exrec_jax.nn.pretrained.encoders import load_embedder
 from exrec_jax.system.errors import InputError
+from exrec_jax.text.cleaning import tokenise
 from exrec_jax.training.assets import LEXICAL, Assets, make_embedder
+
+# A source is a reviewer's whole sentence, which may be this many times as long as what the network writes.
+_SOURCE_LENGTH = 2
+
+
+def spelt_for(config: NetworkConfig, sentence: str) -> str:
+    """A pretrained network reads a sentence as it was written, and any other as a corpus would hold it."""
+    return sentence if config.model.pretrained_gpt2 else " ".join(tokenise(sentence)).rstrip(" .!")
 
 
 def requests_from(table: pa.Table, keyword_columns: Sequence[str], give_rating: bool) -> Iterable[Request]:
@@ -48,8 +57,7 @@ class ConditionBuilder:
     def _sentences(self) -> np.ndarray:
         if self._store is None:
             return np.zeros((1, 0), np.int32)
-        words = self.training_targets.words[:, :-1]
-        return np.where(words == self._assets.dimensions.eos, PAD, words)
+        return self._unended(self.training_targets.words)
 
     @functools.cached_property
     def _guesser(self) -> FeatureGuesser:
@@ -67,9 +75,17 @@ class ConditionBuilder:
         return load_embedder(self._config.persona.encoder, exact=True).short_query(text)
 
     def build(
-        self, requests: Iterable[Request], *, references: pa.ChunkedArray | None = None, training: bool = False
+        self,
+        requests: Iterable[Request],
+        *,
+        references: pa.ChunkedArray | None = None,
+        sources: Sequence[Sequence[str]] | None = None,
+        training: bool = False,
     ) -> Conditions:
-        """`training` says that the requests are the training rows in order. Only the oracle reads `references`."""
+        """`training` says that the requests are the training rows in order. Only the oracle reads `references`.
+
+        `sources` has the sentences of each request's history, which are otherwise retrieved.
+        """
         history, model = self._assets.history, self._config.model
         needs_keywords = model.keywords != "none" and model.keyword_dropout == 0 and not training
         distinct: dict[tuple[str, ...], int] = {(): 0}
@@ -85,15 +101,33 @@ class ConditionBuilder:
 
         kinds = [("user", "i4"), ("item", "i4"), ("rating", "f4"), ("keywords", "i4"), ("seed", "u4")]
         rows = np.fromiter(map(numbered, requests), kinds)
+        history_rows, sentences = (
+            (self._retrieve(rows, list(distinct), references, training), self._sentences)
+            if sources is None
+            else self._given(sources)
+        )
         return Conditions(
             user=rows["user"],
             item=rows["item"],
             rating=rows["rating"],
             keywords=np.array([self._keyword_tokens(words) for words in distinct], np.int32)[rows["keywords"]],
-            history_rows=self._retrieve(rows, list(distinct), references, training),
+            history_rows=history_rows,
             seed=rows["seed"],
-            sentences=self._sentences,
+            sentences=sentences,
         )
+
+    def _given(self, sources: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each history as row numbers, and the tokens of those rows."""
+        assert self._config.persona is not None
+        numbers, history_rows = {"": 0}, np.full((len(sources), self._config.persona.sentences), PAD, np.int32)
+        for row, texts in zip(history_rows, sources, strict=True):
+            row[: len(texts)] = [numbers.setdefault(text, len(numbers)) for text in texts[: len(row)]]
+        spelt = (spelt_for(self._config, text) for text in numbers)
+        room = _SOURCE_LENGTH * self._assets.dimensions.max_tokens
+        return history_rows, self._unended(encode_sentences(self._assets.tokenizer, spelt, len(numbers), room, room))
+
+    def _unended(self, words: np.ndarray) -> np.ndarray:
+        return np.where(words == self._assets.dimensions.eos, PAD, words)[:, :-1]
 
     def _keyword_tokens(self, keywords: tuple[str, ...]) -> list[int]:
         tokenizer, room = self._assets.tokenizer, self._assets.dimensions.keyword_tokens
@@ -119,10 +153,14 @@ class ConditionBuilder:
         own_rows = every if training else None
         pair = (rows["user"], rows["item"])
         found = self._store.retrieve(*pair, own_rows=own_rows, queries=queries, query_of_row=query_of_row)
+        if self._config.planned:  # Timing and analysis have no claims, and take the item's half in their place.
+            return found[:, persona.sentences :]
         if persona.user_sentences is not None:
             found[:, persona.user_sentences : persona.sentences] = PAD
         return found
 
     def of_split(self, table: pa.Table, keyword_columns: Sequence[str], *, training: bool = False) -> Conditions:
         requests = requests_from(table, keyword_columns, self._config.eval.rating == "given")
-        return self.build(requests, references=table["text"] if self._config.oracle else None, training=training)
+        references = table["text"] if self._config.oracle else None
+        sources = table["sources"].to_pylist() if self._config.planned and "sources" in table.column_names else None
+        return self.build(requests, references=references, sources=sources, training=training)

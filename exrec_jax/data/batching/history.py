@@ -13,6 +13,9 @@ from exrec_jax.data.corpus.format import SCHEMA
 UNKNOWN = 0
 # Bounds the work for one user or item, however many reviews it has.
 MAX_CANDIDATES = 512
+# Rows that bring their own histories: `sources` are the sentences, and `reviews` has a hash of each review that the row
+# rests on, so that an update can tell when one is gone.
+PLANNED_SCHEMA = pa.schema([*SCHEMA, ("sources", pa.list_(pa.string())), ("reviews", pa.list_(pa.binary()))])
 
 
 def strings(column: pa.ChunkedArray) -> Iterator[str]:
@@ -44,7 +47,8 @@ class Owners:
 
 class History:
     def __init__(self, table: pa.Table, rating_scale: Sequence[float] | None = None) -> None:
-        self.table = table.select(SCHEMA.names).combine_chunks()
+        self.planned = set(PLANNED_SCHEMA.names) <= set(table.column_names)
+        self.table = table.select((PLANNED_SCHEMA if self.planned else SCHEMA).names).combine_chunks()
         self.users = Owners(self.table["user"])
         self.items = Owners(self.table["item"])
         self.ratings: np.ndarray = self.table["rating"].to_numpy()
