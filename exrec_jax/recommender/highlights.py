@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exrec_jax.components.claims.claims import WHOLE
+from exrec_jax.components.claims.claims import WHOLE, numbered
 from exrec_jax.components.claims.index import ReviewIndex
 from exrec_jax.components.claims.indexing import SEVERAL
 from exrec_jax.components.claims.reading import FIT
@@ -42,8 +42,7 @@ def sources_of(sentences: pa.Table, rows: Sequence[int]) -> list[Source]:
     return [Source(row["review"], row["date"], row["rating"]) for row in _cited(sentences, rows)]
 
 
-def highlights_of(index: ReviewIndex, credible: np.ndarray, item: str, language: str | None) -> Highlights:
-    """`credible` marks the index's opinions whose stance is sure enough to be quoted."""
+def highlights_of(index: ReviewIndex, _shim: None, item: str, language: str | None) -> Highlights:
     claims = index.claims
     if item not in claims.facts:
         return Highlights(item, None, 0, None, [], ["This item has no review."])
@@ -53,16 +52,11 @@ def highlights_of(index: ReviewIndex, credible: np.ndarray, item: str, language:
     ranked = sorted(counts, key=lambda topic: (topic not in dangers, -sum(counts[topic]), topic))
     shared = sum(sum(counts[topic]) >= SEVERAL for topic in ranked)
     own = claims.sentences.select(["language", "reason"]).take(sentences)
-    quotable = opinions["quotable"].to_numpy() & pc.equal(own["language"], language or facts["language"]).to_numpy()
-    quotable &= credible[rows] | opinions["danger"].to_numpy()
+    quotable = pc.and_(opinions["quotable"], pc.equal(own["language"], claims.language_for(item, language))).to_numpy()
     # Poor sentences come last, and a warning's own before the rest.
     order = np.lexsort((own["reason"].to_numpy() < FIT, ~opinions["danger"].to_numpy(), ~quotable))[: quotable.sum()]
-    encoded = opinions["topic"].combine_chunks().dictionary_encode()
-    numbers = {topic: number for number, topic in enumerate(encoded.dictionary.to_pylist())}
-    claim_of, reviewers = (
-        ((encoded.indices.to_numpy() + 1) * opinions["stance"].to_numpy())[order],
-        opinions["reviewer"].to_numpy(),
-    )
+    (topic_of, numbers), reviewers = numbered(opinions["topic"]), opinions["reviewer"].to_numpy()
+    claim_of = ((topic_of + 1) * opinions["stance"].to_numpy())[order]
     leading = ranked[: min(max(shared, _ENOUGH_TOPICS), _MOST_TOPICS)]
     best = {
         (topic, stance): order[claim_of == (numbers[topic] + 1) * stance][:_MOST_CONSIDERED].tolist()

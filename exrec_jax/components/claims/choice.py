@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import special
 
-from exrec_jax.components.claims.claims import SAFETY, WHOLE, Claims
+from exrec_jax.components.claims.claims import SAFETY, WHOLE, Claims, numbered
 from exrec_jax.components.claims.indexing import ALIKE, SEVERAL, sides_of
 from exrec_jax.components.claims.keywords import KeywordFinder
 from exrec_jax.components.claims.meaning import centred
-from exrec_jax.components.claims.reading import FIT, PASSABLE
-from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, level_of
+from exrec_jax.components.claims.reading import FIT
+from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, is_plain, level_of
 from exrec_jax.components.claims.topics import Shop
 from exrec_jax.data.groups import places_in_groups
 
@@ -33,8 +33,8 @@ _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
 _LEAST_WEIGHT, _WEIGHT_OF_A_REVIEW = 0.5, 0.025
 # The least `reason` of praise that is shown unasked, for want of better.
 _LAST_RESORT = 0.38
-# From this `reason` a sentence says something particular, and from this certainty it takes one side and no other.
-_PARTICULAR, _ONE_SIDED = 0.62, 0.8
+# From this `reason` a sentence says something particular.
+_PARTICULAR = 0.62
 # The chance that a claim's true share of backers is below its clarity.
 _DOUBT = 0.1
 _MOST_OWN, _MOST_FELLOWS = 200, 100
@@ -113,13 +113,10 @@ def clarity_of(backers: Any, disputers: Any) -> Any:
     return special.betaincinv(backers + 1, disputers + 1, _DOUBT)
 
 
-def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
-    encoded = column.combine_chunks().dictionary_encode()
-    return encoded.indices.to_numpy(), {name: number for number, name in enumerate(encoded.dictionary.to_pylist())}
-
-
 class ClaimChooser:
     """Changes nothing, so threads may share it. `embed` must give the reader's vectors."""
+
+    credible = None  # SHIM: explainer.py passes it to highlights_of.
 
     def __init__(
         self, claims: Claims, shop: Shop | None, scale: tuple[float, float], embed: Callable[[list[str]], np.ndarray]
@@ -140,15 +137,12 @@ class ClaimChooser:
             level_of(sentences["rating"].to_numpy(), scale),
         )
         praise, complaint = (sentences[name].to_numpy()[self._sentence] for name in ("praise", "complaint"))
-        praises, levels = self._stance == PRAISE, self._levels[self._sentence]
-        self._one_sided = np.where(praises, praise * (1 - complaint), complaint * (1 - praise)) >= _ONE_SIDED
-        # A doubtful opinion counts, but it is shown only if its review's rating bears it out.
-        self.credible = self._one_sided | (praises == (levels >= LIKED))
+        self._plain = is_plain(self._stance, praise, complaint)
         self._scale = scale
-        self._topic, self._topic_numbers = _numbered(opinions["topic"])
+        self._topic, self._topic_numbers = numbered(opinions["topic"])
         self._topic_names = list(self._topic_numbers)
         (self._author, self._user_numbers), (self._language, self._language_numbers) = (
-            _numbered(sentences[name].take(self._sentence)) for name in ("user", "language")
+            numbered(sentences[name].take(self._sentence)) for name in ("user", "language")
         )
         self._taste, self._subject = (
             functools.lru_cache(1024)(self._taste_of),
@@ -169,7 +163,7 @@ class ClaimChooser:
             eligible &= backers >= disputers
         # Silence is better than poor praise. Complaints are scarcer, and keywords were asked for.
         if not query.keywords:
-            reads, plain = self._reads[rows], eligible & self._one_sided[rows]
+            reads, plain = self._reads[rows], eligible & self._plain[rows]
             tiers = (
                 plain & ((reads >= _PARTICULAR) | self._written[rows]),
                 plain & (reads >= FIT),
@@ -214,9 +208,7 @@ class ClaimChooser:
         said = {self.text(sentence) for sentence in shown}
         # A lone report of a danger counts under safety, and is no warning.
         fair = (
-            (self._topic[rows] != self._topic_numbers.get(SAFETY, -1))
-            & self._one_sided[rows]
-            & (self._reads[rows] >= FIT)
+            (self._topic[rows] != self._topic_numbers.get(SAFETY, -1)) & self._plain[rows] & (self._reads[rows] >= FIT)
         )
         # What only those remark on who like the item as much as anyone is too often mere description.
         usual = level_of(self._claims.facts.get(query.item, {}).get("rating") or np.nan, self._scale)
@@ -262,12 +254,9 @@ class ClaimChooser:
         rows = self._claims.opinions_of(item)
         return np.arange(rows.start, rows.stop)
 
-    def language_for(self, item: str, language: str | None) -> str | None:
-        return language or self._claims.facts.get(item, {}).get("language")
-
     def _showable(self, rows: np.ndarray, query: ClaimQuery) -> np.ndarray:
         """In the shopper's language, and never their own words as another's opinion."""
-        language = self._language_numbers.get(self.language_for(query.item, query.language) or "", -1)
+        language = self._language_numbers.get(self._claims.language_for(query.item, query.language) or "", -1)
         user = self._user_numbers.get(query.user, -1) if query.user else -1
         return (self._author[rows] != user) & (self._language[rows] == language)
 
@@ -276,7 +265,7 @@ class ClaimChooser:
         return pc.or_(pc.is_in(self._texts.take(self._sentence[rows]), avoid), pc.is_in(written, avoid)).to_numpy()
 
     def _presentable(self, subject: Subject, query: ClaimQuery) -> np.ndarray:
-        return subject.quotable & self.credible[subject.rows] & self._showable(subject.rows, query)
+        return subject.quotable & self._showable(subject.rows, query)
 
     def _usable(self, subject: Subject, query: ClaimQuery) -> np.ndarray:
         stances = subject.stances
@@ -320,7 +309,7 @@ class ClaimChooser:
         rows, stances = rows[firsts], self._stance[rows[firsts]]
         reviewers = self._reviewer[rows].tolist()
         sides = sides_of(zip(reviewers, stances.tolist(), self._levels[self._sentence[rows]].tolist(), strict=True))
-        quotable = (self._reads[rows] >= PASSABLE) & (stances == [sides[reviewer] for reviewer in reviewers])
+        quotable = self._quotable[rows] & (stances == [sides[reviewer] for reviewer in reviewers])
         return Subject(rows, stances, cosines[firsts], quotable, asked.text, collections.Counter(sides.values()))
 
     def _praised_for(self, keywords: tuple[str, ...]) -> Mapping[str, float]:

@@ -63,6 +63,12 @@ def spans(column: pa.ChunkedArray) -> dict[str, slice]:
     return dict(zip(runs.values.to_pylist(), map(slice, [0, *ends], ends), strict=False))
 
 
+def numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, dict[str, int]]:
+    """Returns each row's number, and each value's."""
+    encoded = column.combine_chunks().dictionary_encode()
+    return encoded.indices.to_numpy(), {name: number for number, name in enumerate(encoded.dictionary.to_pylist())}
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Claims:
     """In each table an item's rows stand together. `vectors` has a row for each of `sentences`."""
@@ -90,6 +96,10 @@ class Claims:
     def facts(self) -> dict[str, dict]:
         """Each item's number of `reviews`, mean `rating` and commonest `language`."""
         return {row["item"]: row for row in self.items.select(["item", "reviews", "rating", "language"]).to_pylist()}
+
+    def language_for(self, item: str, language: str | None) -> str | None:
+        """The language of an item's quotes: the shopper's, or else that of most of its reviews."""
+        return language or self.facts.get(item, {}).get("language")
 
     @functools.cached_property
     def _spans(self) -> tuple[dict[str, slice], dict[str, slice]]:

@@ -17,6 +17,7 @@ from exrec_jax.components.claims.claims import ITEMS, KEY, OPINIONS, READINGS, S
 from exrec_jax.components.claims.drafts import Judge
 from exrec_jax.components.claims.indexing import ItemIndexer, Lens, number_reviewers
 from exrec_jax.components.claims.meaning import centred, mean_of
+from exrec_jax.components.claims.merit import Usage
 from exrec_jax.components.claims.reader import BASE, FINGERPRINT, Reader, load_reader
 from exrec_jax.components.claims.reading import Readings, SharedReader, Style, key_of, read_reviews, style_of
 from exrec_jax.components.claims.stance import fit_adaptation, level_of
@@ -62,16 +63,19 @@ class ReviewIndex:
             items = items.filter(pc.invert(same))
             reviews = reviews.filter(pc.is_in(reviews["item"], items["item"].combine_chunks()))
         sentences, vectors = _sentences(reviews, _readings(reviews, style, reader, earlier))
+        tables = [*(part.sentences for part in parts), sentences]
+        terms = pa.chunked_array([chunk for table in tables for chunk in table["terms"].chunks], pa.string())
         if earlier and shop and not pc.all(pc.is_in(_keys(earlier.claims), _keys(*parts, items))).as_py():
             # A word that only a review now gone had used must go with it.
-            terms = pa.chunked_array([*parts[0].sentences["terms"].chunks, *sentences["terms"].chunks], pa.string())
             if not (topics := shop.topics.within(terms)):
                 read = Claims.joined([parts[0], _unindexed(items, sentences, vectors)])
                 return cls.fit(config, data, cls(read, style, dataclasses.replace(shop, fitted_on=0)))
             shop = dataclasses.replace(shop, topics=topics)
         shop = shop or _fit_shop(sentences, vectors, len(reviews), style, settings, reader)
         lens = Lens(shop.topics, shop.topics.assign(sentences, reader.embed), shop.adaptation)
-        claims = _indexed(_unindexed(items, sentences, vectors), reviews, sentences, data, shop, lens, style)
+        claims = _indexed(
+            _unindexed(items, sentences, vectors), reviews, sentences, data, shop, lens, style, Usage(terms)
+        )
         if settings.writer:
             claims = _written(claims, settings, lens)
         return cls(Claims.joined([*parts, claims]), style, shop)
@@ -206,7 +210,14 @@ def _fit_shop(
 
 
 def _indexed(
-    claims: Claims, reviews: pa.Table, sentences: pa.Table, data: TrainingData, shop: Shop, lens: Lens, style: Style
+    claims: Claims,
+    reviews: pa.Table,
+    sentences: pa.Table,
+    data: TrainingData,
+    shop: Shop,
+    lens: Lens,
+    style: Style,
+    usage: Usage,
 ) -> Claims:
     """Gives claims their opinions, and each item its language."""
     levels, opinions, languages = level_of(reviews["rating"].to_numpy(), data.rating_scale).tolist(), [], []
@@ -216,7 +227,7 @@ def _indexed(
         for row in rows:
             row |= {"reviewer": reviewers[row["row"] - own.start], "level": levels[row["row"]]}
         vectors = centred(claims.vectors[claims.sentences_of(item)], shop.centre)
-        indexer = ItemIndexer(rows, vectors, data.corpus.titles.get(item, ""), lens)
+        indexer = ItemIndexer(rows, vectors, data.corpus.titles.get(item, ""), lens, usage)
         opinions.append(pa.Table.from_pylist(indexer.rows(), OPINIONS))
         votes = collections.Counter(
             language for _, language in dict.fromkeys((r["reviewer"], r["language"]) for r in rows)

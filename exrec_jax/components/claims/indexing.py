@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exrec_jax.components.claims.claims import SAFETY, WHOLE
-from exrec_jax.components.claims.meaning import UNSPACED, between_spaces, folded
+from exrec_jax.components.claims.meaning import between_spaces, folded, words_in
+from exrec_jax.components.claims.merit import Usage, merits
 from exrec_jax.components.claims.reading import PASSABLE
-from exrec_jax.components.claims.stance import COMPLAINT, DISLIKED, LIKED, PRAISE, stances_of
+from exrec_jax.components.claims.stance import COMPLAINT, DISLIKED, LIKED, PRAISE, is_plain, stances_of
 from exrec_jax.components.claims.topics import Topics
 
 Row = dict[str, Any]
@@ -30,11 +31,9 @@ _SURE, _PLAINLY_PUT = 0.9, 0.6
 _GRAVE = 100
 # Praise is out of date if, of this many of the latest reviewers who judge its topic, under a quarter share it.
 _LATEST = 5
-# A sentence's score: for reading well, for being typical of this item and not of all, for each doubling of those who
-# make its point or back its claim, for naming a topic, and against the share who dispute it.
-_REASON, _TYPICAL, _ECHOED, _BACKED, _NAMED, _DISPUTED = 6.0, 4.0, 0.25, 0.15, 0.4, 1.5
-# It also gains from the reader's certainty of its stance, and from a rating that leans the same way.
-_CERTAIN, _RATED = 1.5, {PRAISE: 0.8, COMPLAINT: 2.0}
+# What a sentence's score adds to its merit: for each doubling of those who make its point or back its claim, for naming
+# a topic, and against the share who dispute it.
+_ECHOED, _BACKED, _NAMED, _DISPUTED = 0.25, 0.1, 0.6, 1.5
 
 
 class Lens(NamedTuple):
@@ -79,17 +78,11 @@ def opinions_in(sentence: Row, lens: Lens, title: str = "", shift: float = 0.0) 
             found += [(topic, stance) for stance in (own if len(whole) > 1 else own and whole)]
     if len(whole) == 1:
         # Beside a named aspect, an unmarked name is not what is judged, as in "the view from the room is fine".
-        hints = [word for word in _words(sentence["terms"]) if word in lens.topics.of_hint]
+        hints = [word for word in words_in(sentence["terms"]) if word in lens.topics.of_hint]
         hinted = ((word, lens.topics.of_hint[word]) for word in hints if not (found and word in lens.topics.of_name))
         found += [(topic, whole[0]) for word, topic in hinted if not _is_title(word, topic, title, lens.topics)]
     found += [(WHOLE, stance) for stance in whole if all(stance != other for _, other in found)]
     return list(dict.fromkeys(found))
-
-
-def _words(terms: str) -> Iterator[str]:
-    """In a script without spaces, most words are a pair of characters."""
-    for word in terms.split():
-        yield from (word[at : at + 2] for at in range(len(word) - 1)) if UNSPACED.match(word) else [word]
 
 
 def _is_title(name: str, topic: str, title: str, topics: Topics) -> bool:
@@ -103,17 +96,16 @@ def _is_title(name: str, topic: str, title: str, topics: Topics) -> bool:
 class ItemIndexer:
     """`sentences` are an item's rows of `SENTENCES`, each with its `reviewer` and `level`. `vectors` are centred."""
 
-    def __init__(self, sentences: list[Row], vectors: np.ndarray, title: str, lens: Lens) -> None:
+    def __init__(self, sentences: list[Row], vectors: np.ndarray, title: str, lens: Lens, usage: Usage) -> None:
         self._sentences, self._vectors = sentences, vectors
         self._opinions = list(self._read(folded(title), lens))
-        others = (vectors.sum(0) - vectors) / (len(vectors) + 2)
-        self._typicality = (vectors * others).sum(1).tolist()
+        self._merits = merits(sentences, vectors, folded(title), usage)
 
     def _read(self, title: str, lens: Lens) -> Iterator[_Opinion]:
         shifts = (self._vectors @ lens.adaptation).tolist()
         for number, (sentence, shift) in enumerate(zip(self._sentences, shifts, strict=True)):
             found, danger = opinions_in(sentence, lens, title, shift), _reports_danger(sentence)
-            found = [(topic, stance) for topic, stance in found if _is_credible(sentence, stance)]
+            found = [(topic, stance) for topic, stance in found if _counts(sentence, stance)]
             if danger:
                 found = [each for each in found if each not in ((WHOLE, COMPLAINT), (SAFETY, COMPLAINT))]
                 yield _Opinion(number, sentence["reviewer"], SAFETY, COMPLAINT, danger=True)
@@ -133,7 +125,7 @@ class ItemIndexer:
         contradicted = topic != WHOLE and self._contradicted(opinions, sides)
         for stance in (PRAISE, COMPLAINT):
             own = [opinion for opinion in opinions if opinion.stance == stance]
-            own.sort(key=lambda opinion: self._merit(self._sentences[opinion.sentence]), reverse=True)
+            own.sort(key=lambda opinion: _readability(self._sentences[opinion.sentence]), reverse=True)
             backers, disputers, counted = counts[stance], counts[-stance], set[int]()
             standing = _BACKED * math.log2(max(backers, 1)) + _NAMED if topic else 0
             standing -= _DISPUTED * disputers / (backers + disputers)
@@ -144,35 +136,22 @@ class ItemIndexer:
             weight = self._weight(upheld, backers, disputers)
             for opinion in own:
                 sentence, echo = self._sentences[opinion.sentence], echoes.get(id(opinion), 0)
-                # A reviewer who says both things is quoted only on the side where they are counted.
-                quotable = echo > 0 and sentence["reason"] >= (PASSABLE / 2 if opinion.danger else PASSABLE)
-                shared_by = backers if topic else echo
-                quotable &= (
-                    not _defies_rating(sentence, stance) or shared_by >= SEVERAL or sentence["reason"] >= _PLAINLY_PUT
-                )
-                # Kind words in an angry review, which nobody else has for it, may be sarcasm.
-                quotable &= stance == COMPLAINT or sentence["level"] > DISLIKED or backers >= SEVERAL
-                score = _REASON * sentence["reason"] + _TYPICAL * self._typicality[opinion.sentence]
-                score += stance * (
-                    _CERTAIN * (sentence["praise"] - sentence["complaint"]) + _RATED[stance] * (sentence["level"] - 0.5)
-                )
+                shared_by, warns = backers if topic else echo, opinion.danger and echo >= SEVERAL
+                score = self._merits[stance][opinion.sentence] + standing
                 yield vars(opinion) | {
                     "item": sentence["item"],
                     "backers": backers,
                     "disputers": disputers,
                     "shared_by": shared_by,
                     "weight": weight * shared_by / max(backers, 1),
-                    "score": score + standing + _ECHOED * math.log2(max(echo, 1)) * bool(topic),
+                    "score": score + _ECHOED * math.log2(max(echo, 1)) * bool(topic),
                     "counted": echo > 0 and opinion.reviewer not in counted,
-                    "quotable": quotable,
+                    # A reviewer who says both things is quoted only on the side where they are counted.
+                    "quotable": echo > 0 and _is_quotable(sentence, stance, backers, shared_by, warns),
                     "contradicted": contradicted and stance == PRAISE,
-                    "danger": opinion.danger and echo >= SEVERAL,
+                    "danger": warns,
                 }
                 counted.add(opinion.reviewer)
-
-    @staticmethod
-    def _merit(sentence: Row) -> tuple[bool, float]:
-        return sentence["text"] is not None, sentence["reason"]
 
     def _sides(self, opinions: list[_Opinion]) -> dict[int, int]:
         return sides_of(
@@ -206,12 +185,30 @@ class ItemIndexer:
         return sum(1.5 - level for level in levels.values()) * backers / (backers + disputers)
 
 
+def _readability(sentence: Row) -> tuple[bool, float]:
+    return sentence["text"] is not None, sentence["reason"]
+
+
+def _is_quotable(sentence: Row, stance: int, backers: int, shared_by: int, warns: bool) -> bool:
+    if warns:
+        return sentence["reason"] >= PASSABLE / 2
+    # Kind words in an angry review, which nobody else has for it, may be sarcasm.
+    if stance == PRAISE and sentence["level"] <= DISLIKED and backers < SEVERAL:
+        return False
+    # A doubtful opinion counts, but it is shown only if its review's rating bears it out.
+    borne_out = (stance == PRAISE) == (sentence["level"] >= LIKED)
+    if not (borne_out or is_plain(stance, sentence["praise"], sentence["complaint"])):
+        return False
+    alone = _defies_rating(sentence, stance) and shared_by < SEVERAL
+    return sentence["reason"] >= (_PLAINLY_PUT if alone else PASSABLE)
+
+
 def _defies_rating(sentence: Row, stance: int) -> bool:
     """A complaint under the top rating, or praise under the bottom one, is more often misread than any other."""
     return sentence["level"] == (1 if stance == COMPLAINT else 0)
 
 
-def _is_credible(sentence: Row, stance: int) -> bool:
+def _counts(sentence: Row, stance: int) -> bool:
     return not _defies_rating(sentence, stance) or sentence["praise" if stance == PRAISE else "complaint"] >= _SURE
 
 

@@ -6,7 +6,7 @@ however narrow the encoder's own range is.
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -34,6 +34,12 @@ def mean_of(vectors: np.ndarray) -> np.ndarray:
 @functools.lru_cache(1 << 16)
 def folded(name: str) -> str:
     return terms_of(name).strip()
+
+
+def words_in(terms: str) -> Iterator[str]:
+    """In a script without spaces, most words are a pair of characters."""
+    for word in terms.split():
+        yield from (word[at : at + 2] for at in range(len(word) - 1)) if UNSPACED.match(word) else [word]
 
 
 def between_spaces(word: str) -> str:

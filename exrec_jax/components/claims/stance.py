@@ -1,5 +1,7 @@
 """Praise and complaint: which of the two a rating asks for, and how a shop's ratings correct the reader."""
 
+from typing import Any
+
 import numpy as np
 from scipy import optimize, special, stats
 
@@ -11,6 +13,7 @@ LIKED, DISLIKED = 0.625, 0.375
 _FEWEST_OF_A_STANCE, _MOST_EXAMPLES, _PENALTY = 30, 20_000, 0.1
 # In logits: the most that the ratings can move, so that they never overturn what the reader is sure of.
 _MOST_SHIFT = 3.0
+_PLAIN = 0.8
 
 
 def level_of(ratings: np.ndarray | float, scale: tuple[float, float]) -> np.ndarray:
@@ -22,6 +25,11 @@ def level_of(ratings: np.ndarray | float, scale: tuple[float, float]) -> np.ndar
 def stances_for(level: float) -> tuple[int, ...]:
     """A high rating is explained by praise, a low one by a complaint, and a middling one by either."""
     return (PRAISE,) if level >= LIKED else (COMPLAINT,) if level <= DISLIKED else (PRAISE, COMPLAINT)
+
+
+def is_plain(stance: Any, praise: Any, complaint: Any) -> Any:
+    """Whether the reader is sure that a sentence takes this side and no other. It takes numbers or arrays."""
+    return (stance == PRAISE) * praise * (1 - complaint) + (stance == COMPLAINT) * complaint * (1 - praise) >= _PLAIN
 
 
 def _margin(praise: np.ndarray, complaint: np.ndarray) -> np.ndarray:
