@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from typing import Any
 
-from exrec_jax.config.schema import LEXICAL, Config
+from exrec_jax.config.schema import LEXICAL, Config, GroundingConfig
 from exrec_jax.nn.pretrained import hub
 from exrec_jax.nn.pretrained.encoders import MULTILINGUAL_MINILM
 from exrec_jax.runs.folder import RunFolder
@@ -15,23 +15,29 @@ _PERSONA = "persona.encoder"
 ENCODER_KEYS = (_PERSONA, "grounding.encoder")
 
 
-def named_models(config: Config) -> dict[str, str]:
-    """Returns the pretrained models that training and answering load, by config key. That of personas may be "auto"."""
+def reader_encoder(settings: GroundingConfig) -> str:
+    return MULTILINGUAL_MINILM if settings.encoder == "auto" else settings.encoder
+
+
+def named_models(config: Config, has_text: bool = True) -> dict[str, str]:
+    """Returns the pretrained models that training and answering load, by config key. That of personas may be "auto".
+
+    Grounding needs none unless some review `has_text`.
+    """
     names = {"model.pretrained": config.network.model.pretrained_gpt2 if config.network else None}
     if config.persona:
         names["persona.encoder"] = config.persona.encoder
-    if grounding := config.grounding:
-        encoder = MULTILINGUAL_MINILM if grounding.encoder == "auto" else grounding.encoder
-        names |= {"grounding.encoder": encoder, "grounding.writer": grounding.writer}
+    if has_text and (grounding := config.grounding):
+        names |= {"grounding.encoder": reader_encoder(grounding), "grounding.writer": grounding.writer}
         if grounding.writer or config.generates:
             names["grounding.checker"] = grounding.checker
     return {key: name for key, name in names.items() if name and name != LEXICAL}
 
 
-def record(config: Config) -> dict[str, dict[str, Any]]:
+def record(config: Config, has_text: bool = True) -> dict[str, dict[str, Any]]:
     """Returns what a manifest says under "pretrained". An update does not stop for a model that it did not need."""
     pins: dict[str, dict[str, Any]] = {}
-    for key, name in named_models(config).items():
+    for key, name in named_models(config, has_text).items():
         with contextlib.suppress(InputError):
             pins |= {} if name == "auto" else {key: hub.pin_of(name, key)._asdict()}
     return pins

@@ -53,6 +53,7 @@ class ClaimQuery(NamedTuple):
     keywords: tuple[str, ...] = ()
     language: str | None = None
     avoid: frozenset[str] = frozenset()
+    least_backers: int = 0
 
 
 class Reason(NamedTuple):
@@ -159,8 +160,7 @@ class ClaimChooser:
             eligible[eligible] = ~self._avoided(rows[eligible], query)
         if query.keywords and len(query.stances) > 1:
             # Whoever asks about one thing should hear what most reviewers think of it.
-            backers, disputers = self._counts(subject)
-            eligible &= backers >= disputers
+            eligible &= np.greater_equal(*self._counts(subject))
         # Silence is better than poor praise. Complaints are scarcer, and keywords were asked for.
         if not query.keywords:
             reads, plain = self._reads[rows], eligible & self._plain[rows]
@@ -271,6 +271,8 @@ class ClaimChooser:
         stances = subject.stances
         usable = self._presentable(subject, query)
         usable &= (stances == query.stances[0]) | (stances == query.stances[-1])
+        if query.least_backers:
+            usable &= self._counts(subject)[0] >= query.least_backers
         if subject.aspect:
             return usable & ((stances == COMPLAINT) | (subject.counts[PRAISE] >= subject.counts[COMPLAINT]))
         return usable & ~self._contradicted[subject.rows]
@@ -312,18 +314,29 @@ class ClaimChooser:
         quotable = self._quotable[rows] & (stances == [sides[reviewer] for reviewer in reviewers])
         return Subject(rows, stances, cosines[firsts], quotable, asked.text, collections.Counter(sides.values()))
 
-    def _praised_for(self, keywords: tuple[str, ...]) -> Mapping[str, float]:
-        """The items that more reviewers praise than fault for this, each with the clarity of that praise."""
-        asked, items = self._finder.understand(keywords), self._claims.opinions["item"]
+    def _praised_for(self, keywords: tuple[str, ...], least_backers: int = 0) -> Mapping[str, float]:
+        """The items that more reviewers praise than fault for this, each with the clarity of that praise.
+
+        Without keywords, they are the items with any praise that could be quoted, and the clarity is of the clearest.
+        """
+        praise, items = (self._stance == PRAISE) & ~self._contradicted, self._claims.opinions["item"]
+        if not keywords or not praise.any():
+            rows = np.flatnonzero(
+                praise & self._quotable & (self._reads >= _LAST_RESORT) & (self._backers >= least_backers)
+            )
+            claims = self._claims.opinions.select(["item", "backers", "disputers"]).take(rows)
+            item, *counts = claims.group_by(claims.column_names, use_threads=False).aggregate([]).columns
+            clarity = clarity_of(*(count.to_numpy() for count in counts))
+            order = np.argsort(clarity)
+            return dict(zip(item.take(order).to_pylist(), clarity[order].tolist(), strict=True))
+        asked = self._finder.understand(keywords)
         about = self._finder.relevance(asked, slice(None))[0][self._sentence]
         about |= self._topic == self._topic_numbers.get(asked.topic, -1)  # type: ignore[arg-type]
         praised = {}
-        for item in pc.unique(items.filter(about & (self._stance == PRAISE) & ~self._contradicted)).to_pylist():
+        for item in pc.unique(items.filter(about & praise)).to_pylist():
             subject = self._subject_of(item, keywords)
             backers, disputers = self._counts(subject)
-            upheld = np.flatnonzero(
-                (subject.stances == PRAISE) & ~self._contradicted[subject.rows] & (backers > disputers)
-            )
+            upheld = np.flatnonzero(praise[subject.rows] & (backers > disputers) & (backers >= least_backers))
             if len(upheld):
                 praised[item] = float(clarity_of(backers[upheld[0]], disputers[upheld[0]]))
         return praised

@@ -18,7 +18,7 @@ from exrec_jax.components.claims.drafts import Judge
 from exrec_jax.components.claims.indexing import ItemIndexer, Lens, number_reviewers
 from exrec_jax.components.claims.meaning import centred, mean_of
 from exrec_jax.components.claims.merit import Usage
-from exrec_jax.components.claims.reader import BASE, FINGERPRINT, Reader, load_reader
+from exrec_jax.components.claims.reader import FINGERPRINT, Reader, load_reader
 from exrec_jax.components.claims.reading import Readings, SharedReader, Style, key_of, read_reviews, style_of
 from exrec_jax.components.claims.stance import fit_adaptation, level_of
 from exrec_jax.components.claims.topics import Shop, Topics
@@ -27,6 +27,7 @@ from exrec_jax.components.component import TrainingData
 from exrec_jax.config.schema import Config, GroundingConfig
 from exrec_jax.nn.pretrained.encoders import load_entailer
 from exrec_jax.runs.folder import RunFolder
+from exrec_jax.runs.pins import reader_encoder
 
 # Topics and the adaptation are fitted again once there are this many times the reviews that they were fitted on.
 _GROWTH = 1.5
@@ -34,7 +35,7 @@ _TABLES = ("items", "sentences", "opinions")
 
 
 def reader_for(settings: GroundingConfig) -> Reader:
-    return load_reader(BASE if settings.encoder == "auto" else settings.encoder)
+    return load_reader(reader_encoder(settings))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ class ReviewIndex:
         claims = _indexed(
             _unindexed(items, sentences, vectors), reviews, sentences, data, shop, lens, style, Usage(terms)
         )
-        if settings.writer:
+        if settings.writer and len(claims.opinions):
             claims = _written(claims, settings, lens)
         return cls(Claims.joined([*parts, claims]), style, shop)
 
@@ -86,7 +87,7 @@ class ReviewIndex:
 
     def _shop_for(self, data: TrainingData, settings: GroundingConfig) -> Shop | None:
         """Scoring leaves out reviews of the corpus, and must keep nothing that was fitted on them."""
-        whole = len(data.reviews) == len(data.corpus.reviews)
+        whole = not data.training_rows_only
         return self.shop if self.shop and whole and len(data.reviews) < _GROWTH * self.shop.fitted_on else None
 
     def save(self, assets: epath.Path) -> None:

@@ -34,3 +34,31 @@ def test_praise_is_clearer_the_more_give_it_and_the_fewer_dispute_it():
     assert set(clarity) == {"many", "one", "split"}
     assert clarity["many"] > max(clarity["split"], clarity["one"])
     assert chooser.choose(ClaimQuery("", "many", (PRAISE,), 1, ("lid",))).clarity == clarity["many"]
+    assert set(chooser.praised_for(("lid",), 3)) == set(chooser.praised_for((), 3)) == {"many", "split"}
+    assert chooser.praised_for(()) == clarity
+    assert [bool(chooser.choose(ClaimQuery("", item, (PRAISE,), 1, least_backers=4))) for item in counts] == [
+        True,
+        False,
+        False,
+        False,
+    ]
+
+
+def test_praise_in_words_that_only_this_items_reviewers_use_comes_before_stock_praise():
+    stock = [(f"u{n}", f"jug{n % 8}", 5, "The lid is great and I am really pleased.") for n in range(40)]
+    own = ["The lid is great and I am really pleased."] * 4 + [
+        f"The lid is great, with a copper {part}." for part in ("rim", "knob", "hinge", "chain")
+    ]
+    shop = shops.explainer([*stock, *((f"v{n}", "urn", 5, text) for n, text in enumerate(own))])
+    assert "copper" in shop.explain(None, "urn").display
+
+
+def test_a_shop_without_a_word_asks_nothing_of_the_reader():
+    class Absent(shops.StandIn):
+        def embed(self, texts):
+            assert not len(texts)
+            return super().embed(texts)
+
+    shop = shops.explainer([("ann", "urn", 5, ""), ("bob", "jug", 4, "")], Absent(), writer="any")
+    assert shop.explain("ann", "jug", keywords=["lid"]).declined == "no_reviews"
+    assert shop.answerer.chooser.praised_for(("lid",)) == {}
