@@ -1,25 +1,32 @@
-"""Diffusion-EXR (Li et al., 2023): PETER's decoder, with noised words and an encoder over persona and profile."""
+"""Diffusion-EXR (Li et al., 2023): PETER's decoder, with noised words and an encoder over persona and profile.
+
+Both are trained from scratch, as in the paper, or are those of a pretrained T5.
+"""
 
 import dataclasses
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from pydantic import Field
 
 from exrec_jax.data.batching.batches import Condition
-from exrec_jax.models.interface import Count, Dimensions, Model
-from exrec_jax.models.peter import Peter, PeterConfig
+from exrec_jax.models.interface import Count, Dimensions, IdTable, Model, PretrainedConfig
+from exrec_jax.models.peter import Peter, PeterConfig, peter_mask
 from exrec_jax.nn.diffusion import Schedule, add_noise, gammas
-from exrec_jax.nn.output import Pointer, Sources
+from exrec_jax.nn.layers import RatingEmbedding, RatingHead, is_adapter
+from exrec_jax.nn.output import Pointer, Sources, TokenEmbedding
 from exrec_jax.nn.packing import Layout
+from exrec_jax.nn.pretrained.families import Family
 from exrec_jax.nn.transformer import Memory, Transformer, sinusoids
+from exrec_jax.system.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
-class DiffusionConfig(PeterConfig):
+class DiffusionConfig(PeterConfig, PretrainedConfig):
     encoder_layers: Count = 2  # The depth of the encoder over the persona P_u and the profile P_i (Eqs. 3 to 5).
     diffusion: bool = True  # False adds no noise: "w/o diffusion" in Table 3.
     time_steps: Count = 100  # T, the steps of the forward process (Eq. 6).
@@ -28,12 +35,33 @@ class DiffusionConfig(PeterConfig):
     clean_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     copy: bool = False  # Not in the paper: the decoder may also copy a word from the histories (Gu et al., 2016).
 
+    families: ClassVar[tuple[Family, ...]] = ("t5",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.copy and self.pretrained:
+            raise InputError("A pretrained T5 has learned to copy by itself. Set model.copy=false.")
+        if self.frozen_layers and not self.pretrained:
+            raise InputError("model.frozen_layers keeps pretrained weights. Set model.pretrained, or leave it at 0.")
+
     @property
     def reads_history(self) -> bool:
         return True
 
     def build(self, dimensions: Dimensions, dtype: str) -> Model:
-        return Diffusion(self, dimensions, dtype)
+        if dimensions.pretrained is None:
+            return Diffusion(self, dimensions, dtype)
+        return DiffusionT5(dataclasses.replace(self, width=dimensions.pretrained.width, heads=1), dimensions, dtype)
+
+    def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
+        tables, width = super().tables(dimensions), (dimensions.pretrained or self).width
+        return tables | {name: dataclasses.replace(tables[name], width=width) for name in ("user", "item")}
+
+    def is_fixed(self, path: str) -> bool:
+        """T5's words stay as they are, since a shop's reviews hold few of them, and the noise is scaled to them."""
+        blocks = [f"encoder/block_{layer}/" for layer in range(self.frozen_layers)]
+        lowest = ("words/", "encoder/relative", *blocks) if blocks else ("words/",)
+        return super().is_fixed(path) or (self.is_pretrained(path) and path.startswith(lowest) and not is_adapter(path))
 
 
 def _unit_variance(x: Float[Array, "... D"]) -> Float[Array, "... D"]:
@@ -106,6 +134,76 @@ class Diffusion(Peter):
             return self.words.logits(hidden)
         nearest = (jnp.concatenate([start, x_t[:, :-1]], 1) @ self.word_vectors().T).argmax(-1)
         return sources.added_to(self.words.logits(hidden), hidden, nearest)
+
+
+class DiffusionT5(Diffusion):
+    """All that T5 lacks enters through weights that start at zero, so training begins from the pretrained model.
+
+    The user's and the item's places still predict the rating and the context. The words do not attend to them, which
+    would disturb T5 from the first step, but have a projection of them added. Keywords are text for the encoder.
+    """
+
+    def setup(self) -> None:
+        config, t5 = self.config, self.dimensions.pretrained
+        assert t5 is not None
+        self.word_scale, self.output_scale = t5.word_scale, t5.output_scale
+        self.words = TokenEmbedding(t5.vocabulary, t5.width, None if t5.tied else t5.width, use_bias=False)
+        self.encoder = Transformer(t5.architecture(config.dropout, self.dtype, config.lora_rank, encoder=True))
+        self.decoder = Transformer(t5.architecture(config.dropout, self.dtype, config.lora_rank))
+        self.marks = self.param("marks", nn.initializers.zeros, (3, t5.width))
+        self.to_words = nn.Dense(t5.width, use_bias=False, kernel_init=nn.initializers.zeros)
+        self.rating_head = RatingHead(t5.width)
+        if config.rating_token:
+            self.rating_embedding = RatingEmbedding(t5.width)
+        if config.diffusion:
+            self.time = self.param("time", nn.initializers.zeros, (t5.width, t5.width))
+
+    def embed(self, tokens: Int[Array, "..."]) -> Float[Array, "... D"]:
+        """The table as a whole has unit variance, and each word keeps the length that T5 gave it."""
+        return self.words.embed(tokens) / self.word_scale
+
+    def word_vectors(self) -> Float[Array, "V D"]:
+        return self.words.embedding / self.word_scale
+
+    def encode(self, condition: Condition, seed: Array | None = None) -> Memory:
+        """Reads the keywords, the sentences and the end token as one text, with no gap to stretch its distances."""
+        (rows, sentences, length), budget = condition.history.shape, condition.budget
+        keywords, end = condition.keywords, jnp.full((rows, 1), self.dimensions.eos)
+        tokens = jnp.concatenate([keywords, condition.history.reshape(rows, -1), end], 1)
+        by_user = sentences // 2 * length
+        kinds = np.repeat([2, 0, 1, 2], [keywords.shape[1], by_user, sentences * length - by_user, 1])
+        order = jnp.argsort(tokens < 0, 1, stable=True)
+        tokens = jnp.take_along_axis(tokens, order, 1)
+        capacity = None if budget.history is None else budget.history + (keywords.size + rows) // budget.groups
+        layout = Layout.of(tokens >= 0, budget.groups, capacity, seed)
+        encoded = self.encoder(self.words.embed(layout.pack(tokens)), layout)[0]
+        # The marks come last, so that frozen layers need no backward pass.
+        marks = jax.nn.one_hot(layout.pack(jnp.asarray(kinds)[order]), 3) @ self.marks
+        return Memory(layout.unpack(encoded + marks), layout.mask)
+
+    def prefix(self, condition: Condition, rating: Array | None) -> tuple[Float[Array, "B P D"], Bool[Array, "B P"]]:
+        return super().prefix(condition._replace(keywords=condition.keywords[:, :0]), rating)
+
+    def steered(self, words: Float[Array, "B L D"], prefix: Float[Array, "B P D"]) -> Float[Array, "B L D"]:
+        return words + self.to_words(prefix.reshape(len(prefix), 1, -1))
+
+    def decode(self, x: Float[Array, "B L D"], layout: Layout, memory: Memory | None) -> tuple[Array, Any]:
+        places, visible = 2 + self.config.rating_token, peter_mask(x.shape[1])
+        if x.shape[1] > places:
+            x = jnp.concatenate([x[:, :places], self.steered(x[:, places:], x[:, :places])], 1)
+            visible[places:, :places] = False
+        hidden, layers = self.decoder(layout.pack(x) * self.word_scale, layout, visible, memory)
+        return layout.unpack((hidden * self.output_scale).astype(self.dtype)), layers
+
+    def start(self, condition: Condition) -> tuple[Any, Any]:
+        memory, (cache, _) = super().start(condition)
+        return memory, cache.emptied(self.dimensions.max_tokens + 1)
+
+    def step(self, memory: Any, carry: Any, token: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
+        encoded, _, prefix, _ = memory
+        x = self.steered(self.embed(token[:, None]), prefix)[:, 0]
+        hidden, cache = self.decoder.step(x * self.word_scale, carry, encoded)
+        return self.words.logits((hidden * self.output_scale).astype(self.dtype)), cache
 
 
 CONFIG = DiffusionConfig

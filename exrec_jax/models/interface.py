@@ -13,7 +13,8 @@ from pydantic import Field
 
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.data.batching.tokenizers import PAD
-from exrec_jax.nn.pretrained.families import PretrainedShape
+from exrec_jax.nn.layers import is_adapter
+from exrec_jax.nn.pretrained.families import Family, PretrainedShape
 from exrec_jax.system.errors import InputError
 
 Count = Annotated[int, Field(gt=0)]
@@ -87,6 +88,7 @@ class ModelConfig:
     keyword_dropout: Share = 0.0  # The share of training rows whose keywords are hidden.
 
     reads_keywords: ClassVar[bool] = False
+    families: ClassVar[tuple[Family, ...]] = ()  # The kinds of pretrained model that it can be built on.
 
     def __post_init__(self) -> None:
         if self.keywords != "none" and not self.reads_keywords:
@@ -109,9 +111,19 @@ class ModelConfig:
         return True
 
     @property
-    def pretrained_gpt2(self) -> str | None:
-        """The checkpoint that supplies the tokenizer and the parameters under "decoder"."""
+    def pretrained_name(self) -> str | None:
+        """The checkpoint that supplies the tokenizer and the first values of some modules."""
         return None
+
+    pretrained_gpt2 = property(lambda self: self.pretrained_name)  # SHIM
+
+    def is_pretrained(self, path: str) -> bool:
+        """Whether the parameter at `path` lies in one of those modules."""
+        return self.pretrained_name is not None and path.startswith(("words/", "encoder/", "decoder/"))
+
+    def is_fixed(self, path: str) -> bool:
+        """Whether it keeps its pretrained value in every stage, so that checkpoints can do without it."""
+        return False
 
     def build(self, dimensions: Dimensions, dtype: str) -> "Model":
         raise NotImplementedError
@@ -125,6 +137,29 @@ class ModelConfig:
 
     def stages(self) -> tuple[Stage, ...]:
         raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True)
+class PretrainedConfig(ModelConfig):
+    """The settings of a model that may start from a pretrained one, whose sizes then replace its own."""
+
+    pretrained: str | None = None  # By Hugging Face name or folder.
+    # How many lower blocks stay fixed: the decoder's, with its embeddings, or in a T5 the encoder's.
+    frozen_layers: Annotated[int, Field(ge=0)] = 0
+    # Above 0, the pretrained weights stay fixed, and adapters of this rank train beside its queries and values.
+    lora_rank: Annotated[int, Field(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lora_rank and not self.pretrained:
+            raise InputError("model.lora_rank adapts a pretrained model. Set model.pretrained, or leave the rank at 0.")
+
+    @property
+    def pretrained_name(self) -> str | None:
+        return self.pretrained
+
+    def is_fixed(self, path: str) -> bool:
+        return self.lora_rank > 0 and self.is_pretrained(path) and not is_adapter(path)
 
 
 class Model(nn.Module):

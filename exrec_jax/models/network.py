@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import traverse_util
 from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import Array
 
@@ -64,20 +65,20 @@ class Network:
         return Network._initialise.eval_shape(self, np.uint32(0))
 
     def create(self, seed: int, given: dict[str, Any]) -> Weights:
-        """Returns weights in the host's memory: random ones, but for the modules whose parameters are `given`.
+        """Returns weights in the host's memory: random ones, but for the parameters that are `given`.
 
         The initialisers run one operation at a time, so that each shape compiles once. As one program they would
         compile a random generator for every parameter, which takes longer than compiling the training step.
         """
         program, shapes = Network._initialise.trace(self, np.uint32(0)).jaxpr, self.shapes
+        flat, given = traverse_util.flatten_dict(shapes.params), traverse_util.flatten_dict(given)
         drawn = jax.tree.map(lambda _: True, shapes)
-        drawn.params.update({name: jax.tree.map(lambda _: False, shapes.params[name]) for name in given})
+        drawn = drawn._replace(params=traverse_util.unflatten_dict({path: path not in given for path in flat}))
         needed = dce_jaxpr(program.jaxpr, jax.tree.leaves(drawn), instantiate=True)[0]
         with jax.default_device(sharding.host_device()):
-            leaves = jax.core.eval_jaxpr(needed, program.consts, np.uint32(seed))
-        shapes = shapes._replace(params={name: tree for name, tree in shapes.params.items() if name not in given})
-        weights = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
-        return weights._replace(params=weights.params | given)
+            leaves = iter(jax.core.eval_jaxpr(needed, program.consts, np.uint32(seed)))
+        weights = jax.tree.map(lambda is_drawn: next(leaves) if is_drawn else None, drawn)
+        return weights._replace(params=traverse_util.unflatten_dict(traverse_util.flatten_dict(weights.params) | given))
 
     def look_up(self, tables: dict[str, Array], condition: Condition) -> dict[str, Array]:
         return {name: tables[name][getattr(condition, table.of)] for name, table in self.tables.items()}

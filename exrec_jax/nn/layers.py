@@ -45,7 +45,7 @@ def against_rows(x: Float[Array, "... D"], table: Float[Array, "V D"]) -> Float[
 
 @jax.custom_vjp
 def project(x: Float[Array, "N A"], kernels: list[Float[Array, "A B"]]) -> list[Float[Array, "N B"]]:
-    """Multiplies in the type of `x`. The kernels and the results are float32."""
+    """Multiplies in the type of `x`. The results are float32."""
     return [matmul(x, kernel.astype(x.dtype)) for kernel in kernels]
 
 
@@ -53,10 +53,9 @@ def _project_backward(saved: tuple[Array, list[Array]], grads: list[Array]) -> t
     x = saved[0]
     kernels, grads = jax.tree.map(lambda part: part.astype(x.dtype), (saved[1], grads))
     x_grad = jnp.asarray(sum(matmul(grad, kernel.T) for grad, kernel in zip(grads, kernels, strict=True)), x.dtype)
-    if len(grads) == 1:
-        return x_grad, [sum_over_rows(x, grads[0])]
     shared = _transposed(x)
-    return x_grad, [matmul(shared, grad) for grad in grads]
+    kernel_grads = [sum_over_rows(x, grads[0])] if len(grads) == 1 else [matmul(shared, grad) for grad in grads]
+    return x_grad, [grad.astype(kernel.dtype) for grad, kernel in zip(kernel_grads, saved[1], strict=True)]
 
 
 project.defvjp(lambda x, kernels: (project.fun(x, kernels), (x, kernels)), _project_backward)
@@ -70,11 +69,21 @@ class Dense(nn.Module):
     dtype: str
     use_bias: bool = True
     float32_result: bool = False
+    kernel_dtype: str = "float32"
+    rank: int = 0  # Of an adapter, whose product adds to the kernel's (LoRA; Hu et al., 2022).
 
     def setup(self) -> None:
-        self.kernel = self.param("kernel", nn.initializers.lecun_normal(), (self.inputs, self.outputs))
+        draw = nn.initializers.lecun_normal()
+        self.kernel = self.param("kernel", draw, (self.inputs, self.outputs), self.kernel_dtype)
         if self.use_bias:
             self.bias = self.param("bias", nn.initializers.zeros, (self.outputs,))
+        self.adapted = self.rank > 0 and (self.is_initializing() or self.has_variable("params", "lora_up"))
+        if self.adapted:
+            self.down = self.param("lora_down", draw, (self.inputs, self.rank))
+            self.up = self.param("lora_up", nn.initializers.zeros, (self.rank, self.outputs))
+
+    def whole_kernel(self) -> Float[Array, "A B"]:
+        return self.kernel + self.down @ self.up if self.adapted else self.kernel
 
     def __call__(self, x: Float[Array, "N A"]) -> Float[Array, "N B"]:
         return apply_each([self], x)[0]
@@ -87,13 +96,32 @@ def apply_each(layers: Sequence[Dense], x: Float[Array, "N A"]) -> list[Float[Ar
     if backend.current().hand_written:
         products = project(x, kernels)
     elif kernels[0].dtype == x.dtype == jnp.bfloat16:
-        # Kernels that are stored rounded are for inference, where joining would copy them at every token.
+        # Kernels that are stored rounded do not train, and joining would copy them at every token.
         products = [jnp.matmul(x, kernel, preferred_element_type=result) for kernel in kernels]
     else:
         joined = jnp.matmul(x, jnp.concatenate(kernels, 1).astype(x.dtype), preferred_element_type=result)
         products = jnp.split(joined, np.cumsum([layer.outputs for layer in layers[:-1]], dtype=int), 1)
-    pairs = zip(layers, products, strict=True)
-    return [(y + layer.bias if layer.use_bias else y).astype(result) for layer, y in pairs]
+
+    def completed(layer: Dense, y: Array) -> Array:
+        if layer.adapted:
+            y += x @ layer.down.astype(x.dtype) @ layer.up.astype(x.dtype)
+        return (y + layer.bias if layer.use_bias else y).astype(result)
+
+    return list(map(completed, layers, products))
+
+
+def is_adapter(path: str) -> bool:
+    return path.endswith(("/lora_down", "/lora_up"))
+
+
+def with_adapters_merged(params: Any, dtype: str) -> Any:
+    """Returns parameters that give the same outputs at the cost of the model without adapters."""
+    if not isinstance(params, dict):
+        return params.astype(dtype) if params.dtype == jnp.bfloat16 else params
+    merged = {name: with_adapters_merged(part, dtype) for name, part in params.items()}
+    if "lora_up" in merged:
+        merged["kernel"] = (merged["kernel"] + merged.pop("lora_down") @ merged.pop("lora_up")).astype(dtype)
+    return merged
 
 
 def _norm_forward(x: Array, scale: Array, bias: Array, epsilon: float) -> tuple[Array, tuple[Array, Array, Array]]:

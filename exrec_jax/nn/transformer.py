@@ -1,4 +1,4 @@
-"""One Transformer, which an `Architecture` turns into PETER's, GPT-2, BERT and its kin, or Llama.
+"""One Transformer, which an `Architecture` turns into PETER's, GPT-2, BERT and its kin, Llama or T5.
 
 Flax's attention takes no packed tokens, and shapes its kernels by head, unlike those that runs and checkpoints store.
 cuDNN's fused one is left out: as JAX offers it, it drops no attention weights, which the papers' models do in training,
@@ -37,8 +37,11 @@ class RelativePositions:
     buckets: int
     reach: int
     disentangled: bool = False  # A bucket has a vector, as in DeBERTa, and not a bias for each head, as in MPNet.
+    causal: bool = False  # No key lies ahead, so all the buckets go to those behind, as in T5's decoder.
 
     def buckets_of(self, offsets: Int[np.ndarray, " O"]) -> Int[np.ndarray, " O"]:
+        if self.causal:
+            return RelativePositions(2 * self.buckets, self.reach).buckets_of(np.maximum(offsets, 0))
         exact, half, distance = self.buckets // 4, self.buckets // 2, np.abs(offsets)
         doublings = np.log2(np.maximum(distance, exact) / exact)
         if self.disentangled:
@@ -72,6 +75,7 @@ class Architecture:
     attention_scale: float | None = None  # head_width ** -0.5 unless given.
     rotary: tuple[float, ...] = ()  # The radians that each pair of a head's dimensions turns for each position.
     relative: RelativePositions | None = None
+    lora_rank: int = 0  # Above 0, queries and values get adapters, and the kernels, which stay fixed, are bfloat16.
 
     @property
     def state_dtype(self) -> str:
@@ -82,8 +86,9 @@ class Architecture:
         """A bias on keys shifts all of a query's scores alike, so softmax cancels it, unless keys meet positions."""
         return self.relative is not None and self.relative.disentangled
 
-    def dense(self, inputs: int, outputs: int, bias: bool = True) -> Dense:
-        return Dense(inputs, outputs, self.dtype, self.bias and bias, self.float32_states)
+    def dense(self, inputs: int, outputs: int, bias: bool = True, adapted: bool = False) -> Dense:
+        stored, rank = "bfloat16" if self.lora_rank else "float32", self.lora_rank if adapted else 0
+        return Dense(inputs, outputs, self.dtype, self.bias and bias, self.float32_states, stored, rank)
 
     def norm(self) -> nn.Module:
         return (nn.RMSNorm if self.rms_norm else LayerNorm)(self.epsilon, self.state_dtype)
@@ -159,8 +164,9 @@ class _Attention(nn.Module):
         self.head_width = shape.head_width or shape.width // shape.heads
         self.scale = shape.attention_scale or self.head_width**-0.5
         queries, keys = shape.heads * self.head_width, (shape.key_heads or shape.heads) * self.head_width
-        self.query, self.out = shape.dense(shape.width, queries), shape.dense(queries, shape.width)
-        self.key, self.value = shape.dense(shape.width, keys, shape.key_bias), shape.dense(shape.width, keys)
+        self.query, self.out = shape.dense(shape.width, queries, adapted=True), shape.dense(queries, shape.width)
+        self.key = shape.dense(shape.width, keys, shape.key_bias)
+        self.value = shape.dense(shape.width, keys, adapted=True)
         self.dropout = Dropout(shape.dropout)
 
     def _by_head(self, x: Array) -> Array:
@@ -245,7 +251,7 @@ class CrossAttention(_Attention):
         The answer is the same: q . (m K) = (K q) . m, and the sum of w (m V + b) is (sum of w m) V + (sum of w) b.
         """
         dtype = self.shape.state_dtype
-        key, value = (self._by_head(dense.kernel.astype(dtype)) for dense in (self.key, self.value))
+        key, value = (self._by_head(dense.whole_kernel().astype(dtype)) for dense in (self.key, self.value))
         queries = layout.unpack(jnp.einsum("nhd,ehd->nhe", self._by_head(self.query(x)), key))
         # With the memory on the left, a CPU reads it in place.
         scores = jnp.einsum("bke,bqhe->bkqh", memory.vectors, queries).transpose(0, 3, 2, 1)

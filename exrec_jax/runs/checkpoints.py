@@ -45,7 +45,8 @@ class DamagedError(Exception):
 @jax.jit
 def _checksum(tree: Any) -> jax.Array:
     """Adds up every value's bits, modulo 2^32. Unlike a sum of floats, this is the same under any sharding."""
-    return sum(jax.lax.bitcast_convert_type(leaf, jnp.uint32).sum() for leaf in jax.tree.leaves(tree)).astype("uint32")  # type: ignore[union-attr]
+    sums = [leaf.view(f"uint{8 * leaf.dtype.itemsize}").sum(dtype=jnp.uint32) for leaf in jax.tree.leaves(tree)]
+    return jnp.stack(sums).sum()
 
 
 def _by_path(tree: Any) -> dict[str, Any]:

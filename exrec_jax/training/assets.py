@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pyarrow.parquet as pq
+import pydantic
 from etils import epath
 
 from exrec_jax.config.schema import LEXICAL, NetworkConfig
@@ -46,16 +47,17 @@ class Assets:
     def fit(cls, config: NetworkConfig, corpus: Corpus) -> "Assets":
         """Every host of a job must call it."""
         history = History(corpus.splits["train"], corpus.info.get("rating_scale"))
-        pretrained = config.model.pretrained_gpt2
+        pretrained = config.model.pretrained_name
+        shape = families.load_shape(pretrained, config.model.families) if pretrained else None
         tokenizer: Tokenizer
-        if pretrained:
-            tokenizer = families.load_gpt2_tokenizer(pretrained)
+        if pretrained and shape:
+            tokenizer = families.load_tokenizer(pretrained, shape)
         else:
             tokenizer = WordTokenizer.fit(strings(history.table["text"]), config.data.vocabulary_size)
         dimensions = Dimensions(
             users=history.users.count,
             items=history.items.count,
-            vocabulary=tokenizer.size,
+            vocabulary=shape.vocabulary if shape else tokenizer.size,
             bos=tokenizer.bos,
             eos=tokenizer.eos,
             max_tokens=config.data.max_tokens if pretrained else config.data.max_words,
@@ -63,7 +65,7 @@ class Assets:
             lowest_rating=history.rating_range[0],
             highest_rating=history.rating_range[1],
             mean_rating=float(history.ratings.mean()),
-            pretrained=families.load_gpt2_shape(pretrained) if pretrained else None,
+            pretrained=shape,
         )
         vectors = None
         if config.persona:
@@ -85,11 +87,10 @@ class Assets:
     @classmethod
     def load(cls, run: RunFolder, config: NetworkConfig) -> "Assets":
         folder = run.assets
-        dimensions, history = read_json(folder / "facts.json"), read_history(run)
+        facts, history = read_json(folder / "facts.json"), read_history(run)
         try:
-            dimensions["pretrained"] = dimensions["pretrained"] and families.PretrainedShape(**dimensions["pretrained"])
-            dimensions.pop("rating_scale", None)
+            dimensions = pydantic.TypeAdapter(Dimensions).validate_python(facts)
             vectors = read_array(folder / "sentence_vectors.npy") if config.persona else None
-            return cls(Dimensions(**dimensions), load_tokenizer(folder), history, vectors)
+            return cls(dimensions, load_tokenizer(folder, dimensions.bos), history, vectors)
         except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
             raise damaged(f"{folder} is incomplete or damaged ({error})") from error

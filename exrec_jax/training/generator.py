@@ -16,6 +16,7 @@ from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.models.network import Network, Weights
 from exrec_jax.nn import backend, search, sharding
 from exrec_jax.nn.diffusion import reverse_chain
+from exrec_jax.nn.layers import with_adapters_merged
 from exrec_jax.nn.packing import choose_budget
 from exrec_jax.text.words import cut
 from exrec_jax.training.blocks import prefetched
@@ -95,7 +96,10 @@ class Generator:
 
     def __init__(self, trained: Trained, bulk: bool) -> None:
         self._trained, self._bulk = trained, bulk
-        never = trained.assets.tokenizer.never_generated
+        tokenizer, network, weights = trained.assets.tokenizer, trained.network, trained.weights
+        self._weights = weights._replace(params=with_adapters_merged(weights.params, network.module.dtype))
+        # Some pretrained models have more rows than their tokenizers have tokens.
+        never = (*tokenizer.never_generated, *range(tokenizer.size, network.dimensions.vocabulary))
         self._generate = compiled(generate, trained.mesh, trained.network, trained.config.decode, never)
         self._predict_rating = compiled(predict_rating, trained.mesh, trained.network)
 
@@ -110,7 +114,7 @@ class Generator:
         outputs: list[Any] = []
         bar = {"desc": "writing", "total": len(batches), "disable": None if self._bulk else True}
         for batch in tqdm(prefetched(sent) if self._bulk else sent, delay=2, leave=False, **bar):
-            outputs.append(function(self._trained.weights, batch))
+            outputs.append(function(self._weights, batch))
             sharding.keep_pace(outputs[-1], mesh)
             # Waiting only for the batch before this one leaves the devices some work meanwhile.
             jax.block_until_ready(outputs[-2:-1])
@@ -119,9 +123,18 @@ class Generator:
     def generate(self, conditions: Conditions) -> tuple[list[str], np.ndarray | None]:
         """Returns the candidate that the model finds likeliest for each row, and the predicted ratings."""
         (tokens, scores), ratings = self._map(self._generate, conditions)
-        tokenizer, limit = self._trained.assets.tokenizer, self._trained.config.data.max_words
         best = tokens[np.arange(len(tokens)), scores.argmax(1)].tolist()
-        return [cut(tokenizer.decode(row), limit) for row in best], None if ratings is None else self._in_range(ratings)
+        return list(map(self._text, best)), None if ratings is None else self._in_range(ratings)
+
+    def candidates(self, conditions: Conditions) -> list[list[str]]:
+        """Returns each row's distinct beams or samples that came to their end, the likeliest first."""
+        tokens, scores = self._map(self._generate, conditions)[0]
+        ranked = np.take_along_axis(tokens, np.argsort(-scores, 1, kind="stable")[..., None], 1).tolist()
+        end = self._trained.network.dimensions.eos
+        return [list(dict.fromkeys(self._text(text) for text in row if end in text)) for row in ranked]
+
+    def _text(self, tokens: list[int]) -> str:
+        return cut(self._trained.assets.tokenizer.decode(tokens), self._trained.config.data.max_words)
 
     def predict_rating(self, conditions: Conditions) -> np.ndarray:
         return self._in_range(self._map(self._predict_rating, conditions))

@@ -67,9 +67,11 @@ class TrainingLoop:
 
     def train(self) -> tuple[Weights, int]:
         """Trains from the newest checkpoint to the end. Returns the best weights and their step."""
-        resumed = self._checkpointer.resume(lambda stage: self._steppers[stage].abstract_state)
-        state, self._progress = resumed or (self._steppers[0].begin(self._steppers[0].first_weights(), 0), Progress())
+        first = self._steppers[0]
+        resumed = self._checkpointer.resume(lambda stage: first.to_store(self._steppers[stage].abstract_state))
+        state, self._progress = resumed or (first.begin(first.first_weights(), 0), Progress())
         if resumed:
+            state = self._steppers[self._progress.stage].from_stored(state)
             _log.info("Resuming from step %d.", self._progress.step)
         if sharding.is_lead():
             self._run.update_manifest(resumed_from_step=self._progress.step)
@@ -118,7 +120,7 @@ class TrainingLoop:
                 if due or stopping:
                     progress.log_lines = len(self._log)
                     self._log.flush()
-                    self._checkpointer.checkpoint(state, progress)
+                    self._checkpointer.checkpoint(stepper.to_store(state), progress)
                 if stopping:
                     self._stop()
                 if progress.plateau.exhausted(train):

@@ -16,7 +16,7 @@ from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.models.interface import Stage, Terms
 from exrec_jax.models.network import Network, Weights, weighted
 from exrec_jax.nn import backend, sharding
-from exrec_jax.nn.pretrained.families import load_gpt2_params
+from exrec_jax.nn.pretrained import families
 from exrec_jax.training.blocks import scan_part
 
 _READ_ON_HOST = ("max_steps", "learning_rate", "plateau_", "checkpoint_", "log_", "tensorboard", "profile")
@@ -106,6 +106,10 @@ class TrainState(NamedTuple):
     table_optimizers: dict[str, Any]
 
 
+def _with_params(state: TrainState, flat: dict[str, Any]) -> TrainState:
+    return state._replace(weights=state.weights._replace(params=traverse_util.unflatten_dict(flat, sep="/")))
+
+
 class Stepper:
     """Trains one stage. Frozen parameters get no gradient and no optimiser state.
 
@@ -136,9 +140,23 @@ class Stepper:
 
     def first_weights(self) -> Weights:
         """Every host draws the same weights, and gives each of its devices only that device's share."""
-        name = self._config.model.pretrained_gpt2
-        given = {"decoder": load_gpt2_params(name)} if name else {}
+        name, shape, given = self._config.model.pretrained_name, self._network.dimensions.pretrained, {}
+        if name and shape:
+            given = families.load_params(
+                name, shape, "bfloat16" if self._network.module.config.lora_rank else "float32"
+            )
         return sharding.put(self._network.create(self._config.seed, given), self._shardings.weights)
+
+    def to_store(self, state: TrainState) -> TrainState:
+        """Leaves out the parameters that the pretrained model's own files hold."""
+        flat, is_fixed = traverse_util.flatten_dict(state.weights.params, sep="/"), self._config.model.is_fixed
+        return _with_params(state, {path: value for path, value in flat.items() if not is_fixed(path)})
+
+    def from_stored(self, state: TrainState) -> TrainState:
+        if jax.tree.structure(state) == jax.tree.structure(self.abstract_state):
+            return state
+        first, stored = (traverse_util.flatten_dict(w.params, sep="/") for w in (self.first_weights(), state.weights))
+        return _with_params(state, first | stored)
 
     def begin(self, weights: Weights, step: int) -> TrainState:
         return self.with_scale(self.first_state(weights, step, self._config.seed), 1.0)
@@ -157,13 +175,16 @@ class Stepper:
         return state._replace(optimizer=rated(state.optimizer, train.learning_rate), table_optimizers=tables)
 
     def _trainable(self, kind: str, arrays: dict[str, Any]) -> dict[str, Any]:
-        flat = traverse_util.flatten_dict(arrays, sep="/")
-        return {path: value for path, value in flat.items() if not f"{kind}/{path}".startswith(self._stage.frozen)}
+        def trains(path: str) -> bool:
+            return not (f"{kind}/{path}".startswith(self._stage.frozen) or self._config.model.is_fixed(path))
+
+        return {path: value for path, value in traverse_util.flatten_dict(arrays, sep="/").items() if trains(path)}
 
     def _learning_rate_share(self, path: str) -> float:
         model = self._config.model
-        pretrained = model.pretrained_gpt2 and path.startswith("decoder/")
-        return self._config.train.pretrained_rate_share if pretrained else model.learning_rate_share(path)
+        return (
+            self._config.train.pretrained_rate_share if model.is_pretrained(path) else model.learning_rate_share(path)
+        )
 
     def _first_state(self, weights: Weights, step: Any, seed: Any) -> TrainState:
         tables = {name: self._table_optimizer.init(x) for name, x in self._trainable("tables", weights.tables).items()}

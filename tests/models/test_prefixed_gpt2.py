@@ -8,7 +8,7 @@ import tokenizers
 
 import exrec_jax
 from exrec_jax.config.loading import load_config
-from exrec_jax.data.batching.tokenizers import PAD, BytePairTokenizer
+from exrec_jax.data.batching.tokenizers import PAD, SubwordTokenizer
 from exrec_jax.jobs.contract import one_batch
 from exrec_jax.system.errors import InputError
 from tests import run_files, tiny
@@ -75,14 +75,13 @@ def test_the_papers_configs_read_no_histories(name):
 
 
 def test_a_run_whose_texts_began_with_the_end_token_keeps_it(tiny_gpt2, tiny_corpus, tmp_path, monkeypatch):
-    settings, run, create = tiny.settings("pepler", tiny_gpt2), tmp_path / "run", BytePairTokenizer.__init__
+    settings, run, create = tiny.settings("pepler", tiny_gpt2), tmp_path / "run", SubwordTokenizer.__init__
 
-    def with_one_token_for_both(tokenizer, definition, end_token):
-        create(tokenizer, definition, end_token)
-        tokenizer.bos = end_token
+    def with_one_token_for_both(tokenizer, definition, end_token, start_token):
+        create(tokenizer, definition, end_token, end_token)
 
     with monkeypatch.context() as patch:
-        patch.setattr(BytePairTokenizer, "__init__", with_one_token_for_both)
+        patch.setattr(SubwordTokenizer, "__init__", with_one_token_for_both)
         exrec_jax.train_model(settings, data=tiny_corpus, workdir=run)
     assert json.loads((run / "assets/facts.json").read_text())["bos"] == 0
     rows, perplexity = run_files.predictions(run), run_files.scores(run)["scores"]["text_ppl"]

@@ -1,10 +1,10 @@
-"""Text to token numbers and back: whole words from the training split, or a pretrained model's byte pairs."""
+"""Text to token numbers and back: whole words from the training split, or a pretrained model's pieces."""
 
 import collections
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -65,46 +65,55 @@ class WordTokenizer:
         (folder / "vocabulary.json").write_text(json.dumps(self.words), encoding="utf-8")
 
 
-class BytePairTokenizer:
-    """GPT-2's tokenizer, from the contents of a tokenizer.json.
+class SubwordTokenizer:
+    """A pretrained model's tokenizer, from the contents of a tokenizer.json. It keeps case and punctuation.
 
-    A text starts after a newline: GPT-2 has learned to disregard all that precedes its end token. The start token of
-    a run is the one in its `Dimensions`, which in some stored runs is the end token.
+    Unless the model has a start token, a text starts after a newline: GPT-2 has learned to disregard all that precedes
+    its end token. The start token of a run is the one in its `Dimensions`, which in some stored runs is the end token.
     """
 
-    never_generated: tuple[int, ...] = ()
     tokens_per_keyword = 3
 
-    def __init__(self, definition: str, end_token: int) -> None:
+    def __init__(self, definition: str, end_token: int, start_token: int | None = None) -> None:
         import tokenizers
 
         self._definition = definition
         self._tokenizer = tokenizers.Tokenizer.from_str(definition)
         self._tokenizer.encode_special_tokens = True
-        self.size = self._tokenizer.get_vocab_size()
-        self.bos, self.eos = self._tokenizer.encode("\n", add_special_tokens=False).ids[-1], end_token
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._special = {
+            number for number, token in self._tokenizer.get_added_tokens_decoder().items() if token.special
+        }
+        self.size, self.never_generated = self._tokenizer.get_vocab_size(), tuple(sorted(self._special - {end_token}))
+        self.bos, self.eos = self._pieces("\n").ids[-1] if start_token is None else start_token, end_token
+        # With a leading space the first word gets the tokens that it has inside a sentence. SentencePiece adds its own.
+        self._space = "" if self._pieces("a").tokens[0].startswith("▁") else " "
+
+    def _pieces(self, text: str) -> Any:
+        return self._tokenizer.encode(text, add_special_tokens=False)
 
     def encode(self, text: str) -> list[int]:
-        # With a leading space the first word gets the tokens that it has inside a sentence.
-        return self._tokenizer.encode(" " + text, add_special_tokens=False).ids if text else []
+        """Leaves out characters that the model lacks, and any special token that T5's vocabulary finds in a text."""
+        return [token for token in self._pieces(self._space + text).ids if token not in self._special] if text else []
 
     def decode(self, tokens: Sequence[int]) -> str:
         return " ".join(self._tokenizer.decode([token for token in tokens if token >= 0 and token != self.eos]).split())
 
     def knows(self, word: str) -> bool:
-        return True
+        return self._special.isdisjoint(self._pieces(word).ids)
 
     def save(self, folder: epath.Path) -> None:
         (folder / "tokenizer.json").write_text(self._definition, encoding="utf-8")
         (folder / "end_token.json").write_text(json.dumps(self.eos), encoding="utf-8")
 
 
-def load_tokenizer(folder: epath.Path) -> Tokenizer:
+def load_tokenizer(folder: epath.Path, start_token: int | None = None) -> Tokenizer:
     def read(name: str) -> str:
         return (folder / name).read_text(encoding="utf-8")
 
     if (folder / "tokenizer.json").exists():
-        return BytePairTokenizer(read("tokenizer.json"), json.loads(read("end_token.json")))
+        return SubwordTokenizer(read("tokenizer.json"), json.loads(read("end_token.json")), start_token)
     return WordTokenizer(json.loads(read("vocabulary.json")))
 
 

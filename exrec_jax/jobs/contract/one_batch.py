@@ -118,6 +118,10 @@ def moves_every_parameter(model: Overfitted) -> str | None:
     # Without weight decay, only a gradient moves a parameter.
     pairs = zip(jax.tree.leaves_with_path(model.first_weights), jax.tree.leaves(model.weights), strict=True)
     idle = [jax.tree_util.keystr(path, simple=True, separator="/") for (path, old), new in pairs if (old == new).all()]
+    config = model.trainer.config.model
+    frozen = [stage.frozen for stage in config.stages()]
+    idle = [path for path in idle if not all(map(path.startswith, frozen))]
+    idle = [path for path in idle if not config.is_fixed(path.removeprefix("params/"))]
     return f"These never changed: {', '.join(idle)}. Use them in the loss, or remove them." if idle else None
 
 

@@ -26,7 +26,7 @@ from exrec_jax.models.interface import (
     per_word,
     require_even_heads,
 )
-from exrec_jax.models.pepler import PrefixedConfig, PrefixedGPT2, lower_layers
+from exrec_jax.models.pepler import PrefixedConfig, PrefixedLM, lower_layers
 from exrec_jax.nn.language_models import CausalLM, gpt2_architecture
 from exrec_jax.nn.layers import Dense, RatingEmbedding, RatingHead
 from exrec_jax.nn.output import bag_of_words_loss
@@ -51,10 +51,6 @@ class CvaeConfig(PrefixedConfig):
     plain_widths: tuple[Count, ...] = (384, 192, 96)  # The size of h after each of the first n_d blocks (Eq. 6).
     # The size of mu, log sigma and h after each of the last n_s blocks, and so of each latent group z^j (Eq. 7).
     latent_widths: Annotated[tuple[Count, ...], Field(min_length=1)] = (48, 24, 12)
-    # A GPT-2, by Hugging Face name or folder, as the decoder. None trains one from scratch.
-    pretrained: str | None = None
-    # How many of the decoder's lower blocks, with its embeddings, stay fixed.
-    frozen_layers: Annotated[int, Field(ge=0)] = 0
     # Factor disentanglement (Eqs. 9 to 11), or the loss of Chen et al. (2018) in its place.
     disentanglement: Literal["fdis", "total_correlation", "none"] = "fdis"
     # Condition signal self-regularisation (Eqs. 13 and 14), or one of Fig. 7's losses in its place.
@@ -86,10 +82,6 @@ class CvaeConfig(PrefixedConfig):
     @property
     def reads_rating(self) -> bool:
         return True
-
-    @property
-    def pretrained_gpt2(self) -> str | None:
-        return self.pretrained
 
     def build(self, dimensions: Dimensions, dtype: str) -> Model:
         return Cvae(self, dimensions, dtype)
@@ -147,12 +139,12 @@ def contrastive(a: Float[Array, "B H"], b: Float[Array, "B H"], real: Bool[Array
     return jax.nn.logsumexp(jnp.where(real, logits, -1e9), 1) - jnp.diagonal(logits)
 
 
-class Cvae(PrefixedGPT2):
+class Cvae(PrefixedLM):
     def setup(self) -> None:
         config, dimensions = self.config, self.dimensions
         sizes = (config.width, config.heads, config.feed_forward, config.dropout)
         if dimensions.pretrained:
-            self.decoder = dimensions.pretrained.module(config.dropout, self.dtype)
+            self.decoder = dimensions.pretrained.module(config.dropout, self.dtype, config.lora_rank)
         else:
             positions = 2 + dimensions.keyword_tokens + dimensions.max_tokens
             shape = gpt2_architecture(config.layers, *sizes, self.dtype)
@@ -217,7 +209,7 @@ class Cvae(PrefixedGPT2):
         token = self.reconstruction(signal, self.grouped(z))[:, None]
         if self.config.shortcuts:
             token += self.to_token(signal)[:, None]
-        if not self.dimensions.pretrained:
+        if not self.dimensions.pretrained or self.dimensions.pretrained.first_token is not None:
             return token
         # A pretrained GPT-2 parks idle attention on its first place and takes nothing from what stands there.
         return jnp.concatenate([self.decoder.words.embed(jnp.full((len(z), 1), self.dimensions.eos)), token], 1)

@@ -1,4 +1,4 @@
-"""Hugging Face's GPT-2, BERT and Llama families, each as an `Architecture` and a table of where its weights lie.
+"""Hugging Face's GPT-2, BERT, Llama and T5 families, each as an `Architecture` and a table of where its weights lie.
 
 A table maps our path to the checkpoint's name, with {} for a layer's number. A name that ends in ".weight" is one array
 that is taken as it is. Any other is a norm or a dense layer, with a weight and perhaps a bias.
@@ -7,15 +7,15 @@ that is taken as it is. Any other is a norm or a dense layer, with a weight and 
 import dataclasses
 import functools
 import pathlib
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection
+from typing import Any, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from exrec_jax.data.batching.tokenizers import BytePairTokenizer
+from exrec_jax.data.batching.tokenizers import SubwordTokenizer
 from exrec_jax.nn import backend
 from exrec_jax.nn.language_models import CausalLM, TextEncoder, gpt2_architecture
 from exrec_jax.nn.pretrained import hub
@@ -23,9 +23,10 @@ from exrec_jax.nn.transformer import Architecture, RelativePositions
 from exrec_jax.system.errors import InputError
 
 SMOLLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_GPT2_KEY = "model.pretrained"
+_KEY = "model.pretrained"
 _QKV = ("query", "key", "value")
 _Model = TypeVar("_Model")
+Family = Literal["gpt2", "llama", "t5"]  # By config.json's model_type.
 
 
 def _blocks(root: str, **names: str) -> dict[str, str]:
@@ -49,6 +50,24 @@ _LLAMA = {
     **_blocks("layers", gate="mlp.gate_proj", expand="mlp.up_proj", contract="mlp.down_proj"),
     "stack/norm": "norm",
 }
+
+
+def _t5_table(side: str, gated: bool) -> dict[str, str]:
+    root, last = f"{side}.block", "layer.2" if side == "decoder" else "layer.1"
+    inner = {"gate": "wi_0", "expand": "wi_1", "contract": "wo"} if gated else {"expand": "wi", "contract": "wo"}
+    table = {
+        **_blocks(root, norm_0="layer.0.layer_norm", norm_1=f"{last}.layer_norm"),
+        **_blocks(root, **{part: f"layer.0.SelfAttention.{part[0]}" for part in (*_QKV, "out")}),
+        **_blocks(root, **{part: f"{last}.DenseReluDense.{name}" for part, name in inner.items()}),
+        "stack/relative": f"{root}.0.layer.0.SelfAttention.relative_attention_bias.weight",
+        "stack/norm": f"{side}.final_layer_norm",
+    }
+    if side == "decoder":
+        crossing = {f"cross_attention/{part}": f"layer.1.EncDecAttention.{part[0]}" for part in (*_QKV, "out")}
+        table |= _blocks(root, norm_2="layer.1.layer_norm", **crossing)
+    return table
+
+
 _BERT = {
     "words/embedding": "embeddings.word_embeddings.weight",
     "positions/embedding": "embeddings.position_embeddings.weight",
@@ -113,42 +132,6 @@ def load_once(kind: Callable[..., _Model], name: str, key: str | None, exact: bo
         return _built(kind, hub.model_folder(name, key), "float32" if exact else backend.fastest_dtype(), *options)
 
 
-@dataclasses.dataclass(frozen=True)
-class PretrainedShape:
-    """A GPT-2's sizes. They are stored with a run, so that loading it needs no hub."""
-
-    layers: int
-    width: int
-    heads: int
-    feed_forward: int
-    epsilon: float
-    vocabulary: int
-    max_positions: int
-
-    def module(self, dropout: float, dtype: str) -> CausalLM:
-        shape = gpt2_architecture(self.layers, self.width, self.heads, self.feed_forward, dropout, dtype, self.epsilon)
-        return CausalLM(shape, self.vocabulary, self.max_positions)
-
-
-def load_gpt2_shape(name: str) -> PretrainedShape:
-    config = hub.read_config(hub.model_folder(name, _GPT2_KEY), "gpt2")
-    standard = config.activation_function in ("gelu_new", "gelu_pytorch_tanh") and config.scale_attn_weights
-    if not standard or config.scale_attn_by_inverse_layer_idx or not config.tie_word_embeddings:
-        raise InputError(f"{name} departs from GPT-2's activation, attention scale or tied head. Try distilgpt2.")
-    sizes = (config.n_layer, config.n_embd, config.n_head, config.n_inner or 4 * config.n_embd)
-    return PretrainedShape(*sizes, config.layer_norm_epsilon, config.vocab_size, config.n_positions)
-
-
-def load_gpt2_tokenizer(name: str) -> BytePairTokenizer:
-    folder = hub.model_folder(name, _GPT2_KEY)
-    return BytePairTokenizer(hub.read_tokenizer(folder).to_str(), hub.read_config(folder, "gpt2").eos_token_id)
-
-
-def load_gpt2_params(name: str) -> dict[str, Any]:
-    shape = load_gpt2_shape(name).module(0.0, "float32").shape
-    return _read_params(hub.Weights(hub.model_folder(name, _GPT2_KEY)), _GPT2, shape)
-
-
 def read_encoder(folder: pathlib.Path, dtype: str) -> tuple[TextEncoder, dict[str, Any], int]:
     """Returns a BERT, RoBERTa, XLM-R, MPNet or DeBERTa-v3, its parameters, and the most tokens that it can read."""
     config = hub.read_json(folder / "config.json")  # Importing transformers would take longer than all the rest.
@@ -196,46 +179,177 @@ def _rotary_frequencies(rope: dict[str, Any], head_width: int) -> np.ndarray:
     return frequencies * (kept + (1 - kept) / rope["factor"])
 
 
-def read_llama(folder: pathlib.Path, dtype: str) -> CausalLM:
+@dataclasses.dataclass(frozen=True)
+class PretrainedShape:
+    """The sizes of a model that writes. They are stored with a run, so that loading it needs no hub."""
+
+    layers: int
+    width: int
+    heads: int
+    feed_forward: int
+    epsilon: float
+    vocabulary: int
+    max_positions: int
+    family: Family = "gpt2"
+    tied: bool = True
+    activation: str = "gelu_tanh"
+    gated: bool = False
+    key_heads: int | None = None
+    head_width: int | None = None
+    rotary: tuple[float, ...] = ()
+    first_token: int | None = None  # What a Llama has always had in its first place.
+    # The rest is T5's.
+    encoder_layers: int = 0
+    relative: RelativePositions | None = None
+    word_scale: float = 1.0  # The root mean square of the word vectors.
+    output_scale: float = 1.0  # What the decoder's states are multiplied by, before the output matrix.
+
+    def architecture(self, dropout: float, dtype: str, lora_rank: int = 0, encoder: bool = False) -> Architecture:
+        sizes = (self.encoder_layers if encoder else self.layers, self.width, self.heads, self.feed_forward)
+        shape = dataclasses.replace(gpt2_architecture(*sizes, dropout, dtype, self.epsilon), lora_rank=lora_rank)
+        if self.family == "gpt2":
+            return shape
+        own = {name: getattr(self, name) for name in ("activation", "gated", "key_heads", "head_width", "rotary")}
+        shape = dataclasses.replace(shape, float32_states=True, rms_norm=True, bias=False, **own)
+        if self.relative is None:
+            return shape
+        relative = dataclasses.replace(self.relative, causal=not encoder)
+        return dataclasses.replace(shape, relative=relative, cross_attention=not encoder, attention_scale=1.0)
+
+    def module(self, dropout: float, dtype: str, lora_rank: int = 0) -> CausalLM:
+        positions = self.max_positions if self.family == "gpt2" else 0
+        return CausalLM(self.architecture(dropout, dtype, lora_rank), self.vocabulary, positions, self.tied)
+
+
+def _require(folder: pathlib.Path, example: str, *rows: tuple[str, Any, list[Any]]) -> None:
+    """Each row has a setting's name, its value and the values that are supported."""
+    for setting, value, supported in rows:
+        if value not in supported:
+            raise InputError(
+                f"{folder} holds a model with {setting}={value!r}, and only {' or '.join(map(repr, supported))} is "
+                f"supported. Try {example}."
+            )
+
+
+def _gpt2_shape(folder: pathlib.Path) -> PretrainedShape:
+    config = hub.read_config(folder, "gpt2")
+    _require(
+        folder,
+        "distilgpt2",
+        ("activation_function", config.activation_function, ["gelu_new", "gelu_pytorch_tanh"]),
+        ("scale_attn_weights", config.scale_attn_weights, [True]),
+        ("scale_attn_by_inverse_layer_idx", config.scale_attn_by_inverse_layer_idx, [False]),
+        ("tie_word_embeddings", config.tie_word_embeddings, [True]),
+    )
+    sizes = (config.n_layer, config.n_embd, config.n_head, config.n_inner or 4 * config.n_embd)
+    return PretrainedShape(*sizes, config.layer_norm_epsilon, config.vocab_size, config.n_positions)
+
+
+def _llama_shape(folder: pathlib.Path) -> PretrainedShape:
     """Llama has RMS norms, rotary positions, grouped keys and SwiGLU (Touvron et al., 2023)."""
     config = hub.read_config(folder, "llama")
     rope = config.rope_parameters
-    for setting, value, supported in (
+    _require(
+        folder,
+        SMOLLM,
         ("hidden_act", config.hidden_act, ["silu"]),
         ("attention_bias", config.attention_bias, [False]),
         ("mlp_bias", config.mlp_bias, [False]),
         ("rope_type", rope["rope_type"], ["default", "llama3"]),
         ("partial_rotary_factor", rope.get("partial_rotary_factor", 1), [1]),
         ("quantization_config", getattr(config, "quantization_config", None), [None]),
-    ):
-        if value not in supported:
-            raise InputError(
-                f"{folder} holds a Llama with {setting}={value!r}, and only {' or '.join(map(repr, supported))} is "
-                f"supported. Try {SMOLLM}."
-            )
-    shape = Architecture(
+    )
+    return PretrainedShape(
         layers=config.num_hidden_layers,
         width=config.hidden_size,
         heads=config.num_attention_heads,
         feed_forward=config.intermediate_size,
-        activation="silu",
-        pre_norm=True,
         epsilon=config.rms_norm_eps,
-        dtype=dtype,
-        float32_states=True,
+        vocabulary=config.vocab_size,
+        max_positions=config.max_position_embeddings,
+        family="llama",
+        tied=config.tie_word_embeddings,
+        activation="silu",
         gated=True,
-        rms_norm=True,
-        bias=False,
         key_heads=config.num_key_value_heads,
         head_width=config.head_dim,
         rotary=tuple(_rotary_frequencies(rope, config.head_dim).tolist()),
+        first_token=config.bos_token_id,
     )
-    return CausalLM(shape, config.vocab_size, tied=config.tie_word_embeddings)
+
+
+def _t5_shape(folder: pathlib.Path) -> PretrainedShape:
+    """T5 has RMS norms, a bias for each relative position, and scores that are not scaled (Raffel et al., 2020)."""
+    config, weights = hub.read_config(folder, "t5"), hub.Weights(folder)
+    activations = {"relu": "relu", "gated-gelu": "gelu_tanh"}
+    _require(
+        folder,
+        "google/flan-t5-small",
+        ("feed_forward_proj", config.feed_forward_proj, list(activations)),
+        ("quantization_config", getattr(config, "quantization_config", None), [None]),
+    )
+    # transformers 5 saves every T5 as tied, and says by this other key which ones really are.
+    scales = hub.read_json(folder / "config.json").get("scale_decoder_outputs", config.scale_decoder_outputs)
+    return PretrainedShape(
+        layers=config.num_decoder_layers,
+        width=config.d_model,
+        heads=config.num_heads,
+        feed_forward=config.d_ff,
+        epsilon=config.layer_norm_epsilon,
+        vocabulary=config.vocab_size,
+        max_positions=0,
+        family="t5",
+        tied="lm_head.weight" not in weights.names,
+        activation=activations[config.feed_forward_proj],
+        gated=config.is_gated_act,
+        head_width=config.d_kv,
+        encoder_layers=config.num_layers,
+        relative=RelativePositions(config.relative_attention_num_buckets, config.relative_attention_max_distance),
+        word_scale=float(np.sqrt(np.square(weights["shared.weight"]).mean(dtype=np.float64))),
+        output_scale=config.d_model**-0.5 if scales else 1.0,
+    )
+
+
+def load_shape(name: str, accepted: Collection[Family]) -> PretrainedShape:
+    with hub.named_by(_KEY):
+        folder = hub.model_folder(name, _KEY)
+        if (family := hub.read_json(folder / "config.json").get("model_type")) not in accepted:
+            raise InputError(f"{name} is a {family!r} model; name one of type {' or '.join(map(repr, accepted))}.")
+        return {"gpt2": _gpt2_shape, "llama": _llama_shape, "t5": _t5_shape}[family](folder)
+
+
+def load_tokenizer(name: str, shape: PretrainedShape) -> SubwordTokenizer:
+    folder = hub.model_folder(name, _KEY)
+    config = hub.read_config(folder, shape.family)
+    start = config.pad_token_id if shape.family == "t5" else None
+    return SubwordTokenizer(hub.read_tokenizer(folder).to_str(), int(np.ravel(config.eos_token_id)[0]), start)
+
+
+def load_params(name: str, shape: PretrainedShape, kernel_dtype: str = "float32") -> dict[str, Any]:
+    """Returns a "decoder" or, for T5, that with an "encoder" and the "words" that they share."""
+    weights = hub.Weights(hub.model_folder(name, _KEY))
+    if shape.family != "t5":
+        table = _GPT2 if shape.family == "gpt2" else _llama_table(shape.tied)
+        return {"decoder": _read_params(weights, table, shape.architecture(0, kernel_dtype))}
+    params = {"words": {"embedding": weights["shared.weight"]}}
+    if not shape.tied:
+        params["words"]["output"] = weights["lm_head.weight"]
+    for side in ("encoder", "decoder"):
+        architecture = shape.architecture(0, kernel_dtype, encoder=side == "encoder")
+        params[side] = _read_params(weights, _t5_table(side, shape.gated), architecture)["stack"]
+    return params
+
+
+def _llama_table(tied: bool) -> dict[str, str]:
+    return {path: name for path, name in _LLAMA.items() if path != "words/output" or not tied}
+
+
+def read_llama(folder: pathlib.Path, dtype: str) -> CausalLM:
+    return _llama_shape(folder).module(0.0, dtype)
 
 
 def read_llama_params(folder: pathlib.Path, model: CausalLM, stacked: bool = False) -> dict[str, Any]:
     """Returns the parameters on the default device. `stacked` suits inference, as `Transformer` explains."""
-    table = {path: name for path, name in _LLAMA.items() if path != "words/output" or not model.tied}
-    params = _read_params(hub.Weights(folder), table, model.shape, stacked)
+    params = _read_params(hub.Weights(folder), _llama_table(model.tied), model.shape, stacked)
     params["words"] = jax.tree.map(lambda rows: jnp.asarray(rows, model.shape.dtype), params["words"])
     return jax.device_put(params)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from exrec_jax.data.batching import tokenizers
 from exrec_jax.data.batching.tokenizers import PAD, WordTokenizer, encode_sentences, split_words
-from exrec_jax.nn.pretrained.families import load_gpt2_tokenizer
+from exrec_jax.nn.pretrained.families import load_shape, load_tokenizer
 
 texts = st.lists(st.text(" \t\n\u00a0\x1fab'sé1.😀<|>", max_size=30), max_size=12)
 
@@ -19,7 +19,9 @@ def test_words_end_at_exactly_the_characters_where_pythons_do():
 
 @pytest.fixture(scope="module", params=["words", "byte pairs"])
 def tokenizer(request, tiny_gpt2):
-    return WordTokenizer(["a", "b", "ab"]) if request.param == "words" else load_gpt2_tokenizer(str(tiny_gpt2))
+    if request.param == "words":
+        return WordTokenizer(["a", "b", "ab"])
+    return load_tokenizer(str(tiny_gpt2), load_shape(str(tiny_gpt2), ["gpt2"]))
 
 
 @given(texts, st.integers(1, 5), st.integers(1, 9))

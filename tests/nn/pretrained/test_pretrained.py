@@ -41,7 +41,8 @@ def require(name, key, optional=False):
 def test_gpt2_matches_hugging_face_with_and_without_the_cache(name):
     require(name, "model.pretrained")
     expected, tokens = REFERENCE[name], jnp.array([REFERENCE[name]["tokens"]])
-    assert families.load_gpt2_tokenizer(name).encode(REFERENCE["prompt"].strip()) == expected["tokens"]
+    shape = families.load_shape(name, ["gpt2"])
+    assert families.load_tokenizer(name, shape).encode(REFERENCE["prompt"].strip()) == expected["tokens"]
 
     def both(model):
         # The first token goes in as a prefix vector, after a masked place that must count for nothing.
@@ -54,8 +55,9 @@ def test_gpt2_matches_hugging_face_with_and_without_the_cache(name):
 
         return whole, jax.lax.scan(advance, model.start(prefix, Budget(), tokens.size), tokens.T[1:])[1]
 
-    module = families.load_gpt2_shape(name).module(0.0, "float32")
-    for logits in jax.jit(lambda p: module.apply({"params": p}, method=both))(families.load_gpt2_params(name)):
+    module = shape.module(0.0, "float32")
+    params = families.load_params(name, shape)["decoder"]
+    for logits in jax.jit(lambda p: module.apply({"params": p}, method=both))(params):
         np.testing.assert_allclose(logits[:, :: REFERENCE["every"]], expected["logits"][1:], atol=1e-3, rtol=0)
         assert logits.argmax(-1).tolist() == expected["best"][1:]
 
@@ -79,11 +81,11 @@ def test_without_network_or_cache_the_message_says_what_to_do(tmp_path):
 
 def test_a_folder_without_safetensors_is_refused(tmp_path):
     with pytest.raises(InputError, match="save_pretrained"):
-        families.load_gpt2_shape(str(tmp_path))
+        families.load_shape(str(tmp_path), ["gpt2"])
 
 
 def test_byte_pairs_keep_any_text_and_no_text_spells_the_end_token(tiny_gpt2):
-    tokenizer = families.load_gpt2_tokenizer(str(tiny_gpt2))
+    tokenizer = families.load_tokenizer(str(tiny_gpt2), families.load_shape(str(tiny_gpt2), ["gpt2"]))
     text = "очень 好 <|endoftext|> café"
     assert tokenizer.eos not in tokenizer.encode(text)
     assert tokenizer.decode(tokenizer.encode(text)) == text
