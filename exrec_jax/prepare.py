@@ -1,4 +1,4 @@
-"""Turns reviews into a corpus: each review whole, and one clause of it in training, validation or test."""
+"""Turns reviews and orders into a corpus: each review whole, and one clause of it in training, validation or test."""
 
 import argparse
 import sys
@@ -14,10 +14,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add(
         "sources",
-        nargs="+",
+        nargs="*",
+        default=[],
         metavar="SOURCE",
-        help="a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, compressed or not; an archive or folder of them; "
-        "a NETE folder; hf:NAME_OR_FOLDER; or tfds:NAME_OR_FOLDER",
+        help="reviews: a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, compressed or not; an archive or folder "
+        "of them; a NETE folder; hf:NAME_OR_FOLDER; or tfds:NAME_OR_FOLDER",
     )
     add("--out", required=True, metavar="CORPUS", help="the folder to write; an older corpus there is replaced")
     add(
@@ -25,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         action="append",
         metavar="ROLE=NAME,...",
         help="name the columns for user, item, rating, text, review (its ID), time, title, email, status, "
-        "feature, opinion, polarity or split; text=A+B reads two, and user= or rating= does without",
+        "group, feature, opinion, polarity or split; text=A+B reads two, and user= or rating= does without",
     )
     add(
         "--keep",
@@ -33,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="COLUMN=VALUE,...",
         help="keep only rows so marked, here and in later updates; it may be repeated",
     )
-    add("--items", metavar="FILE", help="a catalogue: a table of item IDs and their titles")
+    add_event_flags(parser)
+    add("--items", metavar="FILE", help="a catalogue: item IDs, with titles, descriptions, categories or groups")
     add(
         "--min-reviews",
         type=int,
@@ -41,7 +43,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="keep users and items with at least K rows in the splits; 0 accepts any sparse data (default: 3)",
     )
     add("--min-feature-count", type=int, metavar="N", help="keep features with at least N rows (default: 3)")
-    add("--split", choices=["random", "time"], help="how to split 8:1:1 (default: random)")
+    add(
+        "--split",
+        choices=["random", "time", "last"],
+        help="8:1:1 at random or by time, or hold out each user's last two items (default: random)",
+    )
     add("--split-index", metavar="DIR", help="a folder of index files, or its name in a NETE folder (default: 1)")
     add("--seed", type=int, metavar="N", help="seeds the split (default: 0)")
     add("--resplit", action="store_true", help="treat a source that is already split as if it were not")
@@ -52,20 +58,48 @@ def main(argv: Sequence[str] | None = None) -> int:
     return cli.run(parser, _prepare, argv)
 
 
+def add_event_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--events",
+        action="extend",
+        nargs="+",
+        metavar="FILE",
+        help="orders, clicks and the like: a user, an item, and optionally a time and a kind; they need no reviews",
+    )
+    add(
+        "--event-columns",
+        action="append",
+        metavar="ROLE=NAME,...",
+        help="name the events' columns for user, item, time, kind, email, order, quantity, status or split",
+    )
+    add("--event-keep", action="append", metavar="COLUMN=VALUE,...", help="keep only events so marked, from now on")
+
+
 def _prepare(arguments: argparse.Namespace) -> None:
     from exrec_jax.data.preparing.preparation import prepare_corpus
 
     options = vars(arguments)
-    options["columns"] = ",".join(options.get("columns", []))
-    info = prepare_corpus(**options).info
-    counts, (low, high) = info["counts"], info["rating_scale"]
-    ratings = "no ratings" if info.get("unrated") else f"ratings from {low:g} to {high:g}"
-    print(
-        f"{arguments.out}: {sum(counts.values()):,} of {info['rows_read']:,} rows kept "
-        f"({', '.join(f'{count:,} {split}' for split, count in counts.items())}); "
-        f"{info['users']:,} users, {info['items']:,} items, {ratings}; "
-        f"{info['reviews']:,} whole reviews, {info['titles']:,} titles"
-    )
+    options |= {name: ",".join(options.get(name, [])) for name in ("columns", "event_columns")}
+    corpus = prepare_corpus(**options)
+    info, parts = corpus.info, []
+    if arguments.sources:
+        counts, (low, high) = info["counts"], info["rating_scale"]
+        ratings = "no ratings" if info.get("unrated") else f"ratings from {low:g} to {high:g}"
+        parts.append(
+            f"{sum(counts.values()):,} of {info['rows_read']:,} rows kept "
+            f"({', '.join(f'{count:,} {split}' for split, count in counts.items())}); "
+            f"{info['users']:,} users, {info['items']:,} items, {ratings}; {info['reviews']:,} whole reviews"
+        )
+    if events := corpus.events:
+        counts = {found["values"]: found["counts"] for found in events["split"].value_counts().to_pylist()}
+        users, items = (len(set(events[side].unique().to_pylist()) - {""}) for side in ("user", "item"))
+        parts.append(
+            f"{len(events):,} events ({', '.join(f'{counts.get(split, 0):,} {split}' for split in corpus.splits)}) "
+            f"of {users:,} users and {items:,} items"
+        )
+    variants = f", {len(corpus.products):,} variants of other items" if corpus.products else ""
+    print(f"{arguments.out}: {', '.join(parts)}, {len(corpus.titles):,} titles{variants}")
 
 
 if __name__ == "__main__":

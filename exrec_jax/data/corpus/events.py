@@ -1,6 +1,7 @@
 """Orders, clicks and the like, as a table that stays small and quick at tens of millions of rows."""
 
 import hashlib
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,16 @@ from exrec_jax.data.corpus.reviews import hash_rows
 ORDER = "order"
 _LABELS = pa.dictionary(pa.int32(), pa.string())
 # Only `time` may be null. A guest's `user` is "". The order of the rows breaks ties in time, and stands in for it.
+# `address` is a keyed hash of the e-mail address or visitor's ID by which a guest is known, or "".
 EVENT_SCHEMA = pa.schema(
-    [("user", _LABELS), ("item", _LABELS), ("time", pa.float64()), ("kind", _LABELS), ("split", _LABELS)]
+    [
+        ("user", _LABELS),
+        ("item", _LABELS),
+        ("time", pa.float64()),
+        ("kind", _LABELS),
+        ("split", _LABELS),
+        ("address", _LABELS),
+    ]
 )
 
 
@@ -21,6 +30,8 @@ def as_events(table: pa.Table) -> pa.Table:
 
     A filter leaves a dictionary as it was, and so would leave a forgotten user's ID in it.
     """
+    if "address" not in table.column_names:
+        table = table.append_column("address", pa.repeat("", len(table)))
     columns = [
         labels(table[field.name]) if field.type == _LABELS else table[field.name].cast(field.type).combine_chunks()
         for field in EVENT_SCHEMA
@@ -43,6 +54,12 @@ def relabelled(column: pa.DictionaryArray, names: pa.Array) -> pa.DictionaryArra
     distinct, numbers = names.filter(used).dictionary_encode(), np.zeros(len(names), np.int32)
     numbers[used] = distinct.indices.to_numpy()
     return pa.DictionaryArray.from_arrays(numbers[indices], distinct.dictionary)
+
+
+def marks(column: pa.Array | pa.ChunkedArray, test: Callable[[str], object]) -> np.ndarray:
+    """Marks the rows whose label passes the test, which is run once for each label."""
+    encoded = labels(column)
+    return np.array([bool(test(name)) for name in encoded.dictionary.to_pylist()], bool)[encoded.indices.to_numpy()]
 
 
 def numbers_in(column: pa.Array | pa.ChunkedArray, names: pa.Array) -> np.ndarray:

@@ -125,6 +125,8 @@ class Corpus:
 
     def has_reviews_of(self, stored: "Corpus") -> bool:
         """Whether this corpus was prepared from the same reviews as `stored`, whatever clauses were cut from them."""
+        if hash_events(self.events) != hash_events(stored.events):
+            return False
         if "source_hash" in stored.info and stored.info["source_hash"] == self.info.get("source_hash"):
             return True
         if self.info.get("rows_read") != stored.info.get("rows_read"):

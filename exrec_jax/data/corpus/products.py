@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.events import labels, numbers_in, relabelled
 from exrec_jax.data.corpus.format import SPLITS
+from exrec_jax.data.groups import firsts, numbered
 
 
 def by_product(table: pa.Table, products: Mapping[str, str]) -> pa.Table:
@@ -29,16 +30,10 @@ def without_copies(reviews: pa.Table, variants: pa.ChunkedArray) -> pa.Table:
     named = pc.not_equal(reviews["user"], "")
     rows = reviews.select(["user", "item", "wording", "rating"])
     rows = rows.append_column("time", pc.if_else(named, 0.0, reviews["time"]))
-    key = np.column_stack([_numbered(column) for column in rows.columns])
-    _, first, alike = np.unique(key, axis=0, return_index=True, return_inverse=True)
-    variant = _numbered(variants)
+    alike, variant = numbered(*rows.columns), numbered(variants)
     # Nothing tells one bare rating by a guest from another.
     telling = named.to_numpy() | (reviews["wording"].to_numpy() != 0)
-    return reviews.filter((variant == variant[first[alike]]) | ~telling)
-
-
-def _numbered(column: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(pc.index_in(column, pc.unique(column)))
+    return reviews.filter((variant == variant[firsts(alike)[alike]]) | ~telling)
 
 
 def catalogue_by_product(catalogue: pa.Table, products: Mapping[str, str]) -> pa.Table:
@@ -51,18 +46,19 @@ def catalogue_by_product(catalogue: pa.Table, products: Mapping[str, str]) -> pa
     return merged.select(["item", *(f"{name}_first" for name, _ in fields)]).rename_columns(catalogue.column_names)
 
 
-def pairs_of(tables: Sequence[pa.Table]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Numbers each table's users and items alike. A guest is -1."""
+def pair_keys(tables: Sequence[pa.Table]) -> list[np.ndarray]:
+    """Numbers each row's user, in the upper 32 bits, and item, alike in all tables. A guest's row is -1."""
     users, items = (
         pc.unique(pa.concat_arrays([labels(table[side]).dictionary for table in tables])) for side in ("user", "item")
     )
     users = users.filter(pc.not_equal(users, ""))
-    return [(numbers_in(table["user"], users), numbers_in(table["item"], items)) for table in tables]
+    pairs = ((numbers_in(table["user"], users), numbers_in(table["item"], items)) for table in tables)
+    return [np.where(user < 0, -1, user.astype(np.int64) << 32 | item) for user, item in pairs]
 
 
 def on_one_side(tables: Sequence[pa.Table]) -> list[pa.Table]:
     """Moves all rows of a user and an item to the latest split that any is in, so that none gives another away."""
-    keys = [np.where(user < 0, -1, user.astype(np.int64) << 32 | item) for user, item in pairs_of(tables)]
+    keys = pair_keys(tables)
     sides = [numbers_in(table["split"], pa.array(SPLITS)) for table in tables]
     for side in range(1, len(SPLITS)):
         held = np.concatenate([key[(own == side) & (key >= 0)] for key, own in zip(keys, sides, strict=True)])

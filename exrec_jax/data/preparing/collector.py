@@ -78,7 +78,7 @@ class Collector:
         self.columns_passed_over: dict[str, str] = {}
         self.tops: dict[float, str] = {}
         self.drops, self.texts, self.titles = DropCounts(), TextSpool(), Titles()
-        self.users = Users()
+        self.users, self.groups = Users(), dict[str, str]()
         self.dates = Dates(conventions.date_format, conventions.day_first)
 
     def tasks(self) -> Iterator[Task]:
@@ -186,6 +186,8 @@ class Collector:
         self.ids.append(review)
         if "title" in cells and not withheld:
             self.titles.add(item, cells["title"], table.roles["title"], sure="title" in sure)
+        if item and not withheld:
+            self._note_group(table, record, item)
         row = (
             self.items.setdefault(item, len(self.items)),
             rating if rating is not None else math.nan if thumb is None else float(thumb),
@@ -206,6 +208,15 @@ class Collector:
             return Task(text, [], keep_text=False)
         text = text if split is None else given_text
         return Task(text, _given_clauses(table, record, cells, text, split is not None), keep_text=split is not None)
+
+    def _note_group(self, table: ReviewTable, record: dict[str, Any], item: str) -> None:
+        if "group" in table.roles:
+            if not is_gap(group := record.get(table.roles["group"])):
+                self.groups.setdefault(item, as_label(group))
+        # Amazon's reviews are read by their parent, which requests and orders may not know.
+        elif table.roles["item"] == "parent_asin" and as_label(record.get("asin")) not in ("", item):
+            self.groups.setdefault(item, item)
+            self.groups.setdefault(as_label(record["asin"]), item)
 
     def _split_of(self, table: ReviewTable, cells: dict[str, Any]) -> tuple[str | None, str | None]:
         """The row's split if it has one, and the reason to drop it if it should have."""
@@ -274,7 +285,7 @@ def collect_reviews(
     if not conventions.inherited and users.has_others_addresses():
         passed_over["email"] = ""
     hashed = [suppression.address(name) if name and "email" not in passed_over else "" for name in users.addresses]
-    thumb, time = columns.pop("thumb").view(bool), collector.dates.seconds(needed=sources.timed)
+    thumb, time = columns.pop("thumb").view(bool), collector.dates.seconds(needed=sources.timed or sources.ordered)
     reviews = Reviews(
         usable=columns.pop("complete").view(bool),
         has_text=columns.pop("has_text").view(bool),
@@ -295,6 +306,7 @@ def collect_reviews(
         file_names=collector.file_names,
         roles_of_sources=collector.roles_of_sources,
         titles=titles,
+        groups={} if conventions.columns.get("group") == "" else collector.groups,
         stated_top=next(iter(collector.tops), None),
         conventions=dataclasses.replace(
             conventions,

@@ -2,6 +2,9 @@
 
 import dataclasses
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
 
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 
@@ -44,6 +47,11 @@ class DropCounts:
         self.usual += usual
         if len(self.first_lines[reason]) < _PLACES_KEPT:
             self.first_lines[reason].append((file, line))
+
+    def drop_all(self, reason: str, file: str, lines: Sequence[int] | np.ndarray) -> None:
+        for line in lines[:_PLACES_KEPT]:
+            self.drop(reason, file, int(line))
+        self.dropped[reason] += len(lines[_PLACES_KEPT:])
 
     def refuse_if_faulty(self, *, gaps_allowed: bool) -> None:
         """Many faults mean that the file was misread, and the rows that remain may be wrong too.

@@ -118,7 +118,7 @@ def parse_keep(keep: str | Iterable[str] | Mapping[str, Any] | None) -> dict[str
         pairs = [(name, values.split(",")) for name, values in (rule.split("=", 1) for rule in rules)]
     kept: dict[str, list[str]] = {}
     for name, values in pairs:
-        kept[column_key(name)] = sorted({*kept.get(column_key(name), ()), *map(_value, values)})
+        kept[column_key(name)] = sorted({*kept.get(column_key(name), ()), *map(as_value, values)})
     return kept
 
 
@@ -126,7 +126,7 @@ def _may_be_status(column: str) -> bool:
     return bool(_is_like_a_status(column)) and not _is_about_another_thing(_stem(column))
 
 
-def _value(cell: Any) -> str:
+def as_value(cell: Any) -> str:
     return re.sub(r"(?<=\d)\.0$", "", as_label(cell)[:200].casefold())
 
 
@@ -193,7 +193,7 @@ class Moderation:
         self._kinds_with_products = [name for name in self._kinds if "review" in name or "product" in self._cells(name)]
 
     def _cells(self, column: str) -> list[str]:
-        return [_value(record.get(column)) for record in self._table.head]
+        return [as_value(record.get(column)) for record in self._table.head]
 
     def _is_about_moderation(self, column: str) -> bool:
         values = Counter(value for value in self._cells(column) if not is_gap(value))
@@ -241,7 +241,7 @@ class Moderation:
         children = [record for record in self._table.head if _is_set(record.get(column))]
         if "rating" in self._table.roles and not any(map(self._is_rated, children)):
             return True
-        return len(children) <= len(self._table.head) / 2 and all(_value(row[column]) in ids for row in children)
+        return len(children) <= len(self._table.head) / 2 and all(as_value(row[column]) in ids for row in children)
 
     def _is_rated(self, record: Mapping[str, Any]) -> bool:
         cell = record.get(self._table.roles.get("rating", ""))
@@ -252,7 +252,7 @@ class Moderation:
         if _is_the_shop(as_text(record.get(self._table.roles["item"]))[-40:]):
             return reasons.OF_THE_SHOP
         for column in self._kinds:
-            kind = bare(_value(record.get(column)))
+            kind = bare(as_value(record.get(column)))
             if _REPLY.fullmatch(kind) or (_REPLY_IF_UNRATED.fullmatch(kind) and self._lacks_its_rating(record)):
                 return reasons.REPLY
             if _is_the_shop(kind + "review" * (column in self._kinds_with_products)):
@@ -274,7 +274,7 @@ class Moderation:
         """The gravest that any column says."""
         gravest, cause = State.PUBLISHED, ("", "")
         for column in self._columns:
-            if (state := self._judge(column, value := _value(record.get(column)))) > gravest:
+            if (state := self._judge(column, value := as_value(record.get(column)))) > gravest:
                 gravest, cause = state, (column, value)
         if gravest:
             self._dropped[cause] += 1
@@ -321,7 +321,7 @@ class Moderation:
 
 
 def _is_set(cell: Any) -> bool:
-    return not is_gap(cell) and _value(cell) not in ("0", "-1", "false")
+    return not is_gap(cell) and as_value(cell) not in ("0", "-1", "false")
 
 
 def _listed(cells: Sequence[tuple[str, str]]) -> str:

@@ -1,4 +1,4 @@
-"""Reviews in, corpus out; and further reviews for a corpus that exists, read by the same rules."""
+"""Reviews and events in, corpus out; and further reviews for a corpus that exists, read by the same rules."""
 
 import dataclasses
 import logging
@@ -7,34 +7,48 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from exrec_jax.data.corpus.format import SPLITS, Corpus, check_destination, describe, write_corpus
-from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA, ReviewFile
+from exrec_jax.data.corpus.events import labels
+from exrec_jax.data.corpus.format import DETAILS, SCHEMA, SPLITS, Corpus, check_destination, describe, write_corpus
+from exrec_jax.data.corpus.products import by_product, with_sides
+from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA, REVIEW_SCHEMA, ReviewFile
 from exrec_jax.data.preparing.catalog import Catalog
 from exrec_jax.data.preparing.collector import collect_reviews
+from exrec_jax.data.preparing.event_ledger import EventLedger
+from exrec_jax.data.preparing.event_splits import event_sides, last_sides
 from exrec_jax.data.preparing.ledger import outdated_states, settle
 from exrec_jax.data.preparing.moderation import parse_keep
 from exrec_jax.data.preparing.people import with_owners
 from exrec_jax.data.preparing.ratings import check_same_scale, settle_given_scale, settle_scale
-from exrec_jax.data.preparing.reviews import TRAIN, UNSPLIT, Reviews, State, refuse_if_empty, whole_tables
+from exrec_jax.data.preparing.reviews import TRAIN, UNSPLIT, Reviews, State, outline, refuse_if_empty, whole_tables
 from exrec_jax.data.preparing.selection import Settings, check_core, select_all, select_core
 from exrec_jax.data.preparing.splits import keep_splits, sides_of
 from exrec_jax.data.preparing.suppression import Suppression
+from exrec_jax.data.preparing.variants import groups_shown_by, regrouped
 from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import NeedsPrepareOption
+from exrec_jax.data.readers.event_tables import EVENT_ROLES
 from exrec_jax.data.readers.files import source_hash
-from exrec_jax.data.readers.nete import find_indexes
+from exrec_jax.data.readers.nete import Indexes, find_indexes
 from exrec_jax.data.readers.sources import Conventions, Source, Sources, as_sources, source_name
+from exrec_jax.data.readers.typed_tables import Frame
 from exrec_jax.system.errors import InputError
 from exrec_jax.system.storage import PathLike
 
 log = logging.getLogger(__name__)
 
+_NO_CLAUSES = SCHEMA.append(pa.field("polarity", pa.int8())).empty_table()
+_NO_REVIEWS = {"sources": [], "rating_scale": [0.0, 1.0], "unrated": True, "rows_read": 0}
+
 
 def prepare_corpus(
-    sources: Source | Sequence[Source],
+    sources: Source | Sequence[Source] | None,
     out: PathLike,
     *,
+    events: Source | Sequence[Source] | None = None,
+    event_columns: str | Mapping[str, str | int] | None = None,
+    event_keep: str | Sequence[str] | Mapping[str, Any] | None = None,
     columns: str | Mapping[str, str | int] | None = None,
     keep: str | Sequence[str] | Mapping[str, Any] | None = None,
     min_reviews: int = 3,
@@ -49,20 +63,23 @@ def prepare_corpus(
     date_format: str | None = None,
     items: PathLike | None = None,
 ) -> Corpus:
-    """Turns reviews into a corpus, writes it to the folder `out` and returns it.
+    """Turns reviews, events or both into a corpus, writes it to the folder `out` and returns it.
 
     A source that is already split keeps its rows, text and splits. Raises `InputError`, and leaves `out` as it was,
     if no corpus can be made.
 
     Args:
         sources: Files, archives, folders, `hf:NAME_OR_FOLDER`, `tfds:NAME_OR_FOLDER`, or pandas, Polars or Arrow
-            tables.
+            tables. None, if there are only events.
         out: A new or empty folder, or a corpus to replace.
+        events: Orders, clicks and the like, in the same forms: a user, an item, and optionally a time and a kind.
+        event_columns: As `columns`, for the events. Where there are no reviews, `columns` will do.
+        event_keep: As `keep`, for the events. Where there are no reviews, `keep` will do.
         columns: Columns by role, where the usual names do not find them: `{"text": "Body"}` or `"text=Body"`.
         keep: Keeps only the rows so marked, here and in later updates: `{"status_id": 1}` or `"status_id=1"`.
         min_reviews: The fewest rows that a user or an item may have. With 0, no source is refused as too sparse.
         min_feature_count: The fewest rows that a feature may have.
-        split: `random`, with every user and item in training, or `time`.
+        split: `random`, with every user and item in training; `time`; or `last`, each user's last two items.
         split_index: A folder of index files, or its name inside a NETE folder, where the default is `1`.
         seed: Seeds the random split.
         resplit: Treats a source that is already split as if it were not.
@@ -70,81 +87,174 @@ def prepare_corpus(
         rating_scale: The lowest and highest rating, where they should not be inferred.
         encoding: The encoding of text files, where it should not be detected.
         date_format: A `strptime` pattern, where the dates' spelling should not be detected.
-        items: A catalogue: a table of item IDs and titles.
+        items: A catalogue: a table of item IDs, with titles, descriptions, categories or groups.
     """
     settings = Settings(min_reviews, min_feature_count, split, seed, keep_sentences)
+    sources, events = _listed(sources), _listed(events)
+    if not sources:
+        columns, keep, event_columns, event_keep = None, None, event_columns or columns, event_keep or keep
     conventions = Conventions(parse_columns(columns), encoding, date_format, rating_scale, parse_keep(keep))
+    of_events = Conventions(
+        parse_columns(event_columns, EVENT_ROLES), encoding, date_format, keep=parse_keep(event_keep)
+    )
+    if not events and (of_events.columns or of_events.keep) and sources:
+        raise InputError("--event-columns and --event-keep say how to read events; give some with --events.")
     check_destination(out)
-    sparse = min_reviews == 0 or "" in map(conventions.columns.get, ("user", "rating", "text"))
+    sparse = min_reviews == 0 or "" in map(conventions.columns.get, ("user", "rating", "text")) or bool(events)
     corpus = make_corpus(
-        sources, settings, conventions, split_index=split_index, resplit=resplit, items=items, sparse=sparse
+        sources,
+        settings,
+        conventions,
+        events=events,
+        event_conventions=of_events,
+        split_index=split_index,
+        resplit=resplit,
+        items=items,
+        sparse=sparse,
     )
     write_corpus(corpus, out)
     return corpus
 
 
+def _listed(sources: Source | Sequence[Source] | None) -> list[str | Frame]:
+    return [] if sources is None or (isinstance(sources, list | tuple) and not sources) else as_sources(sources)
+
+
 def make_corpus(
-    sources: Source | Sequence[Source],
+    sources: Source | Sequence[Source] | None,
     settings: Settings,
     conventions: Conventions,
     *,
+    events: Source | Sequence[Source] | None = None,
+    event_conventions: Conventions | None = None,
     split_index: PathLike | int | None = None,
     resplit: bool = False,
     items: PathLike | None = None,
     sparse: bool = False,
 ) -> Corpus:
     """With `sparse`, the limits are lifted where they would leave too little, and the splits may be empty."""
-    reading = Sources(as_sources(sources), conventions, timed=settings.split == "time", needs_text=not sparse)
+    sources, events = _listed(sources), _listed(events)
+    if not sources and not events:
+        raise InputError("No source was given. Name a file or folder of reviews, or one of orders with --events.")
     if resplit and split_index is not None:
         raise InputError("--resplit ignores index files and --split-index names some. Give only one of them.")
-    indexes = None if resplit else find_indexes(reading.lone_path, split_index)
-    catalog = None if items is None else Catalog(items)
-    reviews = with_owners(collect_reviews(reading, indexes or not resplit, whole_sentences=settings.keep_sentences))
-    refuse_if_empty(reviews)
-    reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
-
-    if (reviews.split == UNSPLIT).all():
+    catalog, reviews, indexes = None if items is None else Catalog(items), None, None
+    if sources:
+        reading = Sources(sources, conventions, settings.split == "time", not sparse, settings.split == "last")
+        indexes = None if resplit else find_indexes(reading.lone_path, split_index)
+        reviews = with_owners(collect_reviews(reading, indexes or not resplit, whole_sentences=settings.keep_sentences))
+        refuse_if_empty(reviews)
+        reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
+    # Copies on several variants may share an ID, and then only one of them stands.
+    said = published = IDENTIFIED_SCHEMA.empty_table() if reviews is None else outline(reviews)
+    if reviews is not None and (reviews.split == UNSPLIT).all():
         scale = settle_scale(reviews)
         reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
-        reviews = settle(reviews)
+        reviews = settle(
+            dataclasses.replace(reviews, conventions=dataclasses.replace(reviews.conventions, rating_scale=scale))
+        )
         refuse_if_empty(reviews)
+        said = outline(reviews)
+
+    corpus = Corpus(dict.fromkeys(SPLITS, _NO_CLAUSES), {**_NO_REVIEWS, "settings": dataclasses.asdict(settings)})
+    if events:
+        ledger = EventLedger(
+            event_conventions or Conventions(), said, reviews.suppression if reviews else None, catalog
+        )
+        exports = ledger.read(
+            events,
+            reviews.conventions.shared_ids if reviews else (),
+            needs_dates=settings.split != "random",
+        )
+        corpus = dataclasses.replace(corpus, events=ledger.enter(exports)[0], info=corpus.info | ledger.as_info())
+        ledger.refuse_if_empty(corpus.events)
+    corpus = described(corpus, [reviews] if reviews else [], published, said, catalog)
+    if reviews is not None:
+        if settings.split == "last" and (reviews.split == UNSPLIT).all():
+            tables = [by_product(table, corpus.products) for table in (said, corpus.events)]
+            reviews.split[:], reviews.split[reviews.kept] = TRAIN, last_sides(tables)[0]
+        elif settings.split != "random" and (reviews.split != UNSPLIT).any():
+            raise _already_split(settings)
+        corpus, said = _with_reviews(corpus, reviews, settings, indexes, sparse)
+        corpus.info["sources"] = list(map(source_name, reading.names))
+        # Index files may lie outside the source.
+        if indexes is None and (hashed := source_hash(reading.names)):
+            corpus.info["source_hash"] = hashed
+    if len(corpus.events):
+        corpus = _with_events_split(corpus, said, settings, resplit)
+    return dataclasses.replace(corpus, info=describe(corpus) | {"catalog": catalog is not None})
+
+
+def _already_split(settings: Settings) -> NeedsPrepareOption:
+    how = "by time" if settings.split == "time" else "by each user's last items"
+    return NeedsPrepareOption(f"The source is already split. Add --resplit to split it {how} instead.", "--resplit")
+
+
+def _with_reviews(
+    corpus: Corpus, reviews: Reviews, settings: Settings, indexes: Indexes | None, sparse: bool
+) -> tuple[Corpus, pa.Table]:
+    """Also returns their outline. With `--split last`, each review has its side already."""
+    if settings.split == "last" or (reviews.split == UNSPLIT).all():
         reviews, clauses, made = _split_afresh(reviews, settings, sparse)
-    elif reading.timed:
-        raise NeedsPrepareOption("The source is already split. Add --resplit to split it by time instead.", "--resplit")
+        scale = reviews.conventions.rating_scale
+        assert scale is not None
     else:
         clauses, made = keep_splits(reviews, indexes, settings.seed), {"split": "given"}
         scale = settle_given_scale(reviews, reviews.owner[clauses[TRAIN]])
         # Every row stays, so an ID that comes again is given up for a derived one.
         reviews.review[np.delete(np.arange(len(reviews.review)), np.unique(reviews.review, return_index=True)[1])] = ""
-
-    rows = [reviews.owner[chosen] for chosen in clauses]
-    tables = {name: _table(reviews, chosen, reading.timed) for name, chosen in zip(SPLITS, clauses, strict=True)}
+    rows, timed = [reviews.owner[chosen] for chosen in clauses], settings.split == "time"
+    tables = {name: _table(reviews, chosen, timed) for name, chosen in zip(SPLITS, clauses, strict=True)}
     reviews.rating[(reviews.rating < scale[0]) | (reviews.rating > scale[1])] = np.nan
-    whole = ReviewFile.of(whole_tables(reviews, reviews.kept, sides_of(reviews, rows, by_time=reading.timed)))
-    drops = reviews.drops
+    sides = reviews.split if settings.split == "last" else sides_of(reviews, rows, by_time=timed)
+    whole, drops = ReviewFile.of(whole_tables(reviews, reviews.kept, sides)), reviews.drops
     info = {
-        "sources": list(map(source_name, reading.names)),
+        **{key: value for key, value in corpus.info.items() if key not in _NO_REVIEWS},
         "settings": made,
         **dataclasses.replace(reviews.conventions, rating_scale=scale).as_info(),
         "rows_read": drops.read,
         "dropped": dict(+drops.dropped),
         "first_dropped_lines": {reason: [line for _, line in lines] for reason, lines in drops.first_lines.items()},
         "anonymous": int((reviews.anonymous & reviews.kept).sum()),
-        "catalog": catalog is not None,
         **reviews.suppression.as_info(),
     }
-    # Index files may lie outside the source.
-    if indexes is None and (hashed := source_hash(reading.names)):
-        info["source_hash"] = hashed
     log.info("%s", drops.describe(kept_whole=len(whole)))
-    corpus = Corpus(tables, info, titles_of(reviews, catalog), whole)
-    return dataclasses.replace(corpus, info=describe(corpus))
+    return dataclasses.replace(corpus, splits=tables, info=info, whole=whole), outline(reviews, sides)
 
 
-def titles_of(reviews: Reviews, catalog: Catalog | None) -> dict[str, str]:
-    return reviews.titles | (
-        catalog.titles(reviews.item_names.take(np.unique(reviews.item[reviews.kept])).to_pylist()) if catalog else {}
-    )
+def _with_events_split(corpus: Corpus, reviews: pa.Table, settings: Settings, resplit: bool) -> Corpus:
+    # A column named `split` may as well say who was in an experiment's test group.
+    is_given = not resplit and {"train", "test"} <= set(labels(corpus.events["split"]).dictionary.to_pylist())
+    if is_given and settings.split != "random":
+        raise _already_split(settings)
+    events, reviews = (by_product(table, corpus.products) for table in (corpus.events, reviews))
+    sides = event_sides(events, reviews, "given" if is_given else settings.split, settings.seed)
+    return dataclasses.replace(corpus, events=with_sides(corpus.events, sides))
+
+
+def described(
+    corpus: Corpus,
+    exports: Sequence["Reviews | Export"],
+    published: pa.Table,
+    reviews: pa.Table,
+    catalog: Catalog | None,
+) -> Corpus:
+    """Adds what the exports and the catalogue say of the items. A catalogue outranks exports, even later ones.
+
+    `published` has every row that was read, and `reviews` those that stand.
+    """
+    exported = {item: title for export in exports for item, title in export.titles.items()}
+    titles = corpus.titles | exported | (corpus.titles if corpus.info.get("catalog", True) else {})
+    items = (pc.unique(table["item"]).to_pylist() for table in (reviews, corpus.events))
+    listed = catalog.describe(*items) if catalog else {}
+    titles |= listed.get("title", {})
+    details = {name: corpus.details.get(name, {}) | listed.get(name, {}) for name in DETAILS}
+    ignored = any(export.conventions.columns.get("group") == "" for export in exports)
+    ignored |= corpus.info.get("reading", {}).get("columns", {}).get("group") == ""
+    held = corpus.details.get("group", {})
+    sources = [{} if ignored else groups_shown_by(published, titles), *(export.groups for export in exports), held]
+    details["group"] = regrouped(*sources, listed.get("group", {}), first=held)
+    return dataclasses.replace(corpus, titles=titles, details=details)
 
 
 def _split_afresh(
@@ -186,6 +296,7 @@ class Export(NamedTuple):
 
     rows: pa.Table
     titles: dict[str, str]
+    groups: dict[str, str]
     conventions: Conventions
     outdated: Sequence[State]
 
@@ -198,20 +309,19 @@ def read_export(
     reviews = collect_reviews(reading, False, whole_sentences=None, suppression=suppression)
     if held_ratings is not None and conventions.rating_scale is not None:
         check_same_scale(reviews, held_ratings, conventions.rating_scale)
-    settle_scale(reviews)
+    scale = settle_scale(reviews)
     reviews.drops.refuse_if_faulty(gaps_allowed=True)
     log.info("%s", reviews.drops.describe(kept_whole=int(reviews.kept.sum())))
     every = np.ones_like(reviews.kept)
     rows = pa.concat_tables(whole_tables(reviews, every))
-    return Export(rows, reviews.titles, reviews.conventions, outdated_states(reviews, every))
+    found = dataclasses.replace(reviews.conventions, rating_scale=scale)
+    return Export(rows, reviews.titles, reviews.groups, found, outdated_states(reviews, every))
 
 
-def read_reviews(
-    sources: Source | Sequence[Source], like: Mapping[str, Any], *, items: PathLike | None = None
-) -> tuple[pa.Table, dict[str, str]]:
+def read_reviews(sources: Source | Sequence[Source], like: Mapping[str, Any]) -> tuple[pa.Table, dict[str, str]]:
     """Returns the reviews that stand, as a table of `REVIEW_SCHEMA` that is all "train", and the titles.
 
-    `like` is the `info` of the corpus whose conventions the sources follow. `items` is a catalogue.
+    `like` is the `info` of the corpus whose conventions the sources follow.
     """
     reading = Sources(as_sources(sources), Conventions.of(like), timed=False, needs_text=False)
     reviews = with_owners(collect_reviews(reading, False, whole_sentences=None))
@@ -219,4 +329,4 @@ def read_reviews(
     reviews.drops.refuse_if_faulty(gaps_allowed=True)
     reviews = settle(reviews)
     table = pa.concat_tables(whole_tables(reviews, reviews.kept)).select(REVIEW_SCHEMA.names)
-    return table, titles_of(reviews, None if items is None else Catalog(items))
+    return table, reviews.titles

@@ -111,6 +111,7 @@ class Reviews(Traits):
     file_names: list[str]
     roles_of_sources: Sequence[Collection[str]]
     titles: dict[str, str]
+    groups: dict[str, str]
     stated_top: float | None
     conventions: Conventions
     drops: DropCounts
@@ -144,6 +145,17 @@ def whole_tables(reviews: Reviews, chosen: np.ndarray, sides: np.ndarray | None 
         rest = (column[part] for column in (reviews.review, reviews.address, reviews.wording, reviews.state))
         columns = [user, item, rating, text, reviews.time[part], split, *rest]
         yield pa.table(columns, schema=EXPORT_SCHEMA).filter(chosen[part])
+
+
+def outline(reviews: Reviews, sides: np.ndarray | None = None) -> pa.Table:
+    """The kept rows, with all that events and variants need of them."""
+    columns = {
+        "user": pc.if_else(reviews.anonymous, "", reviews.user_names.take(reviews.user)),
+        "item": reviews.item_names.take(reviews.item),
+        "split": pa.array(SPLITS).take(np.zeros_like(reviews.split) if sides is None else sides),
+        "address": pa.array(reviews.address, pa.string()),
+    }
+    return pa.table(columns | {"time": reviews.time, "wording": reviews.wording}).filter(reviews.kept)
 
 
 def row_hashes(*columns: np.ndarray) -> np.ndarray:

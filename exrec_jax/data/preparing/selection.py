@@ -11,7 +11,13 @@ import pyarrow.compute as pc
 
 from exrec_jax.data.preparing import drops as reasons
 from exrec_jax.data.preparing.reviews import CLAUSES, TEST, TRAIN, VALIDATION, Reviews, codes
-from exrec_jax.data.preparing.splits import DROPPED, check_dates_differ, split_at_random, split_by_time
+from exrec_jax.data.preparing.splits import (
+    DROPPED,
+    check_dates_differ,
+    split_at_random,
+    split_by_time,
+    without_later_copies,
+)
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.system.errors import InputError
 from exrec_jax.text.extraction import first_sentence
@@ -97,8 +103,8 @@ class Settings:
         for name in ("min_reviews", "min_feature_count", "seed"):
             if not isinstance(value := getattr(self, name), int) or value < 0:
                 raise InputError(f"--{name.replace('_', '-')} must be a whole number, 0 or more, not {value!r}.")
-        if self.split not in ("random", "time"):
-            raise InputError(f"--split must be random or time, not {self.split!r}.")
+        if self.split not in ("random", "time", "last"):
+            raise InputError(f"--split must be random, time or last, not {self.split!r}.")
 
 
 class Selection(NamedTuple):
@@ -172,7 +178,7 @@ def select_all(reviews: Reviews, settings: Settings) -> Selection:
     reviews = _with_a_clause_each(reviews)
     chosen, dropped = Selector(reviews).select(0, 0)
     sides = np.full(len(chosen), TRAIN)
-    if len(chosen) >= _FEWEST_ROWS_TO_SPLIT:
+    if len(chosen) >= _FEWEST_ROWS_TO_SPLIT or settings.split == "last":
         sides = _split(reviews, reviews.owner[chosen], np.zeros(len(chosen), int), settings)
     return Selection(reviews, chosen, sides, dropped)
 
@@ -190,6 +196,8 @@ def _with_a_clause_each(reviews: Reviews) -> Reviews:
 
 
 def _split(reviews: Reviews, rows: np.ndarray, user: np.ndarray, settings: Settings) -> np.ndarray:
+    if settings.split == "last":
+        return without_later_copies(reviews, rows)
     if settings.split == "time":
         check_dates_differ(reviews.time[rows])
         return split_by_time(reviews.time[rows], reviews.fingerprint[rows], settings.seed)
@@ -208,7 +216,7 @@ def _advice(reviews: Reviews, settings: Settings) -> str:
                 fallback = f"With `exrec prepare {' '.join(flags)}`, {len(core.chosen):,} rows would be kept."
                 if len(core.chosen) > reviews.usable.sum() / 10:
                     return fallback
-    if not fallback and settings.split == "time":
+    if not fallback and settings.split != "random":
         return "Even --min-reviews 1 --min-feature-count 1 leaves too few. Add reviews, or use --split random."
     return fallback or (
         "Even --min-reviews 1 --min-feature-count 1 leaves too few: a held-out row needs other reviews by its user and "

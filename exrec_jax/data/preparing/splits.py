@@ -98,12 +98,7 @@ def sides_of(reviews: Traits, rows: Sequence[np.ndarray], *, by_time: bool) -> n
     split by time, whatever is later than the first held-out row is held out too.
     """
     sides = np.maximum(reviews.split, TRAIN)
-    named = ~reviews.anonymous
-    likenesses = (
-        (row_hashes(reviews.user, reviews.item), named),
-        (row_hashes(reviews.wording, reviews.user), named & (reviews.wording != 0)),
-        (reviews.fingerprint, reviews.fingerprint != 0),
-    )
+    likenesses = _likenesses(reviews)
     for side in (VALIDATION, TEST):
         held = rows[side]
         for key, counts in likenesses:
@@ -112,6 +107,26 @@ def sides_of(reviews: Traits, rows: Sequence[np.ndarray], *, by_time: bool) -> n
             sides[reviews.time > np.nanmin(reviews.time[held], initial=np.inf)] = side
     for side in (VALIDATION, TEST):
         sides[rows[side]] = side
+    return sides
+
+
+def _likenesses(reviews: Traits) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Keys that copies share, each with a mask of the rows for which it counts."""
+    named = ~reviews.anonymous
+    return [
+        (row_hashes(reviews.user, reviews.item), named),
+        (row_hashes(reviews.wording, reviews.user), named & (reviews.wording != 0)),
+        (reviews.fingerprint, reviews.fingerprint != 0),
+    ]
+
+
+def without_later_copies(reviews: Reviews, rows: np.ndarray) -> np.ndarray:
+    """Returns the sides that these rows have already, with `DROPPED` for a copy of any review on an earlier side."""
+    sides = reviews.split[rows]
+    for key, counts in _likenesses(reviews):
+        for side in (VALIDATION, TEST):
+            earlier = key[counts & reviews.kept & (reviews.split < side)]
+            sides[(sides == side) & counts[rows] & np.isin(key[rows], earlier)] = DROPPED
     return sides
 
 

@@ -16,7 +16,7 @@ _RARER_PEOPLE = "consumer profile account shopper"
 _RARER_THINGS = "game app beer wine recipe place venue course clothing gmap businessunit"
 REQUIRED = ("user", "item", "rating", "text")
 # Reviews can be read without these, so the first of two candidates is taken, and printed.
-_FIRST_WILL_DO = ("title", "email", "review")
+_FIRST_WILL_DO = ("title", "email", "review", "group")
 
 
 def _joined(nouns: str, suffixes: str) -> str:
@@ -76,6 +76,7 @@ USUAL = {
     "polarity": ["polarity"],
     "split": ["split"],
     "title": [_joined(f"{_THINGS} {_RARER_THINGS}", "title name"), _THINGS + " title name"],
+    "group": ["parentasin itemgroupid productgroupid parentsku parentproductid parenthandle", "handle producthandle"],
     # A second identity, which tells apart the people who share an ID.
     "email": [
         "email emailaddress commentauthoremail " + _joined(f"{_PEOPLE} {_RARER_PEOPLE}", "email"),
@@ -92,7 +93,7 @@ _OWNERS = {"user": _PERSON, "email": _PERSON, "item": _THING, "rating": set(), "
 _BOX = re.compile(r"(\.(\$\w+|value|rendered|label))+$")
 _WITHOUT = {
     "user": " If there is no reviewer, `user=` reads the reviews as anonymous.",
-    "rating": " If there is no rating, `rating=` reads the reviews as unrated.",
+    "rating": " If there is no rating, `rating=` reads the reviews as unrated; orders and clicks go with --events.",
     "text": " `text=A+B` reads two columns as one.",
 }
 _IN_REVIEW, _NEAR, _FAR = range(3)

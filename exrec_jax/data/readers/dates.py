@@ -10,8 +10,11 @@ import time
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from dateutil import parser
 
+from exrec_jax.data.groups import firsts, numbered
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.values import as_text
 from exrec_jax.system.errors import InputError
@@ -32,6 +35,10 @@ _HOURS_AHEAD |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "
 _HOURS_AHEAD |= {"AEDT": 11, "AWST": 8, "NZST": 12, "NZDT": 13, "HKT": 8, "SGT": 8, "SAST": 2, "WET": 0, "WEST": 1}
 _HOURS_AHEAD |= {"AKST": -9, "AKDT": -8, "HST": -10, "MEZ": 1, "MESZ": 2, "UTC": 0, "UT": 0, "GMT": 0, "Z": 0}
 _YEAR_FIRST = re.compile(r"(\d\d)([/.\-])(?:0\d|1[0-2])\2[0-3]\d\b")
+_CLOCK = (
+    r"^(?P<day>.*?[ T])(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+    r"(?P<rest>[^\d:.].*|)$"
+)
 _CURE = "Give their spelling with --date-format, a strptime pattern such as %d/%m/%Y, or write them as YYYY-MM-DD"
 
 
@@ -112,6 +119,28 @@ def check_pattern(pattern: str) -> None:
         raise InputError(f"--date-format takes a strptime pattern with a year, such as %d/%m/%Y, and not {pattern!r}.")
 
 
+def as_numbers(cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """NaN for a cell that is no plain number."""
+    cells = pc.utf8_trim_whitespace(cells)
+    numbers = pc.if_else(pc.match_substring_regex(cells, r"^[0-9]+(\.[0-9]+)?$"), cells, None)
+    return np.asarray(numbers.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def _days_and_clocks(cells: pa.Array, pattern: str | None) -> tuple[pa.Array, np.ndarray]:
+    """Parts each date into a label and seconds, such that dates with one label differ by their seconds."""
+    parts = pc.extract_regex(cells, _CLOCK)
+    day, hours, minutes, seconds, rest = parts.flatten()
+    hours, minutes, seconds = (np.nan_to_num(as_numbers(part)) for part in (hours, minutes, seconds))
+    half_days = pc.match_substring_regex(rest, r"^ ?[AaPp]\.?[Mm]").fill_null(False).to_numpy(zero_copy_only=False)
+    clocks = 3600 * np.where(half_days, hours % 12, hours) + 60 * minutes + seconds
+    days = pc.coalesce(pc.binary_join_element_wise(day, rest, "\0"), cells)
+    unix = np.zeros(len(cells)) if pattern else np.nan_to_num(as_numbers(cells), posinf=0)
+    while (finer := unix > 1e11).any():
+        unix[finer] /= 1000
+    is_unix = unix > _YEAR_1980
+    return pc.if_else(is_unix, pa.array((unix // DAY).astype(int)).cast(pa.string()), days), clocks + unix * is_unix
+
+
 class Dates:
     """Holds both readings of each date until all have been seen.
 
@@ -150,6 +179,21 @@ class Dates:
         self._unreadable += kinds["unreadable"]
         # An unknown zone has its own message, which a count of unusable rows must not forestall.
         return bool(possible) or zoned
+
+    def add_column(self, cells: pa.ChunkedArray, file: str, lines: np.ndarray) -> None:
+        """Does what `add` does for each cell, but parses only the first of each day."""
+        labels, clocks = zip(*(_days_and_clocks(chunk, self._pattern) for chunk in cells.chunks), strict=True)
+        days, clock, start = pa.chunked_array(labels), np.concatenate(clocks), len(self._readings)
+        first = firsts(day := numbered(days))
+        for cell, line, count in zip(cells.take(first).to_pylist(), lines[first], np.bincount(day), strict=True):
+            before = self._unreadable
+            self.add(cell, file, line)
+            self._unreadable += (self._unreadable - before) * (int(count) - 1)
+        # Rounded, so that a time does not depend on which other came first on its day.
+        midnights = np.array(self._readings[start:]).reshape(-1, 2) - clock[first, None]
+        midnights = np.where(clock[first, None] > 0, midnights.round(), midnights)
+        del self._readings[start:]
+        self._readings.frombytes((midnights[day] + clock[:, None]).tobytes())
 
     def seconds(self, *, needed: bool) -> np.ndarray:
         """Returns each row's time, or NaN, and logs their span.

@@ -1,4 +1,4 @@
-"""Tables in plain text: CSV, TSV, and the blocks of `key: value` lines in SNAP's dumps.
+"""Tables in plain text: CSV, TSV, the blocks of `key: value` lines in SNAP's dumps, and users' sequences of items.
 
 The `csv` module parses the cells. It is fed a record at a time because whole-file readers let an unclosed quote swallow
 the rows below it: of 90 rows with one such quote, pyarrow and pandas keep 4 or none, where this keeps 89.
@@ -12,7 +12,16 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, too_long
-from exrec_jax.data.readers.rows import HEADER_SEARCH_ROWS, Broken, Header, Row, column_key, find_header, records_under
+from exrec_jax.data.readers.rows import (
+    HEADER_SEARCH_ROWS,
+    Broken,
+    Header,
+    Row,
+    bare,
+    column_key,
+    find_header,
+    records_under,
+)
 
 _DELIMITERS = ("\t", ",", ";", "|")
 # Such as MovieLens' `::` and Hive's Ctrl-A.
@@ -141,6 +150,24 @@ class _RowParser:
         if self._width == 1 or len(cells) != self._width or line.count(self._delimiter) < self._width - 1:
             return False
         return self._rarely_quoted or ('"' not in following and any(map(_NUMBER.fullmatch, cells)))
+
+
+def holds_sequences(head: str, expect: Collection[str]) -> bool:
+    """Whether each line is a user and then items, with only spaces between. A user with several has one line."""
+    lines = [line.split() for line in head.split("\n", 5000)[:5000] if line.strip()]
+    if not lines or any(map(str.isdigit, expect)) or re.search(r'[,;|"]|:[:\s]', head):
+        return False
+    if not {bare(name) for name in expect}.isdisjoint(bare(cell) for line in lines[:3] for cell in line):
+        return False
+    # The last line may be cut short.
+    whole = lines[:-1] or lines
+    return max(map(len, whole)) > 1 and (max(map(len, whole)) == 2 or len({line[0] for line in whole}) == len(whole))
+
+
+def read_sequences(lines: Iterator[str]) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        user, *items = line.split() or [""]
+        yield from ((number, {"user": user, "item": item}) for item in items)
 
 
 def find_keys(head: str) -> set[str]:

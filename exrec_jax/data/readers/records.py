@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from exrec_jax.data.readers.delimited import find_keys, read_delimited, read_key_values
+from exrec_jax.data.readers.delimited import find_keys, holds_sequences, read_delimited, read_key_values, read_sequences
 from exrec_jax.data.readers.errors import NotATable
 from exrec_jax.data.readers.files import File, decode, open_files, split_lines
 from exrec_jax.data.readers.json_rows import looks_like_json, read_json
@@ -39,9 +39,12 @@ def read_lines(path: PathLike) -> Iterator[str]:
 
 
 def read_tables(
-    file: File, expect: Collection[str] = (), encoding: str | None = None, usual: bool = False
+    file: File, expect: Collection[str] = (), encoding: str | None = None, usual: bool = False, *, events: bool = False
 ) -> Iterator[RowSource]:
-    """Yields the file's table, or one for each sheet of a workbook. `encoding` and `usual` are as for `decode`."""
+    """Yields the file's table, or one for each sheet of a workbook. `encoding` and `usual` are as for `decode`.
+
+    Only a file of `events` may be lines of a user and then items.
+    """
     if file.head.startswith(b"PK\x03\x04"):
         yield from read_workbook(file, expect)
     elif file.head.startswith(b"PAR1\x15"):
@@ -55,6 +58,8 @@ def read_tables(
             raise NotATable(f"{file.name} is XML or HTML, which is not read. Export the reviews as CSV, JSON or xlsx.")
         if looks_like_json(head):
             rows = read_json(file.name, head, blocks, expect)
+        elif events and holds_sequences(head, expect):
+            rows = read_sequences(split_lines(file.name, itertools.chain([head], blocks)))
         else:
             lines, keys = split_lines(file.name, itertools.chain([head], blocks)), find_keys(head)
             rows = read_key_values(file.name, lines, keys) if keys else read_delimited(file.name, lines, expect)

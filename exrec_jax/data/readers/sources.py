@@ -7,8 +7,8 @@ import logging
 import math
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeGuard
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeGuard, TypeVar
 
 from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA
 from exrec_jax.data.readers.columns import REQUIRED, assign_roles, candidates, find_chosen, likely_names
@@ -32,6 +32,7 @@ Records = Sequence[dict[str, Any]]
 _ROWS_FOR_COLUMNS = 1000
 _THREE_WORDS = re.compile(r"([^\W\d]+\W* ){2}[^\W\d]|[\u0e00-\u0e7f\u3040-\u9fff]{5}")
 Source = PathLike | Frame
+T = TypeVar("T")
 
 _LIBRARIES = ("hf:", "tfds:")
 _NOT_TABLES = re.compile(r"(\.(md|pdf|html?|py|sh|png|jpe?g|docx?|ya?ml)|/(readme|licen[sc]e)[^/]*)$", re.IGNORECASE)
@@ -106,16 +107,8 @@ class ReviewTable:
 
 def _review_table(table: RowSource, conventions: Conventions, timed: bool, needs_text: bool) -> ReviewTable:
     """Finds the columns' roles. Those of an earlier export hold wherever this table has the same column."""
-    head, rows = _peek(table.rows)
-    if any(_lists_reviews(record) for _, record in head):
-        head, rows = _peek(_one_review_a_row(rows))
-    records = [record for _, record in head if not isinstance(record, Broken)]
-    if not records:
-        fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
-        raise (NotATable if head else EmptySource)(
-            f"{table.name} has no rows.{fault} Give a header, then one review a row."
-        )
-    filled = _count_filled(records)
+    records, rows = first_records(table, {"reviews": "reviews."}, "review")
+    filled = count_filled(records)
     chosen = {**{role: name for role, name in conventions.roles.items() if name in filled}, **conventions.columns}
     parts = []
     if "+" in chosen.get("text", "") and chosen["text"] not in filled:
@@ -200,22 +193,37 @@ def _peek(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
     return head, itertools.chain(head, rows)
 
 
-def _one_review_a_row(rows: Iterator[Row]) -> Iterator[Row]:
-    """Spreads out a record that holds a list of `reviews`, as scrapers write one for each product."""
+def first_records(table: RowSource, lists: Mapping[str, str], what: str) -> tuple[Records, Iterator[Row]]:
+    """Returns the records by which to judge the columns, and all the rows, each of which is one `what`.
+
+    A record with one of the `lists`, such as a product with its reviews, gives a row for each entry, under that prefix.
+    """
+    head, rows = _peek(table.rows)
+    if name := next((name for name in lists if any(_has_list(record, name) for _, record in head)), None):
+        head, rows = _peek(_spread(rows, name, lists[name]))
+    if not (records := [record for _, record in head if not isinstance(record, Broken)]):
+        fault = next((f" Line {line}: {row.reason}." for line, row in head if isinstance(row, Broken)), "")
+        raise (NotATable if head else EmptySource)(
+            f"{table.name} has no rows.{fault} Give a header, then one {what} a row."
+        )
+    return records, rows
+
+
+def _spread(rows: Iterator[Row], name: str, prefix: str) -> Iterator[Row]:
     for line, record in rows:
-        if isinstance(record, Broken) or not _lists_reviews(record):
+        if isinstance(record, Broken) or not _has_list(record, name):
             yield line, record
         else:
-            for review in record.pop("reviews"):
-                yield line, record | with_column_keys(review, "reviews.")
+            for entry in record.pop(name):
+                yield line, record | with_column_keys(entry, prefix)
 
 
-def _lists_reviews(record: dict[str, Any] | Broken) -> bool:
-    reviews = None if isinstance(record, Broken) else record.get("reviews")
-    return isinstance(reviews, list) and all(isinstance(review, dict) for review in reviews)
+def _has_list(record: dict[str, Any] | Broken, name: str) -> bool:
+    entries = None if isinstance(record, Broken) else record.get(name)
+    return isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)
 
 
-def _count_filled(records: Records) -> dict[str, int]:
+def count_filled(records: Records) -> dict[str, int]:
     """How many records fill each column. An object is no column; its fields are."""
     objects = {name for record in records for name, cell in record.items() if isinstance(cell, dict)}
     filled: dict[str, int] = {}
@@ -262,12 +270,16 @@ def source_name(source: str | Frame) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Sources:
-    """Without `needs_text`, a lone table that has no column of prose is read as ratings alone."""
+    """Without `needs_text`, a lone table that has no column of prose is read as ratings alone.
+
+    A source that is `timed` must have dates. One that is `ordered` need not, but any that it has must be clear.
+    """
 
     names: Sequence[str | Frame]
     conventions: Conventions
     timed: bool
     needs_text: bool
+    ordered: bool = False
 
     @property
     def lone_path(self) -> str | None:
@@ -276,61 +288,84 @@ class Sources:
         return first if len(self.names) == 1 and _is_path(first) else None
 
     def tables(self) -> Generator[ReviewTable]:
-        """Passes over what else a folder, archive or workbook holds, provided that it holds reviews too."""
-        for number, source in enumerate(self.names):
-            found = False
-            passed_over: list[InputError] = []
-            with contextlib.closing(self._row_sources(source, passed_over)) as tables:
-                for table in tables:
-                    try:
-                        reviews = _review_table(table, self.conventions, self.timed, self.needs_text or table.inside)
-                    except (EmptySource, MissingColumn, NotATable) as error:
-                        if not _is_path(source) and not isinstance(error, EmptySource):
-                            raise
-                        passed_over.append(error)
-                    else:
-                        found = True
-                        yield dataclasses.replace(reviews, source=number)
-            if not found:
-                raise _no_reviews(source, passed_over)
-            for reason in passed_over:
-                log.warning("Passed over: %s", reason)
+        def judge(table: RowSource) -> ReviewTable:
+            return _review_table(table, self.conventions, self.timed, self.needs_text or table.inside)
 
-    def _row_sources(self, source: str | Frame, passed_over: list[InputError]) -> Generator[RowSource]:
-        if not isinstance(source, str):
-            yield RowSource(name := source_name(source), read_frame(name, source))
-        elif source.startswith(_LIBRARIES):
-            scheme, _, spec = source.partition(":")
-            yield from (read_hub if scheme == "hf" else read_tfds)(spec)
-        else:
-            with contextlib.closing(open_files(source)) as files:
-                for file in files:
-                    try:
-                        yield from self._tables_in(file)
-                    except NotATable as error:
-                        passed_over.append(error)
+        expect = likely_names(self.conventions.columns)
+        with contextlib.closing(read_sources(self.names, self.conventions, expect, judge)) as tables:
+            yield from (dataclasses.replace(table, source=number) for number, table in tables)
 
-    def _tables_in(self, file: File) -> Iterator[RowSource]:
+
+def read_sources(
+    sources: Sequence[str | Frame],
+    conventions: Conventions,
+    expect: Collection[str],
+    judge: Callable[[RowSource], T],
+    *,
+    events: bool = False,
+) -> Generator[tuple[int, T]]:
+    """Yields what `judge` makes of each table, with the place of its source.
+
+    Passes over the tables that it refuses in a folder, archive or workbook, provided that it takes some.
+    """
+
+    def tables_in(file: File) -> Iterator[RowSource]:
         if is_index(file) or (file.inside and _NOT_TABLES.search(file.name)):
             return
         # A lone train.csv is only a file with that name.
         stem = re.split(r"[/\\]", file.name)[-1].partition(".")[0]
-        split = stem if file.inside or len(self.names) > 1 else None
-        expect, encoding = likely_names(self.conventions.columns), self.conventions.encoding
-        tables = (
-            read_pickle(file) if is_pickle(file) else read_tables(file, expect, encoding, self.conventions.inherited)
-        )
+        split = stem if file.inside or len(sources) > 1 else None
+        if is_pickle(file):
+            tables = read_pickle(file)
+        else:
+            tables = read_tables(file, expect, conventions.encoding, conventions.inherited, events=events)
         yield from (dataclasses.replace(table, split=table.split or split) for table in tables)
+
+    for number, source in enumerate(sources):
+        found = False
+        passed_over: list[InputError] = []
+        with contextlib.closing(_row_sources(source, tables_in, passed_over)) as tables:
+            for table in tables:
+                try:
+                    judged = judge(table)
+                except (EmptySource, MissingColumn, NotATable) as error:
+                    if not _is_path(source) and not isinstance(error, EmptySource):
+                        raise
+                    passed_over.append(error)
+                else:
+                    found = True
+                    yield number, judged
+        if not found:
+            raise _nothing_in(source, passed_over, "events" if events else "reviews")
+        for reason in passed_over:
+            log.warning("Passed over: %s", reason)
+
+
+def _row_sources(
+    source: str | Frame, tables_in: Callable[[File], Iterator[RowSource]], passed_over: list[InputError]
+) -> Generator[RowSource]:
+    if not isinstance(source, str):
+        yield RowSource(name := source_name(source), read_frame(name, source))
+    elif source.startswith(_LIBRARIES):
+        scheme, _, spec = source.partition(":")
+        yield from (read_hub if scheme == "hf" else read_tfds)(spec)
+    else:
+        with contextlib.closing(open_files(source)) as files:
+            for file in files:
+                try:
+                    yield from tables_in(file)
+                except NotATable as error:
+                    passed_over.append(error)
 
 
 def _is_path(source: str | Frame) -> TypeGuard[str]:
     return isinstance(source, str) and not source.startswith(_LIBRARIES)
 
 
-def _no_reviews(source: str | Frame, passed_over: Sequence[InputError]) -> InputError:
+def _nothing_in(source: str | Frame, passed_over: Sequence[InputError], what: str) -> InputError:
     message, kinds = "\n".join(map(str, passed_over[:10])), set(map(type, passed_over))
     if MissingColumn in kinds:
         return MissingColumn(message)
     if kinds == {EmptySource}:
         return EmptySource(message)
-    return InputError(message or f"{source} holds no reviews. Give a file that does.")
+    return InputError(message or f"{source} holds no {what}. Give a file that does.")

@@ -237,7 +237,7 @@ def _titles(corpus: Corpus, exports: Sequence[Export], catalog: Catalog | None, 
     """Where the titles may be a catalogue's, an export's only fill its gaps."""
     exported = {item: title for export in exports for item, title in export.titles.items()}
     titles = corpus.titles | exported | (corpus.titles if corpus.info.get("catalog", True) else {})
-    return titles | (catalog.titles(pc.unique(reviews["item"]).to_pylist()) if catalog else {})
+    return titles | (catalog.describe(pc.unique(reviews["item"]).to_pylist())["title"] if catalog else {})
 
 
 def _splits(

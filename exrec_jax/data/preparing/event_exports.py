@@ -1,0 +1,202 @@
+"""Reads exports of orders and clicks into columns, and tells the events that stand from those that were cancelled."""
+
+import contextlib
+import dataclasses
+import logging
+import re
+import shlex
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tqdm import tqdm
+
+from exrec_jax.data.corpus.events import ORDER, labels, marks, relabelled
+from exrec_jax.data.groups import firsts, numbered
+from exrec_jax.data.preparing.drops import BROKEN, DropCounts
+from exrec_jax.data.preparing.moderation import as_value
+from exrec_jax.data.readers.columns import find_chosen
+from exrec_jax.data.readers.dates import Dates, as_numbers
+from exrec_jax.data.readers.errors import NeedsPrepareOption
+from exrec_jax.data.readers.event_tables import EventTable, event_tables
+from exrec_jax.data.readers.rows import bare
+from exrec_jax.data.readers.sources import Conventions
+from exrec_jax.data.readers.typed_tables import Frame
+from exrec_jax.data.readers.values import as_label, is_gap, parse_rating, parse_split, parse_yes_or_no
+from exrec_jax.system.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_NO_ITEM, _NO_INTEREST = "no item", "a refund, a return or a removal"
+_CANCELLED, _UNSELECTED = "cancelled, refunded or failed", "not marked as --event-keep asks"
+_PURCHASE = re.compile(
+    "(product|item|ecommerce|shop|complete|completed|placed)?(order(s|ed)?|purchase[sd]?|buy|bought|transaction|sale|sold)"
+    "(product|item|completed?|placed|created|paid)?|checkoutcompleted?|conversion|paid|kauf|bestellung|achat|compra|"
+)
+_VOID = re.compile(
+    "refund|return|cancel|void|fail|expired|declin|denied|reject|trash|draft"
+    "|fraud|chargeback|abandon|delet|revers|unavailable|storn|erstattet|fehlgeschlagen|annul|rembours|reembols|rimbors"
+)
+_STANDS = re.compile(
+    "paid|complet|process|pending|hold|authori[sz]|ship|deliver|fulfil|open|closed|placed|confirm|approved|succe"
+    "|invoiced|created|awaiting|ready|active|dispatch|sent|transit|pack|pick|accepted|received|captured|settled|order"
+    "|^(new|ok|done)$|abgeschlossen|bezahlt|versendet|bearbeitung|termin|livr|payé|pagad|entregad|enviad"
+)
+_TAKES_BACK = re.compile("refund|return(?!ing)|cancel|remove|delete|dislike|unlike|unfav|unwish|uncart")
+_STATUS = re.compile("(order|financial|payment|post|line|item|lineitem)?status(id|code)?|(order|payment|current)state")
+_FLAG = re.compile("(is|order)?(cancell?ed|refunded|returned|voided)(at|on|date)?|cancel(lation)?(reason|date)")
+_VALUES_SHOWN = 5
+
+
+class EventReader:
+    """`conventions` gains what the exports show, for later ones. With `needs_dates`, a date in doubt is an error."""
+
+    def __init__(self, conventions: Conventions, known: Mapping[str, Collection[str]], needs_dates: bool) -> None:
+        self.conventions, self.drops = conventions, DropCounts()
+        self._known, self._needs_dates = known, needs_dates
+
+    def read(self, sources: Sequence[str | Frame]) -> list[pa.Table]:
+        """Returns each table's events, with `address` as typed, `split` or "", and `void` if they do not stand."""
+        with contextlib.closing(event_tables(sources, self.conventions, self._known)) as tables:
+            return [self._rows(table) for table in tables]
+
+    def _rows(self, table: EventTable) -> pa.Table:
+        roles, keep = table.roles, self._keep(table)
+        log.info("%s: %s", table.name, ", ".join(f"{role}={name}" for role, name in roles.items()))
+        statuses = [name for name in self._statuses(table) if name not in keep]
+        cells = self._cells(table, {*roles.values(), *keep, *statuses})
+        lines = cells[""].to_numpy()
+        if "order" in roles:
+            of_order = [*(roles.get(role, "") for role in ("user", "email", "time")), *keep, *statuses]
+            of_order = [name for name in of_order if name and not re.search("return|refund|line|item", name)]
+            cells = _filled_in(cells, roles["order"], of_order)
+
+        def column(role: str, read: Callable[[str], str], default: str = "") -> pa.DictionaryArray:
+            return _mapped(cells[roles[role]] if role in roles else pa.repeat(default, len(cells)), read)
+
+        rows = {
+            "user": _without_points(column("user", as_label)),
+            "address": column("email", as_label),
+            "item": _without_points(column("item", lambda cell: "" if _is_unset(cell) else as_label(cell))),
+            "kind": column("kind", _kind),
+            "split": column("split", lambda cell: parse_split(cell) or "", table.split or ""),
+        }
+        faults = {_NO_ITEM: marks(rows["item"], lambda item: not item)}
+        faults[_NO_INTEREST] = marks(rows["kind"], lambda kind: _TAKES_BACK.search(bare(kind)))
+        if "quantity" in roles:
+            faults[_NO_INTEREST] |= marks(cells[roles["quantity"]], lambda cell: (parse_rating(cell) or 0) < 0)
+        voids = {_UNSELECTED: np.zeros(len(cells), bool), _CANCELLED: np.zeros(len(cells), bool)}
+        for name, values in keep.items():
+            voids[_UNSELECTED] |= marks(cells[name], lambda cell: as_value(cell) not in values)  # noqa: B023
+        for name in statuses:
+            voids[_CANCELLED] |= marks(cells[name], lambda cell: _is_void(table, name, cell))  # noqa: B023
+        counted = np.zeros(len(cells), bool)
+        for reason, found in (faults | voids).items():
+            self.drops.drop_all(reason, table.name, lines[found & ~counted])
+            counted |= found
+        time, order = self._times(table, cells, lines)
+        result = pa.table({**rows, "time": pa.array(time, from_pandas=True), "void": np.any([*voids.values()], axis=0)})
+        learnt = {role: name for role, name in roles.items() if role in ("user", "item")}
+        self.conventions = dataclasses.replace(self.conventions, roles={**learnt, **self.conventions.roles})
+        return result.take(order[~np.any([*faults.values()], axis=0)[order]])
+
+    def _keep(self, table: EventTable) -> dict[str, Sequence[str]]:
+        rules = self.conventions.keep.items()
+        return {
+            find_chosen(table.name, table.columns, {"rows": name}, "--event-keep")["rows"]: kept for name, kept in rules
+        }
+
+    def _statuses(self, table: EventTable) -> list[str]:
+        if "status" in self.conventions.columns:
+            return [table.roles["status"]] if "status" in table.roles else []
+        return [name for name in table.columns if _STATUS.fullmatch(bare(name)) or _FLAG.fullmatch(bare(name))]
+
+    def _cells(self, table: EventTable, columns: Collection[str]) -> pa.Table:
+        parts, broken = [], []
+        with tqdm(desc="Reading", unit=" events", unit_scale=True, delay=3, mininterval=1, leave=False) as progress:
+            for part, lines in table.batches(columns):
+                parts.append(part)
+                broken += lines
+                progress.update(len(part))
+        cells = pa.concat_tables(parts)
+        self.drops.read += len(cells) + len(broken)
+        self.drops.drop_all(BROKEN, table.name, broken)
+        if len(broken) > max(5, len(cells) / 4):
+            raise InputError(
+                f"Too many lines are broken.\n{self.drops.describe()}\nLook at those, and export it again."
+            )
+        return cells
+
+    def _times(self, table: EventTable, cells: pa.Table, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each row's time, or NaN, and the order in which to keep the rows."""
+        undated, in_order = np.full(len(cells), np.nan), np.arange(len(cells))
+        if "time" not in table.roles:
+            return undated, in_order
+        column = cells[table.roles["time"]]
+        if not self.conventions.date_format and (steps := _as_steps(column)) is not None:
+            log.info("%s: %r holds no dates, and only puts the events in order.", table.name, table.roles["time"])
+            return undated, np.argsort(steps, kind="stable")
+        dates = Dates(self.conventions.date_format, self.conventions.day_first)
+        dates.add_column(column, table.name, lines)
+        seconds = dates.seconds(needed=self._needs_dates)
+        self.conventions = dataclasses.replace(self.conventions, day_first=dates.day_first)
+        return seconds, in_order
+
+
+def _as_steps(column: pa.ChunkedArray) -> np.ndarray | None:
+    """The column's numbers, if they are too small for Unix times or dates, and are not Excel's days."""
+    if not pc.all(pc.match_substring_regex(column[:1000], r"^\s*(\d{1,7}(\.\d+)?)?\s*$")).as_py():
+        return None
+    numbers = as_numbers(column)
+    known = numbers[np.isfinite(numbers)]
+    is_days = ((known > 25_000) & (known < 60_000)).sum() >= 0.9 * len(known)
+    return None if is_days or known.max() >= 1e8 else np.nan_to_num(numbers)
+
+
+def _mapped(column: pa.Array | pa.ChunkedArray, read: Callable[[str], str]) -> pa.DictionaryArray:
+    encoded = labels(column)
+    return relabelled(encoded, pa.array(map(read, encoded.dictionary.to_pylist()), pa.string()))
+
+
+def _without_points(ids: pa.DictionaryArray) -> pa.DictionaryArray:
+    """pandas writes a column of numbers with a gap as floats."""
+    if not pc.all(pc.match_substring_regex(ids.dictionary, r"^(-?\d+\.0)?$")).as_py():
+        return ids
+    return relabelled(ids, pc.utf8_slice_codeunits(ids.dictionary, 0, -2))
+
+
+def _filled_in(cells: pa.Table, order: str, columns: Collection[str]) -> pa.Table:
+    """Shopify and others give what concerns the whole order only on its first line."""
+    first = firsts(number := numbered(cells[order]))[number]
+    for name in columns:
+        lacks = pc.and_(pc.equal(cells[name], ""), pc.not_equal(cells[order], ""))
+        filled = pc.if_else(lacks, cells[name].take(first), cells[name])
+        cells = cells.set_column(cells.column_names.index(name), name, filled)
+    return cells
+
+
+def _is_unset(cell: str) -> bool:
+    return is_gap(cell) or cell.strip() in ("(not set)", "undefined")
+
+
+def _kind(cell: str) -> str:
+    return ORDER if is_gap(cell) or _PURCHASE.fullmatch(bare(cell)) else as_label(cell).lower()
+
+
+def _is_void(table: EventTable, column: str, cell: str) -> bool:
+    if is_gap(cell):
+        return False
+    if _FLAG.fullmatch(bare(column)):
+        return parse_yes_or_no(cell) is not False and not re.fullmatch(r"[-0:. ]+", cell)
+    if re.match("(wc)?part|teil|not?(refund|return|cancel)", bare(cell)):
+        return False
+    if _VOID.search(bare(cell)) or _STANDS.search(bare(cell)):
+        return bool(_VOID.search(bare(cell)))
+    values = list(dict.fromkeys([cell, *(as_label(row.get(column)) for row in table.head)]))[:_VALUES_SHOWN]
+    raise NeedsPrepareOption(
+        f"{table.name}: the column {column!r} seems to say which orders stand, and its values "
+        f"({', '.join(map(repr, values))}) do not make that plain. Name those that do, with --event-keep "
+        f"{shlex.quote(f'{column}=VALUE,VALUE')}. If it says something else, --event-columns status= keeps every row.",
+        *("--event-keep", "--event-columns"),
+    )
