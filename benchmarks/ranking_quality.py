@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from benchmarks.measuring import fold_of, timed
 from exrec_jax.components.ranking import signals, tuning
+from exrec_jax.components.ranking.interactions import Interactions
 from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.data.preparing.preparation import read_reviews
 from exrec_jax.data.preparing.ratings import infer_scale
@@ -42,15 +43,15 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     ratings = reviews["rating"].to_numpy()
     scale = infer_scale(ratings[~np.isnan(ratings)])
     with timed() as tuned:
-        settings = tuning.tune(reviews, scale)
+        settings = tuning.tune(Interactions.of(reviews, scale))
     with timed() as fitted:
-        ranker = Ranker.solve(reviews, scale, settings)
+        ranker = Ranker.solve(Interactions.of(reviews, scale), settings)
     with timed() as listed:
         for user in ranker.users:
             ranker.recommend(user, 10)
-    result = score_ranking(reviews, scale, "test", settings)
+    result = score_ranking(Interactions.of(reviews, scale), "test", settings)
     with mock.patch.object(signals, "DENSE_ITEMS", 0):
-        factored = score_ranking(reviews, scale, "test", settings)
+        factored = score_ranking(Interactions.of(reviews, scale), "test", settings)
     return {
         "reviews": len(reviews),
         "users_scored": result.users,

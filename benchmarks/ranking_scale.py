@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from etils import epath
 
 from benchmarks.measuring import timed
+from exrec_jax.components.ranking.interactions import Interactions
 from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.evaluation.ranking import score_ranking
@@ -71,11 +72,11 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
         folder = epath.Path(scratch)
         with timed() as figures["all three"]:
             with timed() as figures["tune"]:
-                settings = tune(reviews, SCALE)
+                settings = tune(Interactions.of(reviews, SCALE))
             with timed() as figures["score, with floors"]:
-                result = score_ranking(reviews, SCALE, "test", settings)
+                result = score_ranking(Interactions.of(reviews, SCALE), "test", settings)
             with timed() as figures["fit and save"]:
-                ranker = Ranker.solve(reviews, SCALE, settings)
+                ranker = Ranker.solve(Interactions.of(reviews, SCALE), settings)
                 ranker.save(folder)
         figures["saved_mb"] = sum(file.stat().length for file in folder.glob("*/*")) / 1e6
     with timed() as figures["1,000 lists of ten"]:

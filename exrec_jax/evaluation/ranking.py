@@ -3,12 +3,11 @@
 import dataclasses
 
 import numpy as np
-import pyarrow as pa
 
 from exrec_jax.components.ranking.holdout import Holdout, ranking_scores
 from exrec_jax.components.ranking.interactions import Interactions
 from exrec_jax.components.ranking.signals import EaseConfig, Signals
-from exrec_jax.components.ranking.tuning import tune_rows
+from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.system.errors import Unavailable
 
 MOST_USERS = 5000
@@ -24,26 +23,23 @@ class RankingScores:
     config: EaseConfig
 
 
-def score_ranking(
-    reviews: pa.Table, scale: tuple[float, float], split: str, config: EaseConfig | None = None
-) -> RankingScores:
+def score_ranking(rows: Interactions, split: str, config: EaseConfig | None = None) -> RankingScores:
     """Tunes and fits without the rows of `split` and the test rows. Raises `Unavailable` if there is nothing to score.
 
     `config`, from `tune`, save tuning again for the test split. They have seen the other splits, so those ignore them.
     """
-    rows = Interactions.of(reviews, scale)
-    known = rows.take((rows.split != split) & (rows.split != "test")).distinct()
+    known = rows.take(~rows.in_split(split) & ~rows.in_split("test")).distinct()
     if not len(known):
         raise Unavailable(f"no review is left to fit on without the {split} rows; score another split")
     signals = Signals(known)
-    holdout = Holdout(signals, rows.take(rows.split == split).distinct(), MOST_USERS)
+    holdout = Holdout(signals, rows.take(rows.in_split(split)).distinct(), MOST_USERS)
     if not len(holdout.users):
         raise Unavailable(f"no named user likes a new item in the {split} rows; it takes more reviews")
     if config is None or split != "test":
-        config = tune_rows(known)
+        config = tune(known)
 
     def scored(lists: np.ndarray) -> dict[str, float]:
-        return ranking_scores(lists, holdout.liked, int(np.count_nonzero(signals.reviews)))
+        return ranking_scores(lists, holdout.liked, int(holdout.offered.sum()))
 
     plain = signals.model(config.plain())
     floors = {

@@ -9,6 +9,7 @@ import pyarrow as pa
 from etils import epath
 
 from exrec_jax.components.component import TrainingData
+from exrec_jax.components.ranking.interactions import Interactions
 from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.config import loading
 from exrec_jax.config.schema import Config
@@ -106,5 +107,5 @@ def score_split(recommender: Recommender, corpus: Corpus, split: str, folder: ep
         extras=config.eval.extras,
         settings=scoring_settings(config, trained.step if trained else None),
         vocabulary=_vocabulary(trained) if trained else WORDS,
-        rank=lambda: score_ranking(corpus.reviews, data.rating_scale, split, tuned),
+        rank=lambda: score_ranking(Interactions.in_data(TrainingData.of(corpus)), split, tuned),
     )

@@ -18,8 +18,10 @@ import statistics
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import safetensors.numpy
 
 from exrec_jax.config.loading import flatten
 from exrec_jax.models.registry import GROUNDED
@@ -78,6 +80,16 @@ def _ranker_record(data: bytes) -> bytes:
     """How many reviews the settings were tuned on is not stored there, so the next update tunes again."""
     record = json.loads(data)
     return json.dumps(record | {"config": record["amounts"], "tuned_on": 0}).encode()
+
+
+def _ranker_arrays(data: bytes) -> bytes:
+    """All rows were reviews, and no words were kept."""
+    arrays = safetensors.numpy.load(data)
+    items = len(arrays["boost"])
+    arrays |= {"seen": np.ones_like(arrays["liked"]), "cold": np.zeros(items, bool), "word_scale": np.zeros(1)}
+    arrays |= {"words_data": np.zeros(0, np.float32), "words_indices": np.zeros(0, np.int32)}
+    arrays |= {"words_indptr": np.zeros(items + 1, np.int32), "words_shape": np.array([items, 0])}
+    return safetensors.numpy.save(arrays)
 
 
 def _claims_record(data: bytes) -> bytes:
@@ -207,6 +219,7 @@ _ASSETS = {
     },
     2: {
         "ranking/ranker.json": Source("ranking/ranker.json", _ranker_record),
+        "ranking/ranker.safetensors": Source("ranking/ranker.safetensors", _ranker_arrays),
         "ratings/ratings.json": Source("claims/claims.json"),
         "ratings/user_factors.npy": Source("claims/user_factors.npy"),
         "ratings/item_factors.npy": Source("claims/item_factors.npy"),

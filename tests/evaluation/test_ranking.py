@@ -11,7 +11,7 @@ from exrec_jax.evaluation import ranking
 from exrec_jax.evaluation.ranking import score_ranking
 from exrec_jax.reporting.terminal import format_scores
 from exrec_jax.system.errors import Unavailable
-from tests.components.ranking.shops import SPARSE, STARS, shop, table
+from tests.components.ranking.shops import SPARSE, interactions, shop
 from tests.reporting.made_runs import make_run
 
 ROWS = shop(**SPARSE)
@@ -28,10 +28,10 @@ def recall(offer, split):
 @pytest.mark.parametrize("split, seen", [("test", ("train", "validation")), ("validation", ("train",))])
 def test_the_scores_are_those_of_rankers_that_never_saw_the_held_out_rows(split, seen):
     known = [row for row in ROWS if row[5] in seen]
-    result = score_ranking(table(ROWS), STARS, split, tune(table(ROWS), STARS))
-    assert result.config == tune(table(known), STARS)
+    result = score_ranking(interactions(ROWS), split, tune(interactions(ROWS)))
+    assert result.config == tune(interactions(known))
     for scores, config in ((result.scores, result.config), (result.floors["ease"], result.config.plain())):
-        ranker = Ranker.solve(table(known), STARS, config)
+        ranker = Ranker.solve(interactions(known), config)
         expected = recall(lambda user, ranker=ranker: [each.item for each in ranker.recommend(user, 10)], split)
         assert scores["recall10"] == pytest.approx(expected)
 
@@ -44,23 +44,23 @@ def test_the_scores_are_those_of_rankers_that_never_saw_the_held_out_rows(split,
 
 def test_an_item_seen_only_in_held_out_rows_is_a_miss():
     rows = [("me", "a"), ("you", "b"), ("me", "c", 5, "", 0.0, "test")]
-    assert score_ranking(table(rows), STARS, "test").scores == {"ndcg10": 0, "recall10": 0, "coverage": 0.5}
+    assert score_ranking(interactions(rows), "test").scores == {"ndcg10": 0, "recall10": 0, "coverage": 0.5}
 
 
 def test_many_users_are_sampled_the_same_way_each_time(monkeypatch):
     monkeypatch.setattr(ranking, "MOST_USERS", 20)
-    first, second = (score_ranking(table(ROWS), STARS, "test", EaseConfig()) for _ in range(2))
+    first, second = (score_ranking(interactions(ROWS), "test", EaseConfig()) for _ in range(2))
     assert first == second and first.users == 20
 
 
 @pytest.mark.parametrize("held", [("me", "b", 2.0), ("", "b", 5.0), ("me", "a", 5.0)])
 def test_disliked_anonymous_and_repeated_rows_leave_nothing_to_score(held):
     with pytest.raises(Unavailable, match="no named user likes a new item in the test rows"):
-        score_ranking(table([("me", "a"), ("you", "b"), (*held, "", 0.0, "test")]), STARS, "test")
+        score_ranking(interactions([("me", "a"), ("you", "b"), (*held, "", 0.0, "test")]), "test")
 
 
 def test_an_evaluation_says_why_it_has_no_ranking_scores(tmp_path):
-    run = make_run(tmp_path, rank=lambda: score_ranking(table([("me", "a")]), STARS, "test"))
+    run = make_run(tmp_path, rank=lambda: score_ranking(interactions([("me", "a")]), "test"))
     result = json.loads((run / "eval/test/scores.json").read_text())
     assert "ndcg10" not in result["scores"] and "ease" not in result["floors"]
     assert "ndcg10, recall10, coverage unavailable: no named user" in format_scores(result)

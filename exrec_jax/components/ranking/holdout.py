@@ -8,6 +8,7 @@ from scipy import sparse
 from exrec_jax.components.ranking.ease import NO_ITEM, Ease, best
 from exrec_jax.components.ranking.interactions import ANONYMOUS, Interactions
 from exrec_jax.components.ranking.signals import Signals
+from exrec_jax.data.corpus.events import numbers_in
 
 LENGTH = 10
 _DISCOUNTS = 1 / np.log2(np.arange(LENGTH) + 2)
@@ -46,11 +47,14 @@ class Holdout:
     def __init__(self, signals: Signals, held: Interactions, most_users: int) -> None:
         self.signals = signals
         known, items = signals.histories, len(held.items)
-        pairs = (held.user * items + held.item)[held.liked & (held.user != ANONYMOUS)]
-        user, item = np.divmod(np.setdiff1d(pairs, known.user * items + known.item), items)
+        # Clicks are what there is to foresee only where nobody orders or reviews.
+        wanted = held.liked & (held.seen | ~known.seen.any()) & (held.user != ANONYMOUS)
+        user, item = np.divmod(np.setdiff1d(held.pairs()[wanted], known.pairs()[known.seen]), items)
         self.users = np.sort(np.random.default_rng(0).permutation(np.unique(user))[:most_users])
         liked = sparse.csr_array((np.ones(len(user), bool), (user, item)), shape=(len(held.users), items))
         self.liked = liked[self.users]
+        self._seen = sparse.csr_array((known.seen, known.item, signals.starts), shape=liked.shape)[self.users]
+        self.offered = (signals.reviews > 0) | (numbers_in(held.items, held.catalogue["item"].combine_chunks()) >= 0)
 
     def lists(self, model: Ease, scores: Callable[[sparse.csr_array], np.ndarray] | None = None) -> np.ndarray:
         """Returns each user's best items, by the model or by other `scores`, among those the user has not reviewed."""
@@ -59,8 +63,8 @@ class Holdout:
         for start in range(0, len(self.users), step):
             histories = model.histories[self.users[start : start + step]]
             block = (scores or model.scores)(histories)
-            block[histories.tocoo().coords] = -np.inf
-            block[:, self.signals.reviews == 0] = -np.inf
+            block[self._seen[start : start + step].nonzero()] = -np.inf
+            block[:, ~self.offered] = -np.inf
             lists.append(best(block, LENGTH))
         return np.concatenate(lists)
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 import safetensors.numpy
 from etils import epath
 from scipy import sparse
@@ -21,7 +20,7 @@ from exrec_jax.config.schema import Config
 from exrec_jax.runs.folder import RunFolder
 
 _ARRAYS_FILE = "ranking/ranker.safetensors"
-# The settings are tuned again once the reviews have grown by this factor.
+# The settings are tuned again once the reviews and events have grown by this factor.
 _GROWTH = 1.5
 _MOST_REASONS = 3
 
@@ -43,9 +42,9 @@ class Reviewed(NamedTuple):
 
 
 class Ranker:
-    """`users` and `items` are the sorted IDs that it knows. No request changes it, so threads may share it.
+    """`users` and `items` are the sorted IDs that it knows, the whole catalogue among them. Threads may share it.
 
-    `config` holds the tuned settings, and `tuned_on` the number of reviews that they were tuned on.
+    `config` holds the tuned settings, and `tuned_on` the number of reviews and events that they were tuned on.
     """
 
     FILE: ClassVar[str] = "ranking/ranker.json"
@@ -60,21 +59,22 @@ class Ranker:
         self._item_numbers = {item: number for number, item in enumerate(items)}
 
     @classmethod
-    def solve(cls, reviews: pa.Table, scale: tuple[float, float], config: EaseConfig, tuned_on: int = 0) -> Self:
+    def solve(cls, rows: Interactions, config: EaseConfig, tuned_on: int = 0) -> Self:
         """Fits with the given settings on every row, whatever its split."""
-        rows = Interactions.of(reviews, scale).distinct()
-        signals = Signals(rows)
-        histories = {name: getattr(signals.histories, name) for name in ("rating", "time", "liked")}
-        return cls(rows.users, rows.items, config, tuned_on, {**signals.model(config).arrays(), **histories})
+        signals = Signals(rows.distinct())
+        histories = {name: getattr(signals.histories, name) for name in ("rating", "time", "liked", "seen")}
+        arrays = {**signals.model(config).arrays(), **histories}
+        return cls(rows.users.to_pylist(), rows.items.to_pylist(), config, tuned_on, arrays)
 
     @classmethod
     def fit(cls, config: Config, data: TrainingData) -> Self:
-        return cls.solve(data.reviews, data.rating_scale, tune(data.reviews, data.rating_scale), len(data.reviews))
+        rows = Interactions.in_data(data)
+        return cls.solve(rows, tune(rows), len(rows))
 
     def update(self, config: Config, data: TrainingData) -> Self:
-        if len(data.reviews) >= _GROWTH * self.tuned_on:
+        if len(data.reviews) + len(data.events) >= _GROWTH * self.tuned_on:
             return self.fit(config, data)
-        return self.solve(data.reviews, data.rating_scale, self.config, self.tuned_on)
+        return self.solve(Interactions.in_data(data), self.config, self.tuned_on)
 
     def save(self, assets: epath.Path) -> None:
         (assets / self.FILE).parent.mkdir(parents=True, exist_ok=True)
@@ -111,8 +111,7 @@ class Ranker:
             offered &= allowed
         history, is_liked = self._history(user, liked)
         scores = self._model.scores(history)[0] if history.nnz else self._model.popularity
-        items = best(np.where(offered, scores, -np.inf)[None], min(k, len(self.items)))[0]
-        items = items[items != NO_ITEM]
+        items = _top(scores, offered, k)
         contributions = self._model.contributions(history, items)
         reasons = best(np.where((contributions.T > 0) & is_liked, contributions.T, -np.inf), _MOST_REASONS)
         ranked = []
@@ -121,6 +120,21 @@ class Ranker:
             names = tuple(self.items[source] for source in because)
             ranked.append(Ranked(self.items[item], float(scores[item]), names, not personal))
         return ranked
+
+    def similar(self, item: str, k: int, allowed: np.ndarray | None = None) -> list[Ranked]:
+        """Returns up to `k` items that go with this one or share its words, among those that `allowed` keeps.
+
+        A score is the weight between the two, as a share of this item's largest, plus the cosine of their words.
+        """
+        if not len(own := self._numbers([item])):
+            return []
+        weights = np.maximum(self._model.weights.spread(self._history("", [item])[0])[0], 0)
+        vectors, cold = self._model.words.vectors, self._model.words.cold
+        weights[cold | cold[own]] = 0
+        scores = weights / (weights.max() or 1) + vectors @ vectors[own].toarray()[0]
+        scores[own] = 0
+        offered = scores > 0 if allowed is None else (scores > 0) & allowed
+        return [Ranked(self.items[other], float(scores[other]), (item,), False) for other in _top(scores, offered, k)]
 
     def eligible(
         self,
@@ -131,24 +145,24 @@ class Ranker:
         liked: Iterable[str] = (),
         include_reviewed: bool = False,
     ) -> np.ndarray:
-        """Returns a mask over `items` of those that may be offered. `liked` items count as reviewed."""
+        """Returns a mask over `items` of those that may be offered. Ordered and `liked` items count as reviewed."""
         offered = np.full(len(self.items), candidates is None)
         if candidates is not None:
             offered[self._numbers(candidates)] = True
         offered[self._numbers(exclude)] = False
         if not include_reviewed:
-            offered[self._model.histories.indices[self._entries(user)]] = False
+            offered[self._seen(user, "history_item")] = False
             offered[self._numbers(liked)] = False
         return offered
 
     def unknown(self, items: Iterable[str]) -> list[str]:
-        """Returns those of `items` that nobody has reviewed, once each."""
+        """Returns those of `items` that it does not know, once each."""
         return [item for item in dict.fromkeys(items) if item not in self._item_numbers]
 
     def history(self, user: str) -> list[Reviewed]:
-        """Returns what the user has reviewed, latest first; nothing for an unknown user."""
+        """Returns what the user has reviewed or ordered, latest first; nothing for an unknown user."""
         names = ("history_item", "rating", "time", "liked")
-        columns = (self._arrays[name][self._entries(user)][::-1].tolist() for name in names)
+        columns = (self._seen(user, name)[::-1].tolist() for name in names)
         return [
             Reviewed(self.items[item], _known(rating), _known(time), liked)
             for item, rating, time, liked in zip(*columns, strict=True)
@@ -162,12 +176,21 @@ class Ranker:
         is_liked = np.append(np.ones(len(added), bool), self._arrays["liked"][entries])[first]
         return sparse.csr_array((strength, items, [0, len(items)]), shape=(1, len(self.items))), is_liked
 
+    def _seen(self, user: str, column: str) -> np.ndarray:
+        entries = self._entries(user)
+        return self._arrays[column][entries][self._arrays["seen"][entries]]
+
     def _entries(self, user: str) -> slice:
         number = self._user_numbers.get(user)
         return slice(0) if number is None else slice(*self._model.histories.indptr[number : number + 2])
 
     def _numbers(self, items: Iterable[str]) -> np.ndarray:
         return np.array([self._item_numbers[item] for item in items if item in self._item_numbers], np.int32)
+
+
+def _top(scores: np.ndarray, offered: np.ndarray, k: int) -> np.ndarray:
+    items = best(np.where(offered, scores, -np.inf)[None], min(k, len(scores)))[0]
+    return items[items != NO_ITEM]
 
 
 def _known(value: float) -> float | None:

@@ -5,8 +5,9 @@ import dataclasses
 import numpy as np
 from scipy import sparse
 
-from exrec_jax.components.ranking.ease import DenseWeights, Ease, FactoredWeights, Weights
-from exrec_jax.components.ranking.interactions import ANONYMOUS, Interactions, item_vectors
+from exrec_jax.components.ranking.ease import DenseWeights, Ease, FactoredWeights, Weights, WordWeights
+from exrec_jax.components.ranking.interactions import ANONYMOUS, Interactions
+from exrec_jax.components.ranking.words import Texts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,14 +42,15 @@ _SMOOTHING = 2
 class Signals:
     """Keeps what does not depend on the config, so that tuning can try many."""
 
-    def __init__(self, rows: Interactions, terms: sparse.csr_array | None = None) -> None:
-        """`rows` are distinct. Give `terms` where `rows.terms()` is at hand."""
+    def __init__(self, rows: Interactions, texts: Texts | None = None) -> None:
+        """`rows` are distinct. Give `texts` where `Texts.of(rows)` is at hand."""
         self.histories = rows.by_user()
         self.starts = np.searchsorted(self.histories.user, np.arange(len(rows.users) + 1))
         self.reviews = rows.count()
         self.likes = rows.count(rows.liked)
-        self._rows, self._terms = rows, terms
-        self._share = _smoothed_share(self.likes, rows.count(~np.isnan(rows.rating)))
+        self.vectors = (texts or Texts.of(rows)).vectors(rows)
+        self._cold = self.histories.count(np.diff(self.starts)[self.histories.user] > 1) == 0
+        self._share = _smoothed_share(self.likes, rows.count(rows.liked | ~np.isnan(rows.rating)))
         people = np.count_nonzero(np.diff(self.starts)) + len(rows) - len(self.histories)
         # The share of people who liked the item, times its share of likes: popular and also well liked.
         self._popularity = self.reviews * self._share**2 / max(1, people)
@@ -60,11 +62,13 @@ class Signals:
     def model(self, config: EaseConfig, weights: Weights | None = None) -> Ease:
         """Give `weights` where `self.weights(config)` is at hand."""
         trend = self._trend**config.trend
-        boost = self._share**config.share * (self.reviews / max(1, self.reviews.max(initial=0))) ** config.popularity
+        weights, counts = weights or self.weights(config), np.maximum(self.reviews, 1)
+        boost = self._share**config.share * (counts / counts.max(initial=1)) ** config.popularity
         disliked = ~self.histories.liked & ~np.isnan(self.histories.rating)
         strength = np.where(disliked, config.disliked, 1) * np.exp(-config.recency * self._age)
         return Ease(
-            weights or self.weights(config),
+            weights,
+            self._words(weights),
             sparse.csr_array(
                 (strength.astype(np.float32), self.histories.item, self.starts),
                 shape=(len(self.starts) - 1, len(self.reviews)),
@@ -73,6 +77,11 @@ class Signals:
             (self._popularity * trend).astype(np.float32),
             config.prior,
         )
+
+    def _words(self, weights: Weights) -> WordWeights:
+        if self.vectors[self._cold].nnz:
+            return WordWeights.fit(self.vectors, self._cold, weights)
+        return WordWeights(self.vectors, self._cold, 0)
 
     def weights(self, config: EaseConfig) -> Weights:
         """Solves EASE on each item's users, sessions and words together (collective EASE: Jeunen et al., 2020)."""
@@ -92,9 +101,7 @@ class Signals:
 
     def _features(self, name: str) -> sparse.csr_array:
         if name == "words":
-            signed = self._rows.user != ANONYMOUS
-            terms = self._rows.take(signed).terms() if self._terms is None else self._terms[signed]
-            return item_vectors(terms, self._rows.item[signed], len(self.reviews))
+            return self.vectors
         rows = self.histories
         opens = np.diff(rows.user, prepend=ANONYMOUS) != 0
         if name == "sessions":

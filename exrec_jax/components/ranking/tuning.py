@@ -5,12 +5,12 @@ import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from exrec_jax.components.ranking.ease import Weights
 from exrec_jax.components.ranking.holdout import Holdout
 from exrec_jax.components.ranking.interactions import Interactions
 from exrec_jax.components.ranking.signals import EaseConfig, Signals
+from exrec_jax.components.ranking.words import Texts
 
 # The search solves for the weights some twenty times, so it sees only this many of the most reviewed items.
 SEARCHED_ITEMS = 2500
@@ -32,14 +32,9 @@ _LADDERS = {
 Trial = Callable[[EaseConfig], np.ndarray]
 
 
-def tune(reviews: pa.Table, scale: tuple[float, float]) -> EaseConfig:
+def tune(rows: Interactions) -> EaseConfig:
     """Ignores test rows, so that one tuning serves both the fit that is scored and the fit on all rows."""
-    rows = Interactions.of(reviews, scale)
-    return tune_rows(rows.take(rows.split != "test"))
-
-
-def tune_rows(rows: Interactions) -> EaseConfig:
-    rows = rows.distinct()
+    rows = rows.take(~rows.in_split("test")).distinct()
     counts = rows.count()
     most_reviewed = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     config = _search(rows.of_items(np.sort(most_reviewed[:SEARCHED_ITEMS])))
@@ -117,11 +112,11 @@ def _if_better(trial: Trial, new: EaseConfig, old: EaseConfig) -> EaseConfig:
 
 def _trial(rows: Interactions, folds: int, enough: int = _ENOUGH_USERS) -> Trial | None:
     """Takes up to `folds` folds, until they score `enough` users. Returns None if they are too few to choose by."""
-    terms = rows.terms()
+    texts = Texts.of(rows)
     holdouts: list[Holdout] = []
     users = 0
     for held in _held_rows(rows)[:folds]:
-        holdout = Holdout(Signals(rows.take(~held), terms[~held]), rows.take(held), enough)
+        holdout = Holdout(Signals(rows.take(~held), texts), rows.take(held), enough)
         if len(holdout.users):
             holdouts.append(holdout)
         users += len(holdout.users)
@@ -142,7 +137,7 @@ def _trial(rows: Interactions, folds: int, enough: int = _ENOUGH_USERS) -> Trial
 
 def _held_rows(rows: Interactions) -> Sequence[np.ndarray]:
     """Random tenths; but where the rows were split by time, the validation rows, since the task is to see ahead."""
-    validation = rows.split == "validation"
+    validation = rows.in_split("validation")
     dated = ~np.isnan(rows.time)
     earlier, later = rows.time[dated & ~validation], rows.time[dated & validation]
     if len(earlier) and len(later) and earlier[0] < earlier[-1] <= later[0]:

@@ -3,6 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from exrec_jax.components.ranking.interactions import Interactions
+from exrec_jax.data.corpus.events import as_events
+from exrec_jax.data.corpus.format import CATALOGUE_SCHEMA
 from exrec_jax.data.corpus.reviews import REVIEW_SCHEMA
 
 STARS = (1.0, 5.0)
@@ -16,6 +19,18 @@ def table(rows):
     usual = (None, None, 5.0, "", np.nan, "train")
     full = [dict(zip(REVIEW_SCHEMA.names, (*row, *usual[len(row) :]), strict=True)) for row in rows]
     return pa.Table.from_pylist(full, REVIEW_SCHEMA)
+
+
+def interactions(rows=(), scale=STARS, events=(), catalogue=()):
+    """An event is a user, an item, and then kind, time and split. An entry is an item, title, description, category."""
+    names, usual = ("user", "item", "kind", "time", "split"), (None, None, "order", np.nan, "train")
+    full = [(*row, *usual[len(row) :]) for row in events]
+    events = {
+        name: pa.array([row[n] for row in full], "f8" if name == "time" else "str") for n, name in enumerate(names)
+    }
+    entries = [dict(zip(CATALOGUE_SCHEMA.names, entry, strict=False)) for entry in catalogue]
+    catalogue = pa.Table.from_pylist(entries, CATALOGUE_SCHEMA)
+    return Interactions.of(table(rows), scale, as_events(pa.table(events)), catalogue)
 
 
 def shop(*, users=150, items=60, each=6, kinds=6, telling=True, seed=0):

@@ -12,14 +12,14 @@ from exrec_jax.components.ranking import signals
 from exrec_jax.components.ranking.ranker import Ranker, Reviewed
 from exrec_jax.components.ranking.signals import EaseConfig
 from exrec_jax.components.ranking.tuning import tune
-from tests.components.ranking.shops import DAY, STARS, shop, table
+from tests.components.ranking.shops import DAY, STARS, interactions, shop
 
 EVERYTHING = EaseConfig(30, text=3, sessions=0.35, recency=0.3, disliked=0.5, popularity=0.1, trend=0.5, prior=0.01)
 PLAIN = EaseConfig()
 
 
 def fitted(rows, config=PLAIN, scale=STARS):
-    return Ranker.solve(table(rows), scale, config)
+    return Ranker.solve(interactions(rows, scale), config)
 
 
 def names(ranked):
@@ -156,7 +156,7 @@ ROWS = st.lists(
 @given(rows=ROWS, scale=st.sampled_from([STARS, (5.0, 5.0)]), k=st.integers(0, 7))
 def test_any_few_rows_give_full_ordered_lists_of_unreviewed_items(dense_items, rows, scale, k, tmp_path_factory):
     folder = epath.Path(tmp_path_factory.getbasetemp() / "ranker")
-    stored = json.dumps(dataclasses.asdict(tune(table(rows), scale)))
+    stored = json.dumps(dataclasses.asdict(tune(interactions(rows, scale))))
     for config in (EaseConfig(**json.loads(stored)), dataclasses.replace(EVERYTHING, disliked=0, recency=10)):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(signals, "DENSE_ITEMS", dense_items)
@@ -172,3 +172,37 @@ def test_without_any_rating_an_item_that_was_taken_up_counts_as_liked():
     rows = [(user, item, np.nan, "", np.nan) for user, item in ("ua", "ub", "va", "wc")]
     first = fitted(rows, EaseConfig()).recommend("v", 1)[0]
     assert (first.item, first.because) == ("b", ("a",))
+
+
+def test_an_order_counts_as_seen_and_a_click_only_as_a_reason():
+    events = [("me", "a"), ("me", "b", "click"), *(("you", item) for item in "abc"), ("", "d")]
+    ranker = Ranker.solve(interactions(events=events), PLAIN)
+    ranked = {each.item: each.because for each in ranker.recommend("me", 9)}
+    assert (ranked["b"], set(ranked["c"]), ranked["d"], len(ranked)) == (("a",), {"a", "b"}, (), 3)
+    assert ranker.history("me") == [Reviewed("a", None, None, True)]
+
+
+def test_a_low_rating_outweighs_the_order_before_and_the_click_after_it():
+    rows = interactions([("me", "a", 1, "", 5.0)], events=[("me", "a", "order", 1.0), ("me", "a", "click", 9.0)])
+    assert Ranker.solve(rows, PLAIN).history("me") == [Reviewed("a", 1.0, 5.0, False)]
+
+
+@pytest.mark.parametrize("dense_items", [0, 4000])
+def test_items_that_only_the_catalogue_has_are_ranked_by_their_words(monkeypatch, dense_items):
+    monkeypatch.setattr(signals, "DENSE_ITEMS", dense_items)
+    catalogue = [(f"new{kind}", f"Thing{kind}", f"(KIND{kind})") for kind in range(6)] + [("bare",)]
+    ranker = Ranker.solve(interactions(shop(), catalogue=catalogue), PLAIN)
+    for user in range(6):
+        ranked = ranker.recommend(f"u{user}", 9, candidates=[entry[0] for entry in catalogue])
+        assert (len(ranked), ranked[0].item, ranked[0].popular) == (7, f"new{user}", False) and ranked[0].because
+    for ranked in (ranker.recommend("", 5, liked=["new2"]), ranker.similar("new2", 5)):
+        assert {int(item[1:]) % 6 for item in names(ranked)} == {2}
+    assert "new2" in names(ranker.similar("i002", 10))
+    assert ranker.similar("bare", 5) == ranker.similar("unknown", 5) == []
+
+
+def test_similar_items_are_of_the_same_kind_and_never_the_item_itself(ranker):
+    similar = ranker.similar("i000", 9)
+    assert set(names(similar)) == {f"i{item:03}" for item in range(6, 60, 6)}
+    assert {each.because for each in similar} == {("i000",)}
+    assert ranker.similar("i000", 2, np.isin(ranker.items, names(similar[3:]))) == similar[3:5]
