@@ -77,7 +77,9 @@ def score_split(recommender: Recommender, corpus: Corpus, split: str, folder: ep
     answerer = make_answerer(recommender.update(data), bulk=True)
     answers = answerer.answer(requests, table["text"] if config.oracle else None)
     trained = generation and generation.trained
-    model_scores = _perplexities(generation.trained, table, generation.meter) if generation else {}
+    # A planned network words the claim that it is given, so the reference's perplexity says nothing of it.
+    guesser = None if config.planned else generation
+    model_scores = _perplexities(guesser.trained, table, guesser.meter) if guesser else {}
     if not sharding.is_lead():
         return {}
     rows = [

@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 def load_corpus(config: Config, table: Frame | None = None) -> Corpus:
     """Prepares `table`, or else opens or prepares `data.path`."""
     # Claims are learnt from whole reviews, and need neither a k-core nor any row in the splits.
-    sparse = config.network is None
+    sparse = config.network is None or config.planned
     path, index = config.data.path, config.data.split_index
     if path in _PUBLISHED and not (os.path.isdir(path) and os.listdir(path)):
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from exrec_jax.components.claims.choice import ClaimChooser, ClaimQuery, Reason, Silence
-from exrec_jax.components.claims.drafts import Judge, check_drafts
+from exrec_jax.components.claims.drafts import DraftChecker, Judge
 from exrec_jax.components.claims.index import ReviewIndex, reader_for
 from exrec_jax.components.claims.indexing import Lens
 from exrec_jax.components.claims.stance import COMPLAINT, PRAISE, level_of, stances_for
@@ -44,7 +44,7 @@ class Grounded:
         self._settings, self._scale = settings, self._ids.rating_scale
         self._may_quote = settings.quote or not (drafter or settings.writer)
         reader, shop = reader_for(settings), index.shop
-        self._drafter = drafter
+        self._drafter, self._planned = drafter, recommender.config.planned
         # A draft's topics cannot be found in an index that another reader made.
         self._judge = Judge(reader, Lens(shop.topics, shop.topics.of_name, shop.adaptation)) if shop else None
         self.users, self.items = self._ids.users, self._ids.items
@@ -95,9 +95,8 @@ class Grounded:
             dataclasses.replace(request, rating=predicted) if request.rating is None else request
             for request, predicted in zip(requests, predictions, strict=True)
         ]
-        drafts = self._drafter.write(rated)
-        entail = load_entailer(self._settings.checker, "grounding.checker")
-        return check_drafts(drafts, queries, self.chooser, self._judge, entail)
+        entail = load_entailer(self._settings.checker, "grounding.checker") if self._settings.check else None
+        return DraftChecker(self._drafter.draft, self.chooser, self._judge, entail, self._planned)(rated, queries)
 
     def _explanation(self, request: Request, query: ClaimQuery, reason: Reason | None, predicted: float) -> Explanation:
         new_user, new_item = not self._ids.knows("user", request.user), not self._ids.knows("item", request.item)
@@ -132,6 +131,7 @@ class Grounded:
             text=" ".join(tokenise(reason.sentence)).rstrip(" .!。！"),
             display=reason.sentence,
             quote=reason.sentence in evidence,
+            checked=self._settings.check or reason.sentence in evidence,
             evidence=evidence,
             sources=sources_of(self._claims.sentences, reason.evidence),
             aspect=reason.aspect or None,

@@ -233,8 +233,8 @@ def test_an_invented_sentence_gives_way_to_a_quote_or_to_silence(writes, quote):
 )
 def test_a_networks_draft_is_shown_only_if_it_is_true_quotable_and_fits_the_rating(monkeypatch, draft, shown, entail):
     class Drafter:
-        def write(self, requests):
-            return [draft] * len(requests)
+        def draft(self, requests, sources):
+            return [[draft]] * len(requests)
 
     monkeypatch.setattr(grounded, "load_entailer", lambda *_: entail)
     with shops.reading_with():
