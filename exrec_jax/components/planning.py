@@ -78,7 +78,7 @@ def _quotable_sentences(config: NetworkConfig, data: TrainingData) -> tuple[dict
             of_text[sentence["key"]].append(
                 {"text": sentence["text"], "feature": feature, "side": side, "vector": number}
             )
-    reviews_of, by_item = collections.defaultdict(list), collections.defaultdict(list)
+    reviews_of, by_item = collections.defaultdict(list), collections.defaultdict[str, list[Row]](list)
     for review in table.select(["user", "item", "rating", "text"]).to_pylist():
         reviews_of[review["item"]].append(review)
     for item, reviews in reviews_of.items():

@@ -50,7 +50,7 @@ def warn_of_leaks(config: Config) -> None:
 
 def _vocabulary(trained: Trained) -> str:
     config, size = trained.config, trained.config.data.vocabulary_size
-    if config.model.pretrained_gpt2:
+    if config.model.pretrained_name:
         return "GPT-2's byte pairs"
     return WORDS if trained.assets.tokenizer.size < size else f"the {size:,} commonest words"
 
@@ -60,7 +60,7 @@ def _perplexities(trained: Trained, table: pa.Table, meter: LossMeter) -> dict[s
     targets = builder.targets(table)
     loss = meter(trained.weights, builder.of_split(table, config.given_keywords), targets)["inference_text"]
     scores = {"text_ppl": float(np.exp(loss))}
-    if config.model.pretrained_gpt2:
+    if config.model.pretrained_name:
         words = sum(len(cut(text, config.data.max_words).split()) + 1 for text in table["text"].to_pylist())
         scores["word_ppl"] = float(np.exp(loss * targets.lengths().sum() / words))
     return scores

@@ -115,8 +115,6 @@ class ModelConfig:
         """The checkpoint that supplies the tokenizer and the first values of some modules."""
         return None
 
-    pretrained_gpt2 = property(lambda self: self.pretrained_name)  # SHIM
-
     def is_pretrained(self, path: str) -> bool:
         """Whether the parameter at `path` lies in one of those modules."""
         return self.pretrained_name is not None and path.startswith(("words/", "encoder/", "decoder/"))

@@ -24,7 +24,7 @@ def named_models(config: Config, has_text: bool = True) -> dict[str, str]:
 
     Grounding needs none unless some review `has_text`.
     """
-    names = {"model.pretrained": config.network.model.pretrained_gpt2 if config.network else None}
+    names = {"model.pretrained": config.network.model.pretrained_name if config.network else None}
     if config.persona:
         names["persona.encoder"] = config.persona.encoder
     if has_text and (grounding := config.grounding):

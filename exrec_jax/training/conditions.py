@@ -24,7 +24,7 @@ _SOURCE_LENGTH = 2
 
 def spelt_for(config: NetworkConfig, sentence: str) -> str:
     """A pretrained network reads a sentence as it was written, and any other as a corpus would hold it."""
-    return sentence if config.model.pretrained_gpt2 else " ".join(tokenise(sentence)).rstrip(" .!")
+    return sentence if config.model.pretrained_name else " ".join(tokenise(sentence)).rstrip(" .!")
 
 
 def requests_from(table: pa.Table, keyword_columns: Sequence[str], give_rating: bool) -> Iterable[Request]:

@@ -153,7 +153,7 @@ class Stepper:
         return _with_params(state, {path: value for path, value in flat.items() if not is_fixed(path)})
 
     def from_stored(self, state: TrainState) -> TrainState:
-        if jax.tree.structure(state) == jax.tree.structure(self.abstract_state):
+        if len(jax.tree.leaves(state)) == len(jax.tree.leaves(self.abstract_state)):
             return state
         first, stored = (traverse_util.flatten_dict(w.params, sep="/") for w in (self.first_weights(), state.weights))
         return _with_params(state, first | stored)

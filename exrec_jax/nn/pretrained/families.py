@@ -313,7 +313,7 @@ def _t5_shape(folder: pathlib.Path) -> PretrainedShape:
 def load_shape(name: str, accepted: Collection[Family]) -> PretrainedShape:
     with hub.named_by(_KEY):
         folder = hub.model_folder(name, _KEY)
-        if (family := hub.read_json(folder / "config.json").get("model_type")) not in accepted:
+        if (family := hub.read_json(folder / "config.json").get("model_type", "")) not in accepted:
             raise InputError(f"{name} is a {family!r} model; name one of type {' or '.join(map(repr, accepted))}.")
         return {"gpt2": _gpt2_shape, "llama": _llama_shape, "t5": _t5_shape}[family](folder)
 
