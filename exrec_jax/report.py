@@ -1,4 +1,4 @@
-"""Writes one self-contained HTML page: scores beside the floors, training curves, and searchable explanations."""
+"""Writes one self-contained HTML page: scores beside the floors, training curves, and explanations side by side."""
 
 import argparse
 import sys
@@ -12,7 +12,7 @@ _SIGNATURE = b'<p class="note">Written by exrec_jax '
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.make_parser("report", __doc__, "exrec report runs/peter runs/diffusion --out report.html")
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run, or one evaluation such as RUN/eval/test-2")
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="as for `exrec compare`, with name=ROW and sees=")
     parser.add_argument("--out", required=True, metavar="FILE.html", help="the page to write")
     return cli.run(parser, _report, argv)
 

@@ -4,7 +4,7 @@ FILE is a table (JSON Lines, CSV and others) with the columns reference and expl
 feature, rating, predicted_rating and display; or the generated.txt of PETER or PEPLER. Text is scored as it is given.
 
 With --corpus, the columns user, item and explanation are enough. Such a file must answer every held-out row, and its
-text is put in the corpus's form, as `exrec compare` does.
+text is put in the corpus's form, as `exrec compare` does. A column sees declares what the system saw of each row.
 """
 
 import argparse
@@ -40,11 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return cli.run(parser, _score, argv)
 
 
-def _rows(file: str, corpus: "Corpus | None", max_words: int, rows_of_run: int | None) -> list[dict[str, Any]]:
+def _rows_to_score(
+    file: str, rows: list[dict[str, Any]], corpus: "Corpus | None", max_words: int, rows_of_run: int | None
+) -> list[dict[str, Any]]:
     from exrec_jax.evaluation.matching import doubts, match_rows, nearest_split
-    from exrec_jax.evaluation.prediction_files import read_predictions
 
-    rows = read_predictions(file)
     if "reference" not in rows[0]:
         if corpus is None:
             raise InputError(f"{file} has no column reference. Add one, or add --corpus to look the references up.")
@@ -64,13 +64,16 @@ def _score(arguments: argparse.Namespace) -> None:
     from exrec_jax.evaluation.metrics.inputs import DEFAULT_MAX_WORDS, Background, Predictions
     from exrec_jax.evaluation.metrics.meaning import JudgedSample
     from exrec_jax.evaluation.metrics.scorer import score_predictions
+    from exrec_jax.evaluation.prediction_files import all_seen, read_predictions
     from exrec_jax.evaluation.results import result_beside
     from exrec_jax.reporting.terminal import format_scores
 
     recorded = result_beside(arguments.file)
     max_words = recorded.get("max_words", DEFAULT_MAX_WORDS)
     corpus = None if arguments.corpus is None else open_corpus(arguments.corpus)
-    predictions = Predictions.from_rows(_rows(arguments.file, corpus, max_words, recorded.get("rows")))
+    rows = read_predictions(arguments.file)
+    sees = all_seen([recorded.get("sees"), *(row.get("sees") for row in rows)]) or []
+    predictions = Predictions.from_rows(_rows_to_score(arguments.file, rows, corpus, max_words, recorded.get("rows")))
     background = sample = None
     if corpus is not None:
         background, sample = Background(corpus, max_words), JudgedSample(predictions, corpus, PRETRAINED_JUDGES)
@@ -78,7 +81,7 @@ def _score(arguments: argparse.Namespace) -> None:
     card = score_predictions(
         predictions, background, protocol=arguments.protocol, extras=arguments.extra, embed=embed, sample=sample
     )
-    result = {**card.summary(), "protocol": arguments.protocol, "sees": recorded.get("sees", [])}
+    result = {**card.summary(), "protocol": arguments.protocol, "sees": sees}
     result["rows"] = len(predictions.references)
     print(json.dumps(result, indent=2) if arguments.json else format_scores(result))
 

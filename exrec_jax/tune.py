@@ -54,7 +54,11 @@ def _tune(arguments: argparse.Namespace) -> None:
     table = trials_table([(trial.run, trial.values, result) for trial, result in outcomes], arguments.metric)
     print(to_markdown([table]))
     print(f"The winner is in {winner.workdir}, as if by:\n  exrec train {shlex.join(winner.arguments)}\n")
-    print(format_scores(open_evaluation(winner.workdir).result))
+    tested = open_evaluation(winner.workdir)
+    print(
+        f"`exrec compare {shlex.quote(arguments.out)}` calls it {tested.name}; name=ROW after the folder renames it.\n"
+    )
+    print(format_scores(tested.result))
 
 
 if __name__ == "__main__":

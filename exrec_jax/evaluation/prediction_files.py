@@ -22,7 +22,9 @@ _COLUMNS = {
     "feature": ("feature",),
     "rating": ("rating", "true_rating"),
     "predicted_rating": ("predicted_rating", "pred_rating"),
+    "sees": ("sees",),
 }
+_SEEN = ("rating", "feature", "opinion", "reference")
 _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx?)(\.\w+)?$", re.IGNORECASE)
 _SWALLOWED = re.compile(r"(?!<bos>).*'<eos>(\s|<pad>)*")
 _WITH_REFERENCES = ("reference", "explanation")
@@ -62,6 +64,22 @@ def read_answers(path: str) -> list[dict[str, Any]]:
     return rows
 
 
+def parse_sees(place: str, value: Any) -> list[str] | None:
+    """Reads a list, or words such as "rating, feature" or "nothing". None stands for no declaration."""
+    if is_blank(value) or value == "unknown":
+        return None
+    words = re.findall(r"[^\s,;+|'\"\[\]]+", str(value).lower())
+    if wrong := [word for word in words if word not in (*_SEEN, "nothing")]:
+        raise InputError(f"{place}: sees cannot be {wrong[0][:50]!r}. Write nothing, or any of {', '.join(_SEEN)}.")
+    return all_seen([words])
+
+
+def all_seen(declarations: Iterable[Sequence[str] | None]) -> list[str] | None:
+    """Joins declarations, so that none can hide what another admits. None if there is none."""
+    given = [each for each in declarations if each is not None]
+    return [name for name in _SEEN if any(name in each for each in given)] if given else None
+
+
 def _find_columns(path: str, line: int, record: Mapping[str, Any], needed: Sequence[str]) -> dict[str, str]:
     keys = {bare(key): key for key in record}
     found = {}
@@ -94,7 +112,9 @@ def _read_table(
     return rows
 
 
-def _read_cell(place: str, column: str, value: Any) -> str | float | None:
+def _read_cell(place: str, column: str, value: Any) -> Any:
+    if column == "sees":
+        return parse_sees(place, value)
     if isinstance(value, list | dict):
         raise InputError(f"{place}: {column} holds several values. Give one; join tokens with spaces.")
     if column in ("reference", "explanation", "display"):

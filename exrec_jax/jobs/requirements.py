@@ -1,6 +1,7 @@
 """The packages and pretrained models that a config needs, so that a job can miss them before it trains."""
 
 from exrec_jax.config.schema import Config
+from exrec_jax.evaluation import bertscore
 from exrec_jax.evaluation.metrics.meaning import ENTAILMENT_JUDGE, FIT_JUDGE
 from exrec_jax.nn.pretrained import hub
 from exrec_jax.nn.pretrained.encoders import MINILM
@@ -12,8 +13,10 @@ _JUDGES = {"relevance": [MINILM], "entailed": [MINILM, ENTAILMENT_JUDGE], "fit":
 
 
 def pretrained_models(config: Config) -> set[str]:
-    """Returns every model that a job loads, the judges of its metrics included."""
+    """Returns every model that a job loads, the judges of its metrics included. BERTScore's is that for English."""
     judges = {name for metric in config.eval.extras for name in _JUDGES.get(metric, ())}
+    if "bertscore" in config.eval.extras:
+        judges.add(bertscore.model_for("en")[0])
     return judges | {MINILM if name == "auto" else name for name in named_models(config).values()}
 
 

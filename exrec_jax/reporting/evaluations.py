@@ -14,12 +14,13 @@ from exrec_jax.evaluation import results
 from exrec_jax.evaluation.matching import match_rows, missing_pairs
 from exrec_jax.evaluation.metrics.inputs import DEFAULT_MAX_WORDS
 from exrec_jax.evaluation.metrics.registry import EXTRAS
-from exrec_jax.evaluation.prediction_files import read_answers
+from exrec_jax.evaluation.prediction_files import all_seen, read_answers
 from exrec_jax.runs.folder import read_json
 from exrec_jax.system.errors import InputError
 
-# What another program saw of the rows that it explains.
+# What another program saw of the rows that it explains, unless that is declared.
 UNKNOWN = ("unknown",)
+_TRIAL = "trial-" + "[0-9a-f]" * 8
 _ENDINGS = re.compile(r"(?<=.)\.\w+(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
 _SEEDS_AND_SPLITS = re.compile(r"(?<=.)(?:[-_. ](?:seed|split)[-_=]?\d+)+$", re.IGNORECASE)
 _WITHOUT_A_RUN = {"split": "test", "protocol": "peter", "max_words": DEFAULT_MAX_WORDS}
@@ -83,7 +84,15 @@ def open_evaluation(path: str | os.PathLike[str]) -> Evaluation:
         _log.warning("%s has the status %s, so its scores may be those of an earlier checkpoint.", path, status)
     config, result = read_json(run / "config.json"), results.read_scores(folder)
     suffix = "" if folder.name == "test" else f"/{folder.name}"
-    return Evaluation(run, folder, result, config, bool(manifest.get("synthetic")), run.name, suffix)
+    # A search scores only its winner on the test split.
+    stem = f"{config['name']}-tuned" if run.match(_TRIAL) and result["split"] == "test" else run.name
+    return Evaluation(run, folder, result, config, bool(manifest.get("synthetic")), stem, suffix)
+
+
+def open_evaluations(path: str) -> list[Evaluation]:
+    """The folder of a search stands for its winner, and for any earlier one."""
+    winners = sorted(absolute(path).glob(f"{_TRIAL}/eval/test"))
+    return [open_evaluation(each) for each in winners or [path]]
 
 
 def score_files(
@@ -93,24 +102,25 @@ def score_files(
     if not paths:
         return []
     files = {path: read_answers(path) for path in paths}
-    corpora = [open_corpus(corpus)] if corpus is not None else _corpora_of(runs, paths[0])
+    needed_for = f"{paths[0]} is scored on a corpus's held-out rows"
+    corpora = [open_corpus(corpus)] if corpus is not None else list(corpora_of(runs, None, needed_for).values())
     like, extras = runs[0].result if runs else _WITHOUT_A_RUN, [name for name in metrics if name in EXTRAS]
     return [_score(path, rows, corpora, like, extras) for path, rows in files.items()]
 
 
-def _corpora_of(runs: Sequence[Evaluation], file: str) -> list[Corpus]:
-    """One for each way in which the runs split the reviews."""
-    found: dict[str, Corpus] = {}
+def corpora_of(runs: Sequence[Evaluation], corpus: str | None, needed_for: str) -> dict[str, Corpus]:
+    """Returns one for each way in which the runs split the reviews, by its hash: `corpus`, or a run's own copy."""
+    found = {each.digest: each for each in ([] if corpus is None else [open_corpus(corpus)])}
     for each in runs:
-        if each.corpus not in found and is_corpus(each.run / "corpus"):
-            corpus = open_corpus(each.run / "corpus")
-            found[corpus.digest] = corpus
+        if each.corpus not in found and not each.scored and is_corpus(each.run / "corpus"):
+            own = open_corpus(each.run / "corpus")
+            found[own.digest] = own
     if not runs or any(each.corpus not in found for each in runs):
         raise InputError(
-            f"{file} is scored on a corpus's held-out rows, and no run here has that corpus in its corpus/ folder. "
+            f"{needed_for}, and no run here has that corpus in its corpus/ folder. "
             "Name such a run too, or use `exrec compare` with --corpus."
         )
-    return [found[digest] for digest in dict.fromkeys(each.corpus for each in runs)]
+    return {each.corpus: found[each.corpus] for each in runs}
 
 
 def _score(
@@ -119,7 +129,8 @@ def _score(
     split, max_words, file = like["split"], like["max_words"], absolute(path)
     corpus = min(corpora, key=lambda each: len(missing_pairs(given, each.splits[split])))
     rows = match_rows(path, given, corpus, split, max_words)
-    sees = results.result_beside(path).get("sees", UNKNOWN)
+    declared = all_seen([results.result_beside(path).get("sees"), *(row.get("sees") for row in given)])
+    sees = UNKNOWN if declared is None else declared
     scored = results.score_rows(
         rows, corpus, split, sees=sees, protocol=like["protocol"], max_words=max_words, model_scores={}, extras=extras
     )

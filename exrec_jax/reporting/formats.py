@@ -18,7 +18,7 @@ from exrec_jax.text.words import printable
 
 # An underscore inside a word starts no emphasis, so names like small_peter stay as they are.
 _MARKUP = re.compile(r"[\\|*`\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
-_LABELS = ("run", "sees", "source", "protocol", "history", "runs", "rows")
+_LABELS = ("run", "sees", "source", "protocol", "history", "item_history", "runs", "rows")
 _PARTS = ("", "_std", "_diff", "_low", "_high", "_p")
 # pylatexenc also knows commands that need a package, such as those for Cyrillic. These need none.
 _IN_STANDARD_FONTS = re.compile("(?![ÐÞðþĄąĐđĘęĮįŉŊŋŲų])[ -~¡-žΑ-Ωα-ω–—‘’“”†‡•…€™]")
@@ -77,13 +77,19 @@ def _escape_markdown(text: str) -> str:
 
 def to_csv(comparison: Comparison, publications: Sequence[Publication] = ()) -> str:
     """Returns one table with one number in each cell."""
-    metrics = list(dict.fromkeys(comparison.metrics + [name for each in publications for name in each.metrics.split()]))
-    rows = [_csv_row(line, metrics, comparison.result["protocol"]) for line in comparison.lines + comparison.breakdown]
+    published = [name for each in publications for name in each.metrics.split()]
+    metrics = list(dict.fromkeys(comparison.metrics + published))
+    whole = {"protocol": comparison.result["protocol"], **dict.fromkeys(["history", *comparison.breakdowns], "all")}
+    rows = [whole | _csv_row(line, metrics) for line in comparison.lines]
+    for column, lines in comparison.breakdowns.items():
+        rows += [whole | _csv_row(line, metrics) | {column: line.band} for line in lines]
+    rows += [whole | _csv_row(line, comparison.ranking_metrics) for line in comparison.rankers]
+    metrics += comparison.ranking_metrics
     for publication in publications:
         for name, sees, figures in publication.systems:
             pairs = zip(publication.metrics.split(), figures.split(), strict=True)
             source = f"{publication.source}, on {DATA_SETS[publication.data_set]}"
-            row = {"run": name, "sees": sees, "source": source, "protocol": "as published", "history": "all"}
+            row = whole | {"run": name, "sees": sees, "source": source, "protocol": "as published"}
             rows.append(row | {metric: float(figure) for metric, figure in pairs if figure != NO_VALUE})
     used = {key for row in rows for key in row} | set(metrics)
     columns = [*_LABELS, *(name + part for name in metrics for part in _PARTS), "text_ppl_vocabulary"]
@@ -94,10 +100,9 @@ def to_csv(comparison: Comparison, publications: Sequence[Publication] = ()) -> 
     return text.getvalue()
 
 
-def _csv_row(line: SystemScores, metrics: Sequence[str], protocol: str) -> dict[str, Any]:
+def _csv_row(line: SystemScores, metrics: Sequence[str]) -> dict[str, Any]:
     source = "floor" if line.is_floor else "measured"
-    labels = (line.name, sees_label(line.sees), source, protocol, line.history, line.runs, line.rows)
-    row: dict[str, Any] = dict(zip(_LABELS, labels, strict=True))
+    row = {"run": line.name, "sees": sees_label(line.sees), "source": source, "runs": line.runs, "rows": line.rows}
     for name in metrics:
         values = [line.means.get(name), line.deviations.get(name)]
         if gap := line.differences.get(name):
@@ -165,7 +170,7 @@ def _tabular(table: ResultsTable, columns: Sequence[int]) -> str:
 def _title(column: str) -> str:
     if column in METRICS and METRICS[column].title:
         return METRICS[column].title
-    return "Model" if column == "run" else column.capitalize()
+    return "Model" if column == "run" else column.replace("_", " ").capitalize()
 
 
 def _widest(column: Sequence[Cell]) -> Score:

@@ -47,27 +47,40 @@ def render_page(systems: Sequence[System]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     template = importlib.resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    evaluations = [evaluation for system in systems for evaluation in system.evaluations]
-    tables = [
-        {"main": lay_out(compare_systems(group))[0], "all": lay_out(compare_systems(group, metrics=["all"]))[0]}
-        for group in comparable_sets(systems)
-    ]
     return environment.from_string(template).render(
         version=__version__,
         title=", ".join(system.name for system in systems),
-        tables=tables,
+        tables=list(map(_tables, comparable_sets(systems))),
+        unavailable=_unavailable(systems),
         arrow=arrow,
         meanings={name: metric.meaning for name, metric in METRICS.items()},
         floors={floor.title: floor.meaning for floor in FLOORS.values()},
         terms=_TERM_MEANINGS,
         systems=list(map(_describe, systems)),
-        names=[
-            system.name if len(system.evaluations) == 1 else each.name
-            for system in systems
-            for each in system.evaluations
-        ],
-        explanations=[list(map(_entry, evaluation.predictions())) for evaluation in evaluations],
+        splits=_side_by_side(systems),
     )
+
+
+def _tables(systems: Sequence[System]) -> dict[str, Any]:
+    """The table of recommendations always shows all its metrics, so only that of explanations has a longer form."""
+    main, full = (
+        {table.key: table for table in lay_out(compare_systems(systems, metrics=metrics))} for metrics in ([], ["all"])
+    )
+    return {"main": main.get("results"), "all": full.get("results"), "recommendations": full.get("recommendations")}
+
+
+def _unavailable(systems: Sequence[System]) -> list[str]:
+    """Gives each cure once, and names the systems that need it unless all do."""
+    metrics: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    names: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for system in systems:
+        for evaluation in system.evaluations:
+            for metric, cure in evaluation.result["unavailable"].items():
+                metrics[cure][metric] = names[cure][system.name] = None
+    return [
+        ", ".join(metrics[cure]) + f" (for {'; '.join(names[cure])})" * (len(names[cure]) < len(systems)) + f": {cure}."
+        for cure in metrics
+    ]
 
 
 def _describe(system: System) -> dict[str, Any]:
@@ -78,13 +91,25 @@ def _describe(system: System) -> dict[str, Any]:
         "runs": len(system.evaluations),
         "curves": {term: base64.b64encode(svg).decode() for term, svg in draw_curves(runs).items()},
         "kept": [f"{step:,}" for _, step in runs if step],
-        "unavailable": first.result["unavailable"],
         "config": json.dumps(first.config, indent=2, ensure_ascii=False),
         "settings": json.dumps(first.result["settings"], indent=2, ensure_ascii=False),
     }
 
 
-def _entry(row: Mapping[str, Any]) -> list[Any]:
+def _side_by_side(systems: Sequence[System]) -> list[dict[str, Any]]:
+    """Joins the runs that answered the same rows. At first the page shows one run of each system."""
+    splits: dict[tuple[Any, ...], dict[System, list[dict[str, Any]]]] = collections.defaultdict(dict)
+    for system in systems:
+        for evaluation in system.evaluations:
+            if rows := evaluation.predictions():
+                questions = tuple((row["user"], row["item"], row["reference"], row["rating"]) for row in rows)
+                runs = splits[questions].setdefault(system, [])
+                name = system.name if len(system.evaluations) == 1 else evaluation.name
+                runs.append({"name": name, "shown": not runs, "answers": list(map(_answer, rows))})
+    return [{"rows": rows, "runs": [run for runs in of.values() for run in runs]} for rows, of in splits.items()]
+
+
+def _answer(row: Mapping[str, Any]) -> list[Any]:
     """A list in the order that the page's script unpacks; without keys, a large test split takes half the room."""
     predicted = row.get("predicted_rating")
     flags = [label for key, label in (("quote", "quote"), ("cold_start", "cold start")) if row.get(key)]
@@ -92,8 +117,8 @@ def _entry(row: Mapping[str, Any]) -> list[Any]:
         flags.append(f"declined: {row['declined']}" if row.get("declined") else "declined")
     if row.get("entailed") == 0:
         flags.append("not entailed")
-    texts = [row["user"], row["item"], row.get("display") or row["explanation"], row["reference"]]
-    return [*texts, None if predicted is None else round(predicted, 2), row["rating"], row.get("evidence") or [], flags]
+    text = row.get("display") or row["explanation"]
+    return [text, None if predicted is None else round(predicted, 2), row.get("evidence") or [], flags]
 
 
 def read_curves(run: epath.Path) -> Curves:

@@ -4,14 +4,16 @@ import collections
 import dataclasses
 import itertools
 import json
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from exrec_jax.config.loading import flatten
 from exrec_jax.evaluation.metrics.floors import floor_rows
-from exrec_jax.evaluation.metrics.registry import FLOOR_TITLES, FLOORS, JUDGED
-from exrec_jax.reporting.evaluations import Evaluation, absolute, open_evaluation, score_files
+from exrec_jax.evaluation.metrics.registry import FLOOR_TITLES, FLOORS, JUDGED, RANKING
+from exrec_jax.evaluation.prediction_files import all_seen, parse_sees
+from exrec_jax.reporting.evaluations import UNKNOWN, Evaluation, absolute, open_evaluations, score_files
 from exrec_jax.system.errors import InputError
 
 # These say which repetition a run is, where its files lay or what it logged, not what was trained. Hashes vouch for
@@ -38,6 +40,12 @@ class System:
     def sees(self) -> tuple[str, ...]:
         return () if self.floor else tuple(sorted(self.evaluations[0].result["sees"]))
 
+    @property
+    def only_ranks(self) -> bool:
+        """Whether it was scored on recommendations alone, as a run without review texts is."""
+        scores = self.scores(self.evaluations[0])
+        return bool(scores) and scores.keys() <= set(RANKING)
+
     def scores(self, evaluation: Evaluation) -> Mapping[str, float]:
         return evaluation.result["floors"].get(self.floor, {}) if self.floor else evaluation.result["scores"]
 
@@ -46,16 +54,50 @@ class System:
         return floor_rows(self.floor, rows, evaluation.floor_answers()) if self.floor else rows
 
 
-def open_systems(paths: Sequence[str], corpus: str | None = None, metrics: Sequence[str] = ()) -> list[System]:
-    """Joins runs that differ only in seed or split. Copies of one run stay apart, as they are no evidence of spread.
+def open_systems(words: Sequence[str], corpus: str | None = None, metrics: Sequence[str] = ()) -> list[System]:
+    """Reads `PATH [name=ROW] [sees=A,B] PATH ...`, where a word applies to the whole row of the path before it.
 
     A path that is no folder is another program's output, for which `corpus` and `metrics` are as in `score_files`.
     """
-    files = [path for path in paths if absolute(path).exists() and not absolute(path).is_dir()]
-    runs = [open_evaluation(path) for path in paths if path not in files]
-    evaluations = {each.folder: each for each in (*runs, *score_files(files, runs, corpus, metrics))}
+    settings = _settings_by_path(words)
+    files = [path for path in settings if absolute(path).exists() and not absolute(path).is_dir()]
+    opened = {path: open_evaluations(path) for path in settings if path not in files}
+    runs = list(itertools.chain.from_iterable(opened.values()))
+    opened |= {path: [each] for path, each in zip(files, score_files(files, runs, corpus, metrics), strict=True)}
+    evaluations, asked = {}, collections.defaultdict[Any, list[tuple[str, str]]](list)
+    for path, found in opened.items():
+        for each in found:
+            evaluations[each.folder] = each
+            asked[each.folder] += settings[path]
+    systems = [
+        _as_asked(system, [setting for each in system.evaluations for setting in asked[each.folder]])
+        for system in _grouped(evaluations.values())
+    ]
+    names = [*FLOOR_TITLES, *(system.name for system in systems)]
+    for key, value in itertools.chain.from_iterable(settings.values()):
+        if key == "name" and names.count(value) > 1:
+            raise InputError(f"Two rows are called {value!r}. Only repetitions of one model share a row: rename one.")
+    return systems
+
+
+def _settings_by_path(words: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
+    settings: dict[str, list[tuple[str, str]]] = {}
+    path = None
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals or key not in ("name", "sees") or os.path.exists(word):
+            settings.setdefault(path := word, [])
+        elif path is None or not value.strip():
+            raise InputError(f"Cannot read {word}. Put it after its run or file, as in llm.csv name=LLM sees=rating.")
+        else:
+            settings[path].append((key, value))
+    return settings
+
+
+def _grouped(evaluations: Iterable[Evaluation]) -> list[System]:
+    """Joins runs that differ only in seed or split. Copies of one run stay apart, as they are no evidence of spread."""
     alike = collections.defaultdict(list)
-    for evaluation in evaluations.values():
+    for evaluation in evaluations:
         alike[_recipe(evaluation)].append(evaluation)
     groups = []
     for group in alike.values():
@@ -66,6 +108,37 @@ def open_systems(paths: Sequence[str], corpus: str | None = None, metrics: Seque
         System(name if names.count(name) == 1 and name not in FLOOR_TITLES else _full_name(group, groups), group)
         for name, group in zip(names, groups, strict=True)
     ]
+
+
+def _as_asked(system: System, settings: Sequence[tuple[str, str]]) -> System:
+    names, evaluations = sorted({value for key, value in settings if key == "name"}), system.evaluations
+    if len(names) > 1:
+        raise InputError(f"{system.name} is one row, so it cannot be both {names[0]!r} and {names[1]!r}. Keep one.")
+    if declared := [parse_sees(system.name, value) for key, value in settings if key == "sees"]:
+        if not evaluations[0].scored:
+            raise InputError(f"{system.name} is a run, which records what it saw. sees= is for other programs' files.")
+        sees = all_seen([*declared, None if system.sees == UNKNOWN else system.sees])
+        result = {"sees": UNKNOWN if sees is None else sees}
+        evaluations = [dataclasses.replace(each, result=each.result | result) for each in evaluations]
+    if names:
+        evaluations = [dataclasses.replace(each, stem=f"{names[0]}: {each.stem}") for each in evaluations]
+    return System(names[0] if names else system.name, evaluations)
+
+
+def rankers_of(models: Sequence[System]) -> list[System]:
+    """Models whose recommendations score alike share one ranker, for which none of them deserves the credit."""
+    alike = collections.defaultdict(list)
+    for system in models:
+        scored = [each for each in system.evaluations if each.result["scores"].keys() & RANKING]
+        distinct = {(each.corpus, *map(each.result["scores"].get, RANKING)): each for each in scored}
+        if len(scored) == len(system.evaluations):
+            alike[frozenset(distinct), system.only_ranks and system].append((system, list(distinct.values())))
+    rankers = []
+    for (first, evaluations), *others in alike.values():
+        names = ", ".join([first.name, *(system.name for system, _ in others)])
+        shared = "Shared ranker" if others and len(alike) == 1 else f"Ranker of {names}"
+        rankers.append(System(first.name if first.only_ranks else shared, evaluations))
+    return rankers
 
 
 def floor_systems(systems: Sequence[System]) -> list[System]:

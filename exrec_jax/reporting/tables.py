@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from exrec_jax.evaluation.metrics.bootstrap import RESAMPLES
-from exrec_jax.evaluation.metrics.registry import better_side, format_value
+from exrec_jax.evaluation.metrics.registry import PROTOCOLS, better_side, format_value
 from exrec_jax.evaluation.results import WORDS
-from exrec_jax.reporting.comparison import Comparison, SystemScores
+from exrec_jax.reporting.comparison import BREAKDOWNS, Comparison, SystemScores
 from exrec_jax.reporting.evaluations import UNKNOWN
 from exrec_jax.reporting.published import DATA_SETS, Publication
 
 NO_VALUE = "-"
 _LEVELS = (0.05, 0.01)
+_SPREAD = "Mean ± standard deviation over seeds and splits."
 # These show a winner that says one thing to everyone, or nothing.
 _BESIDE = ("rouge1_f", "lift", "usr")
 
@@ -54,11 +55,12 @@ class ResultsTable:
 
 
 def lay_out(comparison: Comparison, publications: Sequence[Publication] = ()) -> list[ResultsTable]:
-    tables = [_results(comparison)]
+    tables = [_results(comparison)] if comparison.lines else []
     if comparison.against is not None:
         tables.append(_differences(comparison))
-    if comparison.breakdown:
-        tables.append(_breakdown(comparison))
+    tables += [_breakdown(comparison, column) for column in comparison.breakdowns]
+    if comparison.rankers:
+        tables.append(_recommendations(comparison))
     return tables + [_beside_published(comparison, each, number) for number, each in enumerate(publications, 1)]
 
 
@@ -76,13 +78,14 @@ def _results(comparison: Comparison) -> ResultsTable:
     lines = [line for line in comparison.lines if not line.is_floor or line.means.keys() & set(metrics)]
     rows = f"{lines[0].rows:,} {result['split']} rows"
     sentences = [
-        f"Protocol {result['protocol']}, references cut to {result['max_words']} words, "
+        f"Protocol {result['protocol']} ({PROTOCOLS[result['protocol']]}), "
+        f"references cut to {result['max_words']} words, "
         + (f"{comparison.splits} splits of about {rows}." if comparison.splits > 1 else f"{rows}."),
         '"sees" is what a model was given of the row that it explains, besides the user and the item.',
         "The rows without a number of runs are floors, which need no training.",
     ]
     if any(line.deviations for line in lines):
-        sentences.append("Mean ± standard deviation over seeds and splits.")
+        sentences.append(_SPREAD)
     usual = _usual_vocabulary(comparison)
     if "text_ppl" in metrics and (others := sorted({line.vocabulary for line in lines} - {usual})):
         sentences.append(f"† Over another vocabulary ({'; '.join(others)}), so not comparable with the unmarked.")
@@ -107,6 +110,30 @@ def _results(comparison: Comparison) -> ResultsTable:
         legend=legend,
         plain_legend=f"Lower is better for {', '.join(lower)}." if lower else "",
     )
+
+
+def _recommendations(comparison: Comparison) -> ResultsTable:
+    lines, metrics = comparison.rankers, comparison.ranking_metrics
+    # A mark would read as a model's win unless there are rankers to choose between.
+    rivals = lines if sum(not line.is_floor for line in lines) > 1 else []
+
+    def cells(line: SystemScores) -> list[Cell]:
+        figures = _figures(line, metrics, WORDS, rivals, comparison.unlike)
+        return [line.name, sees_label(line.sees), "" if line.is_floor else str(line.runs), *figures]
+
+    users = (
+        f"{'about ' * (comparison.splits > 1)}{lines[-1].rows:,} users who liked a {comparison.result['split']} item"
+    )
+    caption = (
+        f"Ten recommendations for each of {users}. They come from a run's ranker, whichever model explains them. "
+        "The rows without a number of runs are floors."
+    )
+    if any(line.deviations for line in lines):
+        caption += f" {_SPREAD}"
+    if set(metrics) & set(comparison.unlike):
+        caption += " The runs' recommendations were scored on different users, so they do not compare."
+    header = ["run", "sees", "runs", *metrics]
+    return ResultsTable(header, _by_sees(lines, cells), 2, caption, "recommendations", _legend(lines) * bool(rivals))
 
 
 def _legend(lines: Sequence[SystemScores]) -> str:
@@ -135,18 +162,21 @@ def _differences(comparison: Comparison) -> ResultsTable:
     )
 
 
-def _breakdown(comparison: Comparison) -> ResultsTable:
-    lines = comparison.breakdown
+def _breakdown(comparison: Comparison, column: str) -> ResultsTable:
+    lines = comparison.breakdowns[column]
     metrics = [name for name in comparison.metrics if any(name in line.means for line in lines)]
-    bands = [list(band) for _, band in itertools.groupby(lines, lambda line: line.history)]
+    bands = [list(band) for _, band in itertools.groupby(lines, lambda line: line.band)]
 
     def cells(line: SystemScores, band: Sequence[SystemScores]) -> list[Cell]:
         figures = _figures(line, metrics, WORDS, band, comparison.unlike)
-        return [line.name, sees_label(line.sees), line.history, f"{line.rows:,}", *figures]
+        return [line.name, sees_label(line.sees), line.band, f"{line.rows:,}", *figures]
 
     groups = [[cells(line, band) for line in band] for band in bands]
-    caption = f"By the number of training reviews that a row's user wrote; protocol {comparison.result['protocol']}."
-    return ResultsTable(["run", "sees", "history", "rows", *metrics], groups, 3, caption, "history", _legend(lines))
+    caption = (
+        f"By the number of training reviews of a row's {BREAKDOWNS[column]}; protocol {comparison.result['protocol']}."
+    )
+    header = ["run", "sees", column, "rows", *metrics]
+    return ResultsTable(header, groups, 3, caption, column.replace("_", "-"), _legend(lines))
 
 
 def _beside_published(comparison: Comparison, publication: Publication, number: int) -> ResultsTable:

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from exrec_jax import train
+from exrec_jax import compare, train
 from exrec_jax.jobs import sweep, trial
 from exrec_jax.jobs.tuning import plan_trials
 from exrec_jax.tune import main
@@ -46,6 +46,9 @@ def test_a_search_chooses_on_validation_tests_the_winner_and_resumes(in_this_pro
     stored = json.loads((best.parent.parent / "config.json").read_text())
     assert stored["train"]["learning_rate"] == 0.05
     assert stored["decode"]["sampler"] == scores(best)["settings"]["decode.sampler"]
+    for path in (out, best.parent.parent):
+        assert compare.main([str(path), "--against", "tiny-tuned"]) == 0
+        assert "trial-" not in capsys.readouterr().out
 
     lost = next(folder for folder in validations if folder != best) / "scores.json"
     before = lost.read_text()

@@ -28,6 +28,20 @@ def prediction_rows(corpus, *, skill=0.5, seed=0, max_words=15):
     return rows
 
 
+def with_ranking(run, ndcg, *, alone=False):
+    """Gives a run scores of recommendations. `alone` takes all its others away, as if it had no review texts."""
+    folder = run / "eval" / "test"
+    result = json.loads((folder / "scores.json").read_text())
+    if alone:
+        result |= {"rows": 0, "scores": {}, "floors": {}}
+        for name in ("predictions.jsonl", "floors.jsonl"):
+            (folder / name).write_text("")
+    result["scores"] |= {"ndcg10": ndcg, "recall10": 0.5, "coverage": 0.5}
+    result["floors"] |= {"popularity": {"ndcg10": 0.01}, "ease": {"ndcg10": 0.02}}
+    (folder / "scores.json").write_text(json.dumps(result | {"ranking": {"users": 17}}))
+    return run
+
+
 def make_run(run, *, skill=0.5, seed=0, split_index=1, corpus=None, rows=None, evaluation="test", **options):
     corpus = corpus or hotel_corpus(split_index=split_index)
     options = {"sees": [], "protocol": "peter", "max_words": 15, "model_scores": {"text_ppl": 5.0 + seed}} | options

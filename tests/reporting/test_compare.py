@@ -1,3 +1,4 @@
+import collections
 import csv
 import io
 import json
@@ -7,12 +8,15 @@ import string
 import subprocess
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from exrec_jax.compare import main
 from exrec_jax.evaluation.metrics.registry import FLOORS
 from exrec_jax.evaluation.metrics.scorer import score
-from tests.evaluation.metrics.corpora import hotel_corpus
-from tests.reporting.made_runs import make_run
+from exrec_jax.reporting.comparison import _bands
+from tests.evaluation.metrics.corpora import corpus_of, hotel_corpus
+from tests.reporting.made_runs import make_run, with_ranking
 
 USUAL_FLOORS = [floor.title for floor in FLOORS.values() if not floor.optional]
 HOSTILE_NAMES = [
@@ -143,6 +147,92 @@ def test_the_bands_of_history_divide_the_rows_and_are_scored_alone(runs, capsys)
         ends = list(map(int, band["history"].split(" to ")))
         inside = [(row["reference"], row["explanation"]) for row in rows if ends[0] <= row["history"] <= ends[-1]]
         assert float(band["bleu1"]) == pytest.approx(score(*zip(*inside, strict=True))["bleu1"])
+
+
+def test_the_bands_of_items_count_their_training_reviews(runs, tmp_path, capsys):
+    counts = collections.Counter(hotel_corpus().splits["train"]["item"].to_pylist())
+    rows = list(map(json.loads, (runs / "strong_one/eval/test/predictions.jsonl").read_text().splitlines()))
+    found = table(capsys, runs / "strong_one", "--by-item-history", "--by-history")
+    bands = [row for row in found if row["run"] == "strong_one" and row["item_history"] != "all"]
+    assert len(bands) == 4 and sum(int(band["rows"]) for band in bands) == len(rows)
+    for band in bands:
+        ends = list(map(int, band["item_history"].split(" to ")))
+        inside = [(row["reference"], row["explanation"]) for row in rows if ends[0] <= counts[row["item"]] <= ends[-1]]
+        assert float(band["bleu1"]) == pytest.approx(score(*zip(*inside, strict=True))["bleu1"])
+    bare = shutil.copytree(runs / "strong_one", tmp_path / "strong_one", ignore=shutil.ignore_patterns("corpus"))
+    assert main([str(bare), "--by-item-history"]) == 2 and "--corpus" in capsys.readouterr().err
+    assert table(capsys, bare, "--by-item-history", "--by-history", "--corpus", runs / "oracle/corpus") == found
+
+
+@given(st.lists(st.sampled_from([0, 1, 2, 3, 9, 9, 9, 9, 9, 9]), max_size=30))
+def test_each_count_is_in_one_band_and_unequal_counts_make_several(counts):
+    bands = _bands(counts).values()
+    assert all(sum(count in band for band in bands) == 1 for count in counts)
+    assert all(band[0] in counts and band[-1] in counts for band in bands)
+    assert min(len(set(counts)), 2) <= len(bands) <= 5
+
+
+def test_a_breakdown_that_cannot_be_made_says_why(runs, tmp_path, capsys):
+    rows = [(f"u{number}", "inn", 4.0, "a fine room", "room") for number in range(6)]
+    run = make_run(tmp_path, corpus=corpus_of(rows[:3], test=rows[3:]))
+    assert main([str(run), "--by-history", "--by-item-history"]) == 0
+    for text in capsys.readouterr():
+        assert "user has the same number of training reviews (0)" in text and "item has the same number" in text
+        assert "| history" not in text
+    assert "it covers only bleu1" in printed(capsys, runs / "oracle", "--by-history", "--metrics", "usr")
+
+
+def test_a_shared_ranker_stands_once_and_wins_nothing(runs, tmp_path, capsys):
+    ranked = [with_ranking(shutil.copytree(run, tmp_path / run.name), 0.123) for run in sorted(runs.iterdir())]
+    assert "0.123" not in printed(capsys, *ranked)
+    for metrics in (["all"], ["ndcg10"], ["bleu4", "ndcg10"]):
+        scores = {row["run"]: row["ndcg10"] for row in table(capsys, *ranked, "--metrics", *metrics) if row["ndcg10"]}
+        assert scores == {"Most liked items": "0.01", "Plain EASE": "0.02", "Shared ranker": "0.123"}
+    text, rows = latex_rows(capsys, *ranked, "--metrics", "ndcg10")
+    assert rows["Shared ranker"] == ["0.123"] and "textbf" not in text and "17 users" in text
+    with_ranking(ranked[0], 0.2)
+    rows = latex_rows(capsys, *ranked, "--metrics", "ndcg10")[1]
+    assert rows["Ranker of oracle"] == [r"\textbf{0.200}"] and r"Ranker of strong\_one, weak" in rows
+
+
+def test_a_run_without_texts_has_a_row_only_among_the_recommendations(runs, tmp_path, capsys):
+    orders = with_ranking(shutil.copytree(runs / "strong_one", tmp_path / "orders"), 0.3, alone=True)
+    rows = [(row["run"], row["ndcg10"]) for row in table(capsys, orders)]
+    assert rows == [("Most liked items", "0.01"), ("Plain EASE", "0.02"), ("orders", "0.3")]
+    assert "Protocol" not in printed(capsys, orders, "--metrics", "bleu4")
+    out = printed(capsys, orders, runs / "oracle", "--against", "Constant sentence", "--by-history")
+    assert out.count("| orders") == 1 and "80 test rows" in out
+    assert main([str(orders), "--against", "Plain EASE"]) == 2 and "no bootstrap" in capsys.readouterr().err
+
+
+def test_a_name_after_any_run_of_a_row_renames_the_row(runs, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(runs / "oracle", "name=kept")
+    rows = models(capsys, *runs.glob("weak*"), "name=Ours (k=3)", "name=kept", "--against", "Ours (k=3)")
+    assert {name: row["runs"] for name, row in rows.items()} == {"Ours (k=3)": "3", "name=kept": "1"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("name=A oracle", "after its run"),
+        ("oracle name=", "after its run"),
+        ("oracle name=strong_one strong_one", "Two rows are called 'strong_one'"),
+        ("weak-seed0 name=A weak-seed1 name=B", "cannot be both 'A' and 'B'"),
+        ("oracle sees=nothing", "records what it saw"),
+    ],
+)
+def test_words_that_would_mislead_are_refused(runs, capsys, monkeypatch, words, message):
+    monkeypatch.chdir(runs)
+    assert main(words.split()) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_gap_in_a_column_says_how_to_fill_it(runs, tmp_path, capsys):
+    other = make_run(tmp_path / "other", extras=["polarity"])
+    assert main([str(runs / "oracle"), str(other), "--metrics", "bleu4", "polarity"]) == 0
+    err = capsys.readouterr().err
+    assert "polarity is missing for oracle:" in err and "--set eval.extras=polarity" in err and "bleu4" not in err
 
 
 def test_names_stay_text_in_markdown_and_csv(hostile, capsys):

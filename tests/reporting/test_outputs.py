@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import itertools
 import json
 import random
 import shutil
@@ -94,6 +95,33 @@ def test_files_find_their_splits_and_only_seeds_and_splits_share_a_row(tmp_path,
     assert "different splits" in refusal(capsys, *paths[:3])
     versions = [write(tmp_path / f"gpt-{version}.csv", ROWS) for version in (3, 4)]
     assert {"gpt-3", "gpt-4"} <= table(capsys, paths[0], *versions)[0].keys()
+
+
+@pytest.mark.parametrize(
+    ("cells", "words", "expected"),
+    [
+        (["nothing"], [], "nothing"),
+        (["Rating; feature"], [], "feature, rating"),
+        (["", "nothing", "['reference']"], [], "reference"),
+        ([""], [], "unknown"),
+        ([""], ["sees=nothing"], "nothing"),
+        (["rating"], ["sees=nothing"], "rating"),
+        (["rating"], ["sees=feature,opinion"], "feature, opinion, rating"),
+    ],
+)
+def test_a_file_declares_what_it_saw_and_no_declaration_hides_another(run, tmp_path, capsys, cells, words, expected):
+    rows = [row | {"sees": cell} for row, cell in zip(ROWS, itertools.cycle(cells))]
+    files = [write(tmp_path / f"llm-seed{seed}.csv", rows, (*IDS, "sees")) for seed in (0, 1)]
+    row = table(capsys, run, *files, *words)[0]["llm"]
+    assert (row["sees"], row["runs"]) == (expected, "2")
+
+
+def test_a_declaration_is_checked_shown_as_such_and_passed_on_by_score(run, tmp_path, capsys):
+    file = tmp_path / "llm.jsonl"
+    file.write_text("".join(json.dumps(row | {"sees": ["rating"]}) + "\n" for row in ROWS))
+    assert compare([str(run), str(file)]) == 0 and "as declared, and was not checked" in capsys.readouterr().out
+    assert score([str(file), "--json"]) == 0 and json.loads(capsys.readouterr().out)["sees"] == ["rating"]
+    assert "sees cannot be 'stars'. Write nothing, or any of rating" in refusal(capsys, run, file, "sees=stars")
 
 
 def test_one_answer_serves_all_rows_of_its_pair(run, tmp_path, capsys):

@@ -9,6 +9,7 @@ import numpy as np
 
 from exrec_jax.evaluation.metrics.bootstrap import RowStats, mean_of
 from exrec_jax.evaluation.metrics.inputs import Context, Predictions, from_corpus
+from exrec_jax.evaluation.metrics.overlap import AnyScriptTokenizer
 from exrec_jax.system.errors import Unavailable
 from exrec_jax.text.features import holds
 from exrec_jax.text.sentiment import polarity
@@ -23,6 +24,19 @@ def answered(predictions: Predictions, context: Context) -> RowStats:
 
 def usr(predictions: Predictions, context: Context) -> float:
     return len(set(predictions.words)) / len(predictions.words)
+
+
+def distinct(predictions: Predictions, context: Context) -> dict[str, float]:
+    """Returns Distinct-1 and -2 (Li et al., 2016) over all explanations together, with the protocol's ROUGE tokens."""
+    split = str.split if context.protocol == "peter" else AnyScriptTokenizer().tokenize
+    seen: dict[int, set[tuple[str, ...]]] = {1: set(), 2: set()}
+    totals = dict.fromkeys(seen, 0)
+    for text, count in collections.Counter(predictions.explanations).items():
+        words = split(text)
+        for order, ngrams in ((1, list(zip(words))), (2, list(itertools.pairwise(words)))):
+            seen[order].update(ngrams)
+            totals[order] += count * len(ngrams)
+    return {f"distinct{order}": len(seen[order]) / max(totals[order], 1) for order in seen}
 
 
 def repetition(predictions: Predictions, context: Context) -> float:

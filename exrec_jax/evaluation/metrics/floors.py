@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.evaluation.metrics.inputs import Background
-from exrec_jax.evaluation.metrics.registry import JUDGED
+from exrec_jax.evaluation.metrics.registry import KEPT_BY_ROW
 
 SENTENCE_FLOORS = ("constant", "random", "consensus")
 # "central" needs the sentence encoder, so it answers only the rows on which `entailed` or `fit` is judged.
@@ -53,7 +53,7 @@ def floor_rows(
 ) -> list[dict[str, Any]]:
     """Returns prediction rows with the floor's answers in place of the model's."""
     rating = {"constant": "mean", "biases": "biases"}.get(floor)
-    of_the_model = dict.fromkeys(("display", "declined", *JUDGED))
+    of_the_model = dict.fromkeys(("display", "declined", *KEPT_BY_ROW))
     return [
         {
             **row,

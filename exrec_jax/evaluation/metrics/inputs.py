@@ -155,7 +155,7 @@ class Context:
 
 @dataclasses.dataclass(frozen=True)
 class Measurement:
-    """A score with the name of its variant. One that a `judge` gave also has each row's value, or NaN for none."""
+    """A score with the name of its variant. `by_row` has each row's value, or NaN where there is none."""
 
     value: float
     signature: str

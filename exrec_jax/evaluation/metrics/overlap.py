@@ -26,7 +26,7 @@ Tokens = Sequence[str]
 _Counts = tuple[sparse.csr_array, sparse.csr_array]
 
 
-class _AnyScriptTokenizer:
+class AnyScriptTokenizer:
     """rouge-score's tokenizer, widened from `[a-z0-9]` to all scripts. Those without spaces split into characters."""
 
     def tokenize(self, text: str) -> list[str]:
@@ -75,7 +75,7 @@ def _standard(predictions: Predictions) -> dict[str, RowStats]:
     from rouge_score import rouge_scorer
 
     references, outputs = predictions.references, predictions.explanations
-    bleu, tokenizer = BLEU(tokenize=bleu_tokenizer(references)), _AnyScriptTokenizer()
+    bleu, tokenizer = BLEU(tokenize=bleu_tokenizer(references)), AnyScriptTokenizer()
     wanted, written = ([bleu.tokenizer(text.rstrip()).split() for text in side] for side in (references, outputs))
     stats = _bleu(_count_ngrams(wanted, written, 4), smoothing=bleu.smooth_method)
     kinds = ("rouge1", "rouge2", "rougeL")

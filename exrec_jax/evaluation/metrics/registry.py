@@ -7,7 +7,10 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Literal
 
-PROTOCOLS = ("peter", "standard")
+PROTOCOLS = {
+    "peter": "BLEU and ROUGE by the rules of PETER's scorer, as in this field's papers",
+    "standard": "BLEU and ROUGE by sacreBLEU and rouge-score, as in other text generation",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,8 +18,8 @@ class Metric:
     """How one metric is computed and shown.
 
     Attributes:
-        function: `module:function` in this package, named so that `--help` need not import it. Several metrics may
-            share one that returns a dict. None where a run supplies the score.
+        function: `module:function` in this package, named so that `--help` need not import it; a leading dot means
+            the package above. Several metrics may share one that returns a dict. None where a run supplies the score.
         meaning: One line for a reader who has only the report.
         title: Its heading in a paper, where that is more than its capitalised name.
         kind: An `extra` is computed only when named, and so is one that is `judged` on a sample by a pretrained model.
@@ -57,6 +60,13 @@ METRICS = {
     "meteor": Metric(
         "extras:meteor", "Overlap that also counts stems and synonyms, out of 100.", "METEOR", "extra", digits=2
     ),
+    "bertscore": Metric(
+        ".bertscore:bertscore",
+        "How near each word is in meaning to one of the reference's, and the reverse. Even unrelated text scores high.",
+        "BERTScore",
+        "extra",
+        digits=4,
+    ),
     "answered": Metric("content:answered", "The share of rows that were not declined.", main=True, resampled=True),
     "entailed": Metric(
         "meaning:judge_entailed",
@@ -69,6 +79,8 @@ METRICS = {
         kind="judged",
     ),
     "usr": Metric("content:usr", "Unique sentence ratio: distinct explanations divided by rows.", "USR", main=True),
+    "distinct1": Metric("content:distinct", "Distinct words divided by all the words written.", "Distinct-1"),
+    "distinct2": Metric("content:distinct", "Distinct word pairs divided by all the pairs written.", "Distinct-2"),
     "fmr": Metric(
         "content:fmr",
         "Feature matching ratio: the share of explanations that name the feature that the reviewer named.",
@@ -138,8 +150,10 @@ def resampled() -> list[str]:
 
 
 JUDGED = of_kind("judged")
+# Each row keeps its own value of these, so that `compare` can resample them without their models.
+KEPT_BY_ROW = [*JUDGED, "bertscore"]
 EXTRAS = of_kind("judged", "extra")
-# A run's ranker does not depend on its model, so tables of models show these only when asked.
+# A run's ranker does not depend on its model, so these have a table of their own.
 RANKING = of_kind("ranking")
 MAIN_METRICS = [name for name, metric in METRICS.items() if metric.main or name in EXTRAS]
 

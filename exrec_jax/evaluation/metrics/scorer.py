@@ -1,10 +1,10 @@
 """The one scorer, behind `exrec_jax.score`, `exrec score` and every run's scores.json."""
 
 import dataclasses
+import importlib
 import logging
 import math
 import os
-import pkgutil
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
@@ -30,8 +30,8 @@ _NOT_ASKED = (
 class Scorecard:
     """`unavailable` gives the cure for each metric without a score; `signatures` names the variant of some.
 
-    For `entailed` and `fit`, `judged` gives the judge, the size of the sample and how many of its rows were answered,
-    and `by_row` each row's value, which is NaN where there is none. `row_stats` has what a bootstrap needs.
+    For `entailed` and `fit`, `judged` gives the judge, the size of the sample and how many of its rows were answered.
+    `by_row` has each row's value where a pretrained model gave it, or else NaN. `row_stats` has what a bootstrap needs.
     """
 
     scores: dict[str, float] = dataclasses.field(default_factory=dict)
@@ -57,8 +57,10 @@ class Scorecard:
                 self.scores[name], self.row_stats[name] = result.value, result
             case Measurement():
                 self.scores[name], self.signatures[name] = result.value, result.signature
-                if result.judge is not None and result.by_row is not None:
-                    self.judged[name], self.by_row[name] = result.judge, result.by_row
+                if result.judge is not None:
+                    self.judged[name] = result.judge
+                if result.by_row is not None:
+                    self.by_row[name] = result.by_row
             case _:
                 self.scores[name] = result
 
@@ -132,8 +134,10 @@ def measure(predictions: Predictions, context: Context, names: Iterable[str]) ->
     card, results = Scorecard(), {}
     for name in in_order(set(names)):
         if (function := METRICS[name].function) not in results:
+            module, _, member = str(function).partition(":")
+            compute = getattr(importlib.import_module(f".{module}", __package__), member)
             try:
-                results[function] = pkgutil.resolve_name(f"{__package__}.{function}")(predictions, context)
+                results[function] = compute(predictions, context)
             except (Unavailable, InputError) as reason:
                 results[function] = reason
         card.add(name, results[function][name] if isinstance(results[function], dict) else results[function])

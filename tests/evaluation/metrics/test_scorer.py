@@ -39,6 +39,21 @@ def test_div_equals_the_mean_over_all_pairs(named):
     assert diversity(named) == pytest.approx(statistics.mean(len(a & b) for a, b in itertools.combinations(named, 2)))
 
 
+@pytest.mark.parametrize(
+    ("outputs", "protocol", "expected"),
+    [
+        (["the room was clean and the room was quiet"], "peter", [6 / 9, 6 / 8]),
+        (["a b", "a b", "b a", "c", ""], "peter", [3 / 7, 2 / 3]),
+        (["Good, good", "房间房"], "peter", [1, 1]),
+        (["Good, good", "房间房"], "standard", [3 / 5, 1]),
+        ([""], "peter", [0, 0]),
+    ],
+)
+def test_distinct_counts_n_grams_over_all_rows_and_never_across_two(outputs, protocol, expected):
+    scores = score(["x"] * len(outputs), outputs, protocol=protocol)
+    assert [scores["distinct1"], scores["distinct2"]] == pytest.approx(expected)
+
+
 def test_features_are_whole_words_or_phrases():
     features = FeatureSet(["front desk", "room", ""])
     assert features.named_in("the front desk found a bathroom") == {"front desk"}
