@@ -34,8 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="COLUMN=VALUE,...",
         help="keep only rows so marked, here and in later updates; it may be repeated",
     )
-    add_event_flags(parser)
-    add("--items", metavar="FILE", help="a catalogue: item IDs, with titles, descriptions, categories or groups")
+    cli.add_event_and_item_flags(parser)
     add(
         "--min-reviews",
         type=int,
@@ -56,24 +55,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--date-format", metavar="PATTERN", help="a strptime pattern, such as %%d/%%m/%%Y (default: detected)")
     add("--encoding", metavar="NAME", help="the encoding of text files (default: detected)")
     return cli.run(parser, _prepare, argv)
-
-
-def add_event_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--events",
-        action="extend",
-        nargs="+",
-        metavar="FILE",
-        help="orders, clicks and the like: a user, an item, and optionally a time and a kind; they need no reviews",
-    )
-    add(
-        "--event-columns",
-        action="append",
-        metavar="ROLE=NAME,...",
-        help="name the events' columns for user, item, time, kind, email, order, quantity, status or split",
-    )
-    add("--event-keep", action="append", metavar="COLUMN=VALUE,...", help="keep only events so marked, from now on")
 
 
 def _prepare(arguments: argparse.Namespace) -> None:

@@ -15,9 +15,8 @@ def _train(arguments: argparse.Namespace) -> None:
     from exrec_jax.nn import sharding
     from exrec_jax.reporting.terminal import format_examples, format_scores
 
-    config, run, base = job.plan(
-        arguments.config, arguments.data, arguments.workdir, parse_settings(arguments.settings)
-    )
+    settings = parse_settings(arguments.settings) | ({"data.events": arguments.events} if arguments.events else {})
+    config, run, base = job.plan(arguments.config, arguments.data, arguments.workdir, settings)
     result = job.train(config, run, base)
     if sharding.is_lead():
         examples = format_examples(run.evaluations / "test", result["rows"], run.manifest()["synthetic"])
@@ -29,6 +28,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.make_parser("train", __doc__, "exrec train --config small_diffusion --data reviews.csv")
     parser.add_argument("--config", required=True, help="a config file, or a shipped config's name")
     parser.add_argument("--data", metavar="PATH", help="a corpus, or anything that `exrec prepare` reads")
+    parser.add_argument(
+        "--events",
+        action="extend",
+        nargs="+",
+        metavar="FILE",
+        help="orders, clicks and the like, with or without --data",
+    )
     parser.add_argument("--workdir", metavar="RUN", help="the run's folder (default: runs/CONFIG)")
     cli.add_set_flag(parser)
     return cli.run(parser, _train, argv)

@@ -11,6 +11,8 @@ from etils import epath
 
 from exrec_jax.components.component import TrainingData
 from exrec_jax.config.schema import Config
+from exrec_jax.data.preparing.people import guest_id
+from exrec_jax.data.preparing.suppression import Suppression
 from exrec_jax.runs.folder import RunFolder
 
 
@@ -19,6 +21,7 @@ class IdMaps:
     """`users` and `items` are those with a review or an event, in the order of their first. `items` are products.
 
     `titles` and `categories` cover the whole catalogue. `products` maps variants to the items that stand for them.
+    `address_key` is that of the hashes by which guests are known.
     """
 
     FILE: ClassVar[str] = "catalog.json"
@@ -29,6 +32,7 @@ class IdMaps:
     rating_scale: tuple[float, float]
     categories: dict[str, str] = dataclasses.field(default_factory=dict)
     products: dict[str, str] = dataclasses.field(default_factory=dict)
+    address_key: str = ""
 
     @classmethod
     def fit(cls, config: Config, data: TrainingData) -> Self:
@@ -41,8 +45,9 @@ class IdMaps:
             own, shared = (_filled(table, field) for table in (data.corpus.catalogue, data.catalogue))
             return shared | {item: shared[of] for item, of in products.items() if of in shared} | own
 
-        products = data.corpus.products
-        return cls(named("user"), named("item"), described("title"), data.rating_scale, described("category"), products)
+        products, key = data.corpus.products, Suppression(data.corpus.info, "none").salt
+        titles, categories = described("title"), described("category")
+        return cls(named("user"), named("item"), titles, data.rating_scale, categories, products, key)
 
     def update(self, config: Config, data: TrainingData) -> Self:
         return self.fit(config, data)
@@ -88,6 +93,10 @@ class IdMaps:
             return name, []
         if name.strip() in self._listed[side]:
             return name.strip(), [f"The spaces around the {side} ID were dropped."]
+        if side == "user" and "@" in name:
+            guest = guest_id(Suppression({}, self.address_key).address(name.strip()))
+            if self.knows(side, guest):
+                return guest, []
         near = self._folded[side].get(name.strip().casefold())
         return name, [f"There is no {side} {name!r}. Did you mean {near!r}?"] if near else []
 

@@ -28,6 +28,7 @@ Always = Annotated[T, MayChange.ALWAYS]
 @dataclasses.dataclass(frozen=True)
 class DataConfig:
     path: OnResume[str | None] = None
+    events: OnResume[tuple[str, ...]] = ()
     split_index: OnResume[Count | None] = None
     max_words: Annotated[int, Field(gt=1, le=200)] = 15
     max_tokens: Annotated[int, Field(gt=1, le=400)] = 24

@@ -36,9 +36,9 @@ def check_packages(config: Config) -> None:
     check_installed(late_imports(config))
 
 
-def check_models(config: Config) -> None:
+def check_models(config: Config, has_text: bool = True) -> None:
     """Fetches the models that a new run needs. Not the judges: a metric says so in place of a number."""
-    for key, name in named_models(config).items():
+    for key, name in named_models(config, has_text).items():
         if name != "auto":
             try:
                 hub.model_folder(name, key)

@@ -1,9 +1,10 @@
-"""Turns `data.path` into a corpus."""
+"""Turns `data.path` and `data.events` into a corpus."""
 
 import logging
 import os
 import pathlib
 import shlex
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -25,10 +26,10 @@ _log = logging.getLogger(__name__)
 
 
 def load_corpus(config: Config, table: Frame | None = None) -> Corpus:
-    """Prepares `table`, or else opens or prepares `data.path`."""
+    """Prepares `table`, or else opens or prepares `data.path`, with any `data.events`."""
     # Claims are learnt from whole reviews, and need neither a k-core nor any row in the splits.
     sparse = config.network is None or config.planned
-    path, index = config.data.path, config.data.split_index
+    path, index, events = config.data.path, config.data.split_index, config.data.events
     if path in _PUBLISHED and not (os.path.isdir(path) and os.listdir(path)):
         raise InputError(
             f"This config trains on the {_PUBLISHED[path]} set, which is not at {pathlib.Path(path).absolute()}. "
@@ -38,17 +39,19 @@ def load_corpus(config: Config, table: Frame | None = None) -> Corpus:
         )
     if index is not None and (path is None or is_corpus(path)):
         raise InputError("data.split_index chooses among a NETE folder's splits; this data has one. Leave it unset.")
-    if path is None:
+    if path is None and events and config.network:
+        raise InputError("This model learns from reviews. Give some with --data, or train `--config small_grounded`.")
+    if path is None and not events:
         _log.info("Using the built-in sample of synthetic hotel reviews. Pass --data for your own.")
         return make_sample()[0]
-    if table is None and is_corpus(path):
+    if table is None and path and is_corpus(path):
         corpus = open_corpus(path)
         if not corpus.info.get("unrated"):
             _check_ratings(corpus, path)
         if not sparse:
             _check_fit_for_a_generator(corpus, path)
-        return corpus
-    return _prepared(path if table is None else table, None if index is None else str(index), sparse)
+        return _with_events(corpus, events) if events else corpus
+    return _prepared(path if table is None else table, events, None if index is None else str(index), sparse)
 
 
 def _check_ratings(corpus: Corpus, path: str) -> None:
@@ -71,18 +74,28 @@ def _check_fit_for_a_generator(corpus: Corpus, path: str) -> None:
         )
 
 
-def _prepared(source: str | Frame, split_index: str | None, sparse: bool) -> Corpus:
+def _with_events(corpus: Corpus, events: Sequence[str]) -> Corpus:
+    from exrec_jax.data.updating.revision import revise
+
+    try:
+        return revise(corpus, events=events).corpus
+    except NeedsPrepareOption as error:
+        raise InputError(f"{error}\nThese flags belong to `exrec prepare`. Give it the reviews and events.") from error
+
+
+def _prepared(source: str | Frame | None, events: Sequence[str], split_index: str | None, sparse: bool) -> Corpus:
     from exrec_jax.data.preparing.preparation import make_corpus
     from exrec_jax.data.preparing.selection import Settings
     from exrec_jax.data.readers.sources import Conventions
 
     try:
-        return make_corpus(source, Settings(), Conventions(), split_index=split_index, sparse=sparse)
+        return make_corpus(source, Settings(), Conventions(), events=events, split_index=split_index, sparse=sparse)
     except NeedsPrepareOption as error:
-        if not isinstance(source, str):
+        if isinstance(source, Frame):
             cure = "These flags are keywords of prepare_corpus(table, CORPUS). Call it, then train with data=CORPUS."
             raise InputError(f"{error}\n{cure}") from error
+        given = shlex.join([*filter(None, [source]), *["--events"] * bool(events), *events])
         raise InputError(
-            f"{error}\nThese flags belong to `exrec prepare`. Run `exrec prepare {shlex.quote(source)} --out CORPUS"
+            f"{error}\nThese flags belong to `exrec prepare`. Run `exrec prepare {given} --out CORPUS"
             f"{' --min-reviews 0' * sparse}` with those that you need, then train with --data CORPUS."
         ) from error

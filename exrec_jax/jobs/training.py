@@ -94,7 +94,7 @@ def _train(
     with lifecycle.locked(run):
         if resuming.has_progress(run):
             from_reviews = table is not None or not (config.data.path is None or is_corpus(config.data.path))
-            corpus = resuming.corpus_for(run, corpus, from_reviews)
+            corpus = resuming.corpus_for(run, corpus, from_reviews or bool(config.data.events))
             resuming.check_resume(run, config)
             if not (config.network and steps_remain(run, config.network, corpus.splits["train"].num_rows)):
                 config = resuming.without_idle_changes(run, config)
@@ -102,7 +102,7 @@ def _train(
                     return _scores_of_finished(run, config, corpus) if test else {}
             recommender = Recommender.load(config, run)
         else:
-            requirements.check_models(config)
+            requirements.check_models(config, corpus.has_text)
             recommender = Recommender.fit(config, TrainingData.of(corpus, every_host=True))
             recommender.begin(run, corpus, shipped_config=base and {"name": base.name, "digest": base.digest})
         with recommender.trained_in(run, corpus):
@@ -126,7 +126,8 @@ def _score(run: RunFolder, recommender: Recommender, corpus: Corpus) -> dict[str
 def _scores_of_finished(run: RunFolder, config: Config, corpus: Corpus) -> dict[str, Any]:
     """Returns the stored scores if they are whole and were made as `config` asks, and otherwise makes them again."""
     result, asked = whole_scores(run.evaluations / "test"), scoring_settings(config, run.manifest()["best_step"])
-    same_config = not loading.differences(run.config(), config, ("name", "data.path", "sharding.", *ENCODER_KEYS))
+    ignored = ("name", "data.path", "data.events", "sharding.", *ENCODER_KEYS)
+    same_config = not loading.differences(run.config(), config, ignored)
     if result and same_config and all(asked.get(key, used) == used for key, used in result.get("settings", {}).items()):
         _log.info("%s has finished already.", run.path)
         return result

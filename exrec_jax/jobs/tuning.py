@@ -25,7 +25,16 @@ from exrec_jax.system.errors import InputError, TrainingError, did_you_mean
 
 # Trials that differ only in these share their weights.
 _DECODING = ("decode.", "model.sample_prior")
-_OF_THE_TASK = ("data.path", "data.split_index", "data.max_words", "eval.", "persona.query", "sharding.", "name")
+_OF_THE_TASK = (
+    "data.path",
+    "data.events",
+    "data.split_index",
+    "data.max_words",
+    "eval.",
+    "persona.query",
+    "sharding.",
+    "name",
+)
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _RANGE = re.compile(rf"({_NUMBER}):({_NUMBER})(:.*)?")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[(]*[\])])")

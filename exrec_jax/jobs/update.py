@@ -4,16 +4,16 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pyarrow.compute as pc
-
 from exrec_jax.components.component import TrainingData
 from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.config import loading
+from exrec_jax.data.corpus.events import names_in
 from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.data.preparing.catalog import Catalog
 from exrec_jax.data.preparing.moderation import parse_keep
 from exrec_jax.data.readers.columns import parse_columns
 from exrec_jax.data.readers.errors import EmptySource, NeedsPrepareOption
+from exrec_jax.data.readers.event_tables import EVENT_ROLES
 from exrec_jax.data.readers.request_files import read_users
 from exrec_jax.data.updating.revision import revise
 from exrec_jax.models.interface import MayChange
@@ -32,6 +32,7 @@ def update_run(
     out: str,
     *,
     add: Sequence[str] = (),
+    events: Sequence[str] = (),
     forget: Sequence[str] = (),
     forget_from: Sequence[str] = (),
     remove: Sequence[str] = (),
@@ -39,6 +40,8 @@ def update_run(
     items: str | None = None,
     columns: str | None = None,
     keep: Sequence[str] = (),
+    event_columns: str | None = None,
+    event_keep: Sequence[str] = (),
     rating_scale: Sequence[float] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
@@ -47,7 +50,8 @@ def update_run(
     old, new = RunFolder(_past_links(path)), RunFolder(out)
     corpus = _corpus_to_update(old)
     _check_destination(old, new)
-    changes = {"data.path": os.fspath(new.corpus), "data.split_index": None, "sharding.multihost": False}
+    changes = {"data.path": os.fspath(new.corpus), "data.events": (), "data.split_index": None}
+    changes |= {"sharding.multihost": False}
     config = loading.changed(loading.changed_for(MayChange.ON_LOAD, old.config(), settings or {}), changes)
     earlier, manifest = Recommender.load(config, old), old.manifest()
     for parent in (old.path.parent, new.path.parent):
@@ -56,14 +60,17 @@ def update_run(
         revision = revise(
             corpus,
             add,
+            events=events,
             forget=[*forget, *(user for file in forget_from for user in _users_in(file, corpus))],
             remove=remove,
             withdraw=withdraw,
             catalog=None if items is None else Catalog(items),
             columns=parse_columns(columns),
             keep=parse_keep(keep),
+            event_columns=parse_columns(event_columns, EVENT_ROLES),
+            event_keep=parse_keep(event_keep),
             rating_scale=rating_scale,
-            only_ids=not (add or items),
+            only_ids=not (add or events or items),
         )
     except NeedsPrepareOption as error:
         if _OPTIONS_OF_THE_FIRST_EXPORT.isdisjoint(error.options):
@@ -82,6 +89,7 @@ def update_run(
     record = {
         "from": manifest["id"],
         "reviews": len(data.reviews),
+        "events": len(data.events),
         "counts": dict(+revision.counts),
         "tuned_on": recommender[Ranker].tuned_on,
         "trained": bool(recommender.generation and recommender.generation.source is None),
@@ -119,6 +127,6 @@ def _check_destination(old: RunFolder, new: RunFolder) -> None:
 
 def _users_in(file: str, corpus: Corpus) -> list[str]:
     try:
-        return read_users(file, set(pc.unique(corpus.reviews["user"]).to_pylist()) - {""}, guests=True)
+        return read_users(file, names_in("user", corpus.reviews, corpus.events), guests=True)
     except EmptySource:  # On most nights nobody asks to be forgotten.
         return []

@@ -85,7 +85,8 @@ class Recommender:
     def begin(self, run: RunFolder, corpus: Corpus, **facts: Any) -> None:
         """Writes a new run that holds all but a network's weights. `facts` go into its manifest."""
         self.fit_all()
-        lifecycle.begin(run, self.config, corpus, self.save, pretrained=pins.record(self.config), **facts)
+        pretrained = pins.record(self.config, corpus.has_text)
+        lifecycle.begin(run, self.config, corpus, self.save, pretrained=pretrained, **facts)
 
     @contextlib.contextmanager
     def trained_in(self, run: RunFolder, corpus: Corpus) -> Iterator[None]:

@@ -20,7 +20,7 @@ from exrec_jax.system.errors import InputError
 # the data.
 _INCIDENTAL_KEYS = frozenset(
     (
-        *("seed", "best_step", "data.path", "data.split_index", "eval.extras"),
+        *("seed", "best_step", "data.path", "data.events", "data.split_index", "eval.extras"),
         *("train.checkpoint_every_steps", "train.log_every_steps", "train.tensorboard", "train.profile"),
     )
 )

@@ -37,7 +37,7 @@ def config_for(run: RunFolder, recipe: loading.Recipe) -> Config:
         *(base.name, run.path, base.name),
     )
     # Where the data lie and how many hosts there are is for each command to say.
-    anew = {"data.path": base.settings.get("data.path"), "sharding.multihost": False}
+    anew = {"data.path": base.settings.get("data.path"), "data.events": (), "sharding.multihost": False}
     return loading.changed(run.config(), anew | recipe.own)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import contextlib
+import functools
 import io
 import logging
 import os
@@ -32,6 +33,27 @@ def make_parser(verb: str, description: str | None, example: str) -> argparse.Ar
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+
+
+def add_event_and_item_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--items", metavar="FILE", help="a catalogue: item IDs, with titles, descriptions, categories or groups"
+    )
+    add = functools.partial(parser.add_argument, default=[])
+    add(
+        "--events",
+        action="extend",
+        nargs="+",
+        metavar="FILE",
+        help="orders, clicks and the like: a user, an item, and optionally a time and a kind; they need no reviews",
+    )
+    add(
+        "--event-columns",
+        action="append",
+        metavar="ROLE=NAME,...",
+        help="name the events' columns for user, item, time, kind, email, order, quantity, status or split",
+    )
+    add("--event-keep", action="append", metavar="COLUMN=VALUE,...", help="keep only events so marked, from now on")
 
 
 def add_set_flag(parser: argparse.ArgumentParser) -> None:

@@ -68,6 +68,10 @@ def numbers_in(column: pa.Array | pa.ChunkedArray, names: pa.Array) -> np.ndarra
     return np.asarray(pc.index_in(encoded.dictionary, names).fill_null(-1).to_numpy()[encoded.indices.to_numpy()])
 
 
+def names_in(column: str, *tables: pa.Table) -> set[str]:
+    return {name for table in tables for name in labels(table[column]).dictionary.to_pylist()} - {""}
+
+
 def hash_events(events: pa.Table) -> bytes:
     """A hash of the values, whatever the order of the dictionaries."""
     digest = hashlib.sha256(

@@ -85,6 +85,10 @@ class Corpus:
         """Every usable row, as a table of `IDENTIFIED_SCHEMA`. Fit only on those whose `split` is "train"."""
         return pa.concat_tables([IDENTIFIED_SCHEMA.empty_table(), *self.review_parts()])
 
+    @functools.cached_property
+    def has_text(self) -> bool:
+        return any(pc.any(pc.not_equal(part["text"], "")).as_py() for part in self._parts())
+
     def review_parts(self) -> Iterator[pa.Table]:
         """Yields `reviews` a part at a time, for work that need not hold all the text."""
         return self.whole.tables() if self.whole is not None and self.whole.has_ids else identified(self._parts())

@@ -1,13 +1,14 @@
 """Splits events, and with `--split last` reviews too. All rows of a user and a product go to one side."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from exrec_jax.data.corpus.events import numbers_in
-from exrec_jax.data.corpus.format import SPLITS
-from exrec_jax.data.corpus.products import on_one_side, pair_keys, with_sides
+from exrec_jax.data.corpus.format import SPLITS, Corpus
+from exrec_jax.data.corpus.products import by_product, on_one_side, pair_keys, with_sides
 from exrec_jax.data.groups import firsts, numbered, places_in_groups
 from exrec_jax.data.preparing.reviews import TEST, TRAIN, VALIDATION
 from exrec_jax.data.preparing.splits import check_dates_differ, split_by_time
@@ -30,8 +31,9 @@ def last_sides(tables: Sequence[pa.Table]) -> list[np.ndarray]:
     return np.split(sides, np.cumsum([len(table) for table in tables[:-1]]))
 
 
-def event_sides(events: pa.Table, reviews: pa.Table, split: str, seed: int) -> np.ndarray:
-    """`reviews` have their splits already, and both tables have products for items. `split` may also be "given"."""
+def with_events_split(corpus: Corpus, reviews: pa.Table, split: str, seed: int) -> Corpus:
+    """`reviews` have their splits already. `split` may also be "given", and is recorded for updates."""
+    events, reviews = (by_product(table, corpus.products) for table in (corpus.events, reviews))
     if split == "last":
         sides = last_sides([reviews, events])[1]
     elif split == "given":
@@ -40,7 +42,11 @@ def event_sides(events: pa.Table, reviews: pa.Table, split: str, seed: int) -> n
         sides = _by_time(events["time"].to_numpy(), reviews, seed)
     else:
         sides = _at_random(events, reviews, seed)
-    return _sides(on_one_side([reviews, with_sides(events, sides)])[1])
+    if len(reviews) or split in ("given", "time"):
+        sides = _sides(on_one_side([reviews, with_sides(events, sides)])[1])
+    return dataclasses.replace(
+        corpus, events=with_sides(corpus.events, sides), info=corpus.info | {"event_split": split}
+    )
 
 
 def _sides(table: pa.Table) -> np.ndarray:
@@ -59,26 +65,24 @@ def _at_random(events: pa.Table, reviews: pa.Table, seed: int) -> np.ndarray:
     return np.asarray(sides[pair])
 
 
-def _by_time(time: np.ndarray, reviews: pa.Table, seed: int) -> np.ndarray:
-    if not (dated := np.isfinite(time)).any():
+def check_dated(events: pa.Table) -> None:
+    """Refuses events that cannot be split by time."""
+    if not len(time := events["time"].drop_null().to_numpy()):
         raise NeedsPrepareOption(
             "--split time needs dates, and the events have none. Name their column with --event-columns time=NAME, "
             "or use --split last, for which their order will do.",
             *("--event-columns", "--split"),
         )
-    if _sides(reviews).any():
-        return sides_after(time, [reviews])
-    check_dates_differ(time[dated])
-    sides = np.full(len(time), TRAIN, np.int8)
-    sides[dated] = split_by_time(time[dated], np.zeros(dated.sum(), np.int8), seed)
-    return sides
+    check_dates_differ(time)
 
 
-def sides_after(time: np.ndarray, split: Sequence[pa.Table]) -> np.ndarray:
-    """Holds out whatever is later than the first held-out row of the first table that is `split` by time."""
-    sides = np.full(len(time), TRAIN, np.int8)
-    for table in [table for table in split if _sides(table).any()][:1]:
-        # A row may be held out early, for its pair's sake, so the start of a side is the end of those before it.
-        for side in (VALIDATION, TEST):
-            sides[time > np.nanmax(table["time"].to_numpy()[_sides(table) < side], initial=-np.inf)] = side
+def _by_time(time: np.ndarray, reviews: pa.Table, seed: int) -> np.ndarray:
+    """Where reviews are held out, so is every event from their dates on."""
+    sides, of_reviews, dated = np.full(len(time), TRAIN, np.int8), _sides(reviews), np.isfinite(time)
+    if not of_reviews.any():
+        sides[dated] = split_by_time(time[dated], np.zeros(dated.sum(), np.int8), seed)
+        return sides
+    # A review may be held out early, as a copy, so the start of a side is the end of those before it.
+    for side in (VALIDATION, TEST):
+        sides[time > np.nanmax(reviews["time"].to_numpy()[of_reviews < side], initial=-np.inf)] = side
     return sides

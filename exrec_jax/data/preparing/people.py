@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ _NOBODY = re.compile(
 )
 GUEST_IDS = ("0", "-1")
 _GUEST = "guest-"
+GUEST_PATTERN = _GUEST + "[0-9a-f]{16}"
 # IDs like any others, unless one has far more reviews than anybody.
 _GAPS = ("na", "n/a", "null", "none", "nan", "nil", "undefined", "\\n", "-", "--", "?", "user")
 # A column of these is unique to an account. In any other, a word without digits is a name that two people may share.
@@ -127,6 +128,13 @@ def with_owners(reviews: Reviews) -> Reviews:
     return dataclasses.replace(
         reviews, user=user, anonymous=anonymous, user_names=pa.array(list(codes), pa.string()), conventions=conventions
     )
+
+
+def with_accounts(reviews: Reviews, accounts: Mapping[str, str]) -> Reviews:
+    """Gives the reviews of some guests to their `accounts`."""
+    names = pa.array([accounts.get(name, name) for name in reviews.user_names.to_pylist()], pa.string())
+    users = names.dictionary_encode()
+    return dataclasses.replace(reviews, user=users.indices.to_numpy()[reviews.user], user_names=users.dictionary)
 
 
 def _crowd(ids: list[str], user: np.ndarray, item: np.ndarray, wording: np.ndarray, named: np.ndarray) -> int | None:

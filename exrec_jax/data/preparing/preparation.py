@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from exrec_jax.data.corpus.events import labels
+from exrec_jax.data.corpus.events import names_in
 from exrec_jax.data.corpus.format import DETAILS, SCHEMA, SPLITS, Corpus, check_destination, describe, write_corpus
-from exrec_jax.data.corpus.products import by_product, with_sides
+from exrec_jax.data.corpus.products import by_product
 from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA, REVIEW_SCHEMA, ReviewFile
 from exrec_jax.data.preparing.catalog import Catalog
 from exrec_jax.data.preparing.collector import collect_reviews
-from exrec_jax.data.preparing.event_ledger import EventLedger
-from exrec_jax.data.preparing.event_splits import event_sides, last_sides
+from exrec_jax.data.preparing.event_exports import EventReader
+from exrec_jax.data.preparing.event_ledger import EventLedger, warn_if_apart
+from exrec_jax.data.preparing.event_splits import check_dated, last_sides, with_events_split
 from exrec_jax.data.preparing.ledger import outdated_states, settle
 from exrec_jax.data.preparing.moderation import parse_keep
-from exrec_jax.data.preparing.people import with_owners
+from exrec_jax.data.preparing.people import with_accounts, with_owners
 from exrec_jax.data.preparing.ratings import check_same_scale, settle_given_scale, settle_scale
 from exrec_jax.data.preparing.reviews import TRAIN, UNSPLIT, Reviews, State, outline, refuse_if_empty, whole_tables
 from exrec_jax.data.preparing.selection import Settings, check_core, select_all, select_core
@@ -138,63 +138,70 @@ def make_corpus(
         raise InputError("No source was given. Name a file or folder of reviews, or one of orders with --events.")
     if resplit and split_index is not None:
         raise InputError("--resplit ignores index files and --split-index names some. Give only one of them.")
-    catalog, reviews, indexes = None if items is None else Catalog(items), None, None
-    if sources:
-        reading = Sources(sources, conventions, settings.split == "time", not sparse, settings.split == "last")
-        indexes = None if resplit else find_indexes(reading.lone_path, split_index)
-        reviews = with_owners(collect_reviews(reading, indexes or not resplit, whole_sentences=settings.keep_sentences))
-        refuse_if_empty(reviews)
-        reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
+    catalog, corpus = None if items is None else Catalog(items), _empty_corpus(settings)
+    reading = Sources(sources, conventions, settings.split == "time", not sparse, settings.split == "last")
+    indexes = None if resplit else find_indexes(reading.lone_path, split_index)
+    reviews = _collected(reading, indexes or not resplit, settings, sparse) if sources else None
     # Copies on several variants may share an ID, and then only one of them stands.
-    said = published = IDENTIFIED_SCHEMA.empty_table() if reviews is None else outline(reviews)
-    if reviews is not None and (reviews.split == UNSPLIT).all():
-        scale = settle_scale(reviews)
-        reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
-        reviews = settle(
-            dataclasses.replace(reviews, conventions=dataclasses.replace(reviews.conventions, rating_scale=scale))
-        )
-        refuse_if_empty(reviews)
+    said = published = outline(reviews) if reviews else IDENTIFIED_SCHEMA.empty_table()
+    reader = EventReader(event_conventions or Conventions(), [said], catalog, needs_dates=settings.split != "random")
+    suppression, shared = (reviews.suppression, reviews.conventions.shared_ids) if reviews else (None, ())
+    ledger = EventLedger(events, reader, suppression, shared)
+    if reviews:
+        reviews = _settled(with_accounts(reviews, ledger.accounts(reviews.address)), sparse)
         said = outline(reviews)
-
-    corpus = Corpus(dict.fromkeys(SPLITS, _NO_CLAUSES), {**_NO_REVIEWS, "settings": dataclasses.asdict(settings)})
-    if events:
-        ledger = EventLedger(
-            event_conventions or Conventions(), said, reviews.suppression if reviews else None, catalog
-        )
-        exports = ledger.read(
-            events,
-            reviews.conventions.shared_ids if reviews else (),
-            needs_dates=settings.split != "random",
-        )
-        corpus = dataclasses.replace(corpus, events=ledger.enter(exports)[0], info=corpus.info | ledger.as_info())
-        ledger.refuse_if_empty(corpus.events)
+    corpus = dataclasses.replace(corpus, events=ledger.enter(said)[0], info=corpus.info | ledger.as_info())
+    if events and not len(corpus.events):
+        raise ledger.none_left()
     corpus = described(corpus, [reviews] if reviews else [], published, said, catalog)
-    if reviews is not None:
-        if settings.split == "last" and (reviews.split == UNSPLIT).all():
-            tables = [by_product(table, corpus.products) for table in (said, corpus.events)]
-            reviews.split[:], reviews.split[reviews.kept] = TRAIN, last_sides(tables)[0]
-        elif settings.split != "random" and (reviews.split != UNSPLIT).any():
-            raise _already_split(settings)
+    if reviews:
         corpus, said = _with_reviews(corpus, reviews, settings, indexes, sparse)
         corpus.info["sources"] = list(map(source_name, reading.names))
         # Index files may lie outside the source.
         if indexes is None and (hashed := source_hash(reading.names)):
             corpus.info["source_hash"] = hashed
-    if len(corpus.events):
-        corpus = _with_events_split(corpus, said, settings, resplit)
+    if events:
+        corpus = with_events_split(corpus, said, split_of_events(corpus, said, settings.split, resplit), settings.seed)
     return dataclasses.replace(corpus, info=describe(corpus) | {"catalog": catalog is not None})
 
 
-def _already_split(settings: Settings) -> NeedsPrepareOption:
-    how = "by time" if settings.split == "time" else "by each user's last items"
+def _empty_corpus(settings: Settings) -> Corpus:
+    return Corpus(dict.fromkeys(SPLITS, _NO_CLAUSES), {**_NO_REVIEWS, "settings": dataclasses.asdict(settings)})
+
+
+def _collected(reading: Sources, splits: Indexes | bool, settings: Settings, sparse: bool) -> Reviews:
+    reviews = with_owners(collect_reviews(reading, splits, whole_sentences=settings.keep_sentences))
+    refuse_if_empty(reviews)
+    reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
+    if settings.split != "random" and (reviews.split != UNSPLIT).any():
+        raise _already_split(settings.split)
+    return reviews
+
+
+def _settled(reviews: Reviews, sparse: bool) -> Reviews:
+    """A source that is already split keeps every row."""
+    if (reviews.split != UNSPLIT).any():
+        return reviews
+    conventions = dataclasses.replace(reviews.conventions, rating_scale=settle_scale(reviews))
+    reviews.drops.refuse_if_faulty(gaps_allowed=sparse)
+    reviews = settle(dataclasses.replace(reviews, conventions=conventions))
+    refuse_if_empty(reviews)
+    return reviews
+
+
+def _already_split(split: str) -> NeedsPrepareOption:
+    how = "by time" if split == "time" else "by each user's last items"
     return NeedsPrepareOption(f"The source is already split. Add --resplit to split it {how} instead.", "--resplit")
 
 
 def _with_reviews(
     corpus: Corpus, reviews: Reviews, settings: Settings, indexes: Indexes | None, sparse: bool
 ) -> tuple[Corpus, pa.Table]:
-    """Also returns their outline. With `--split last`, each review has its side already."""
-    if settings.split == "last" or (reviews.split == UNSPLIT).all():
+    """Also returns their outline."""
+    if (reviews.split == UNSPLIT).all():
+        if settings.split == "last":
+            both = [by_product(table, corpus.products) for table in (outline(reviews), corpus.events)]
+            reviews.split[:], reviews.split[reviews.kept] = TRAIN, last_sides(both)[0]
         reviews, clauses, made = _split_afresh(reviews, settings, sparse)
         scale = reviews.conventions.rating_scale
         assert scale is not None
@@ -222,14 +229,19 @@ def _with_reviews(
     return dataclasses.replace(corpus, splits=tables, info=info, whole=whole), outline(reviews, sides)
 
 
-def _with_events_split(corpus: Corpus, reviews: pa.Table, settings: Settings, resplit: bool) -> Corpus:
+def split_of_events(corpus: Corpus, reviews: pa.Table, split: str, resplit: bool) -> str:
+    """Checks a corpus's first events. Returns `split`, if they can be split so, or "given"."""
+    events = corpus.events
+    for side in ("user", "item") if len(reviews) else ():
+        warn_if_apart(side, *(by_product(table, corpus.products) for table in (events, reviews)))
     # A column named `split` may as well say who was in an experiment's test group.
-    is_given = not resplit and {"train", "test"} <= set(labels(corpus.events["split"]).dictionary.to_pylist())
-    if is_given and settings.split != "random":
-        raise _already_split(settings)
-    events, reviews = (by_product(table, corpus.products) for table in (corpus.events, reviews))
-    sides = event_sides(events, reviews, "given" if is_given else settings.split, settings.seed)
-    return dataclasses.replace(corpus, events=with_sides(corpus.events, sides))
+    if not resplit and {"train", "test"} <= names_in("split", events):
+        if split != "random":
+            raise _already_split(split)
+        return "given"
+    if split == "time":
+        check_dated(events)
+    return split
 
 
 def described(
@@ -245,8 +257,7 @@ def described(
     """
     exported = {item: title for export in exports for item, title in export.titles.items()}
     titles = corpus.titles | exported | (corpus.titles if corpus.info.get("catalog", True) else {})
-    items = (pc.unique(table["item"]).to_pylist() for table in (reviews, corpus.events))
-    listed = catalog.describe(*items) if catalog else {}
+    listed = catalog.describe(names_in("item", reviews), names_in("item", corpus.events)) if catalog else {}
     titles |= listed.get("title", {})
     details = {name: corpus.details.get(name, {}) | listed.get(name, {}) for name in DETAILS}
     ignored = any(export.conventions.columns.get("group") == "" for export in exports)

@@ -13,12 +13,12 @@ class Suppression:
 
     def __init__(self, info: Mapping[str, Any], salt: str | None = None) -> None:
         stored = info.get(_KEY, {})
-        self._salt = stored.get("salt") or salt or secrets.token_hex(8)
+        self.salt = stored.get("salt") or salt or secrets.token_hex(8)
         self._hashes, self._until = set(stored.get("hashes", ())), dict(stored.get("until", {}))
         self._in_use = bool(stored)
 
     def as_info(self) -> dict[str, Any]:
-        stored = {"salt": self._salt, "hashes": sorted(self._hashes), "until": self._until}
+        stored = {"salt": self.salt, "hashes": sorted(self._hashes), "until": self._until}
         return {_KEY: stored} if self._in_use or self._hashes or self._until else {}
 
     def add(self, kind: str, names: Iterable[str]) -> None:
@@ -51,5 +51,5 @@ class Suppression:
         return self._until.get(self._hash("until", name)) if self._until else None
 
     def _hash(self, kind: str, value: str) -> str:
-        data = f"{self._salt} {kind} {value}".encode(errors="surrogatepass")
+        data = f"{self.salt} {kind} {value}".encode(errors="surrogatepass")
         return hashlib.blake2b(data, digest_size=12).hexdigest()

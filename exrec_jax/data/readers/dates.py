@@ -126,6 +126,23 @@ def as_numbers(cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.asarray(numbers.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
+def as_steps(cells: pa.ChunkedArray) -> np.ndarray | None:
+    """The numbers of a column that puts its rows in order and holds no dates: Unix times, Excel's days or YYYYMMDD."""
+    if not pc.all(pc.match_substring_regex(cells[:1000], r"^\s*(\d+(\.\d+)?)?\s*$")).as_py():
+        return None
+    numbers = np.nan_to_num(as_numbers(cells), posinf=0)
+    known, unix = numbers[numbers > 0], _in_seconds(numbers[numbers > 0])
+    dates = (unix > _YEAR_1980) & (unix < time.time() + 2 * DAY)
+    dates |= ((known > 25_000) & (known < 60_000)) | ((known > 19_800_000) & (known < 21_000_000))
+    return None if dates.sum() >= 0.9 * len(known) else numbers
+
+
+def _in_seconds(unix: np.ndarray) -> np.ndarray:
+    while (finer := unix > 1e11).any():
+        unix = np.where(finer, unix / 1000, unix)
+    return unix
+
+
 def _days_and_clocks(cells: pa.Array, pattern: str | None) -> tuple[pa.Array, np.ndarray]:
     """Parts each date into a label and seconds, such that dates with one label differ by their seconds."""
     parts = pc.extract_regex(cells, _CLOCK)
@@ -134,9 +151,7 @@ def _days_and_clocks(cells: pa.Array, pattern: str | None) -> tuple[pa.Array, np
     half_days = pc.match_substring_regex(rest, r"^ ?[AaPp]\.?[Mm]").fill_null(False).to_numpy(zero_copy_only=False)
     clocks = 3600 * np.where(half_days, hours % 12, hours) + 60 * minutes + seconds
     days = pc.coalesce(pc.binary_join_element_wise(day, rest, "\0"), cells)
-    unix = np.zeros(len(cells)) if pattern else np.nan_to_num(as_numbers(cells), posinf=0)
-    while (finer := unix > 1e11).any():
-        unix[finer] /= 1000
+    unix = np.zeros(len(cells)) if pattern else _in_seconds(np.nan_to_num(as_numbers(cells), posinf=0))
     is_unix = unix > _YEAR_1980
     return pc.if_else(is_unix, pa.array((unix // DAY).astype(int)).cast(pa.string()), days), clocks + unix * is_unix
 

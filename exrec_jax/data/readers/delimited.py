@@ -11,9 +11,17 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
 from exrec_jax.data.readers.errors import MAX_RECORD_CHARACTERS, too_long
 from exrec_jax.data.readers.rows import (
+    BLOCK_ROWS,
     HEADER_SEARCH_ROWS,
+    ROWS_FOR_COLUMNS,
+    TOTALS,
+    Block,
     Broken,
     Header,
     Row,
@@ -36,7 +44,9 @@ _NUMBER = re.compile(r"\d+([.,]\d+)?")
 _FIELD = re.compile(r"\s*([^\W\d][\w/. -]{0,60}):(?:\s|$)")
 
 
-def read_delimited(name: str, lines: Iterator[str], expect: Collection[str]) -> Iterator[Row]:
+def read_delimited(
+    name: str, lines: Iterator[str], expect: Collection[str], *, in_blocks: bool = False
+) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_CHARACTERS))
     numbered = itertools.dropwhile(lambda pair: not pair[1].strip(), enumerate(lines, 1))
     head = list(itertools.islice(numbered, HEADER_SEARCH_ROWS))
@@ -50,7 +60,9 @@ def read_delimited(name: str, lines: Iterator[str], expect: Collection[str]) -> 
     is_amazon = delimiter == "\t" and _AMAZON_US.issubset(map(column_key, header.names))
     quoting = not is_amazon or '"' in head[header.start - 1][1]
     parser = _RowParser(name, itertools.chain(head[header.start :], numbered), delimiter, len(header.names))
-    yield from records_under(name, header, parser.rows(quoting), expect)
+    in_blocks &= quoting and len(delimiter.encode()) == 1
+    rows = parser.blocks(str(header.names[0])) if in_blocks else parser.rows(quoting)
+    yield from records_under(name, header, rows, expect)
 
 
 def _records(lines: Iterable[str], delimiter: str, **dialect: Any) -> Iterator[list[str]]:
@@ -101,6 +113,36 @@ class _RowParser:
                 continue
             else:
                 yield number, line.split(self._delimiter)
+
+    def blocks(self, first_name: str) -> Iterator[tuple[int, list[str] | Broken | Block]]:
+        """Arrow parses each stretch in which every line is one plain row, and `rows` the others."""
+        rows = self.rows()
+        yield from itertools.islice(rows, 10 * ROWS_FOR_COLUMNS)
+        while lines := [*self._again, *itertools.islice(self._lines, BLOCK_ROWS)]:
+            self._again.clear()
+            if block := self._as_block([line for _, line in lines], first_name):
+                yield lines[0][0], block
+            else:
+                self._again.extend(lines)
+                while self._again and (row := next(rows, None)):
+                    yield row
+
+    def _as_block(self, lines: list[str], first_name: str) -> Block | None:
+        text, names = "\n".join(lines), list(map(str, range(self._width)))
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text.encode()),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=2**30, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=self._delimiter),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except (pa.ArrowInvalid, UnicodeError):
+            return None
+        starts = pc.utf8_lower(pc.utf8_trim_whitespace(table[0]))
+        is_odd = pc.any(pc.is_in(starts, pa.array([first_name.strip().lower(), *TOTALS]))).as_py()
+        if is_odd or len(table) != len(lines) or lines[-1].count('"') % 2 or f'{self._delimiter} "' in text:
+            return None
+        return Block(zip(names, table.columns, strict=True))
 
     def _next(self) -> tuple[int, str] | None:
         return self._again.popleft() if self._again else next(self._lines, None)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from exrec_jax.data.readers.columns import candidates, find_chosen, likely_names, no_column
 from exrec_jax.data.readers.errors import MissingColumn, NeedsPrepareOption
-from exrec_jax.data.readers.rows import Broken, Row, RowSource, bare
+from exrec_jax.data.readers.rows import Block, Broken, Row, RowSource, bare
 from exrec_jax.data.readers.sources import Conventions, Records, count_filled, first_records, read_sources
 from exrec_jax.data.readers.typed_tables import Frame
 from exrec_jax.data.readers.values import as_label, as_text, parse_split
@@ -33,8 +33,8 @@ _ALIASES = {
 _NAMES = {
     "kind": "kind eventkind eventtype eventname event action actiontype behaviortype behaviourtype behavior behaviour "
     "interactiontype interaction activitytype activity",
-    "visitor": "userpseudoid anonymousid visitorid fullvisitorid distinctid cookieid deviceid sessionid usersession "
-    "session visitor",
+    "visitor": "userpseudoid anonymousid visitorid fullvisitorid distinctid cookieid deviceid visitor",
+    "session": "sessionid usersession session",
     "order": "orderid ordernumber orderno ordername transactionid invoiceno invoice",
     "quantity": "quantity qty lineitemquantity itemquantity productqty quantityrefund",
     "split": "split",
@@ -57,11 +57,17 @@ class EventTable:
 
     def batches(self, columns: Collection[str]) -> Iterator[tuple[pa.Table, list[int]]]:
         """Yields the cells of these columns with the rows' numbers under "", and the numbers of broken lines."""
-        while rows := list(itertools.islice(self.rows, _BATCH_ROWS)):
-            if broken := [line for line, record in rows if isinstance(record, Broken)]:
-                rows = [row for row in rows if not isinstance(row[1], Broken)]
-            cells = {name: _strings([record.get(name) for _, record in rows]) for name in columns}  # type: ignore[union-attr]
-            yield pa.table({"": np.array([line for line, _ in rows], np.int64), **cells}), broken
+        for kind, alike in itertools.groupby(self.rows, lambda row: type(row[1])):
+            while rows := list[Any](itertools.islice(alike, 1 if kind is Block else _BATCH_ROWS)):
+                lines = np.array([line for line, _ in rows])
+                if kind is Broken:
+                    yield pa.table({"": lines[:0]} | {name: _strings([]) for name in columns}), lines.tolist()
+                elif kind is Block:
+                    cells = {name: _cast(rows[0][1][name]) for name in columns}
+                    yield pa.table({"": lines + np.arange(len(cells[self.roles["item"]])), **cells}), []
+                else:
+                    cells = {name: _strings([record.get(name) for _, record in rows]) for name in columns}
+                    yield pa.table({"": lines, **cells}), []
 
 
 def _strings(cells: list[Any]) -> pa.Array:
@@ -71,12 +77,17 @@ def _strings(cells: list[Any]) -> pa.Array:
         return pa.array(map(as_text, cells), pa.string())
 
 
+def _cast(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Arrow would write a large float with an exponent."""
+    return _strings(cells.to_pylist()) if pa.types.is_floating(cells.type) else cells.cast(pa.string()).fill_null("")
+
+
 def event_tables(
     sources: Sequence[str | Frame], conventions: Conventions, known: Mapping[str, Collection[str]]
 ) -> Generator[EventTable]:
     """`known` has the users and items that there are so far. Of several columns of IDs, that with most is read."""
     expect = likely_names(conventions.columns, ("user", "item", "time"))
-    expect |= {*" ".join(_NAMES.values()).split(), "lineitemsku", "lineitemname"}
+    expect |= {*" ".join(_NAMES.values()).split(), "lineitemsku", "lineitemname", *conventions.roles.values()}
     tables = read_sources(sources, conventions, expect, lambda table: _judged(table, conventions, known), events=True)
     yield from (table for _, table in tables)
 
@@ -110,7 +121,8 @@ def _judged(table: RowSource, conventions: Conventions, known: Mapping[str, Coll
     visitors, users = _named("visitor", filled), _usual("user", filled)
     accounts = [group for group in users if not re.search("mail|name", group[0])]
     choose("item", _usual("item", filled))
-    choose("user", [*accounts, *addresses, *visitors, *(group for group in users if "name" in group[0])])
+    names = [group for group in users if "name" in group[0]]
+    choose("user", [*accounts, *addresses, *visitors, *names, *_named("session", filled)])
     choose("email", [*addresses, *visitors])
     choose("time", _usual("time", filled))
     says_kind = any(_KIND_OF_EVENT.search(as_text(row.get("type")).lower()) for row in head)

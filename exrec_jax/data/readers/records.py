@@ -43,12 +43,12 @@ def read_tables(
 ) -> Iterator[RowSource]:
     """Yields the file's table, or one for each sheet of a workbook. `encoding` and `usual` are as for `decode`.
 
-    Only a file of `events` may be lines of a user and then items.
+    Only a file of `events` may be lines of a user and then items, or come in blocks.
     """
     if file.head.startswith(b"PK\x03\x04"):
         yield from read_workbook(file, expect)
     elif file.head.startswith(b"PAR1\x15"):
-        yield RowSource(file.name, read_parquet(file), file.inside)
+        yield RowSource(file.name, read_parquet(file, in_blocks=events), file.inside)
     elif file.head.startswith(b"\xd0\xcf\x11\xe0"):
         raise NotATable(f"{file.name} is an old (.xls) or password-protected workbook. Save it as xlsx or CSV.")
     else:
@@ -62,5 +62,8 @@ def read_tables(
             rows = read_sequences(split_lines(file.name, itertools.chain([head], blocks)))
         else:
             lines, keys = split_lines(file.name, itertools.chain([head], blocks)), find_keys(head)
-            rows = read_key_values(file.name, lines, keys) if keys else read_delimited(file.name, lines, expect)
+            if keys:
+                rows = read_key_values(file.name, lines, keys)
+            else:
+                rows = read_delimited(file.name, lines, expect, in_blocks=events)
         yield RowSource(file.name, rows, file.inside)

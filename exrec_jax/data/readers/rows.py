@@ -12,6 +12,10 @@ from exrec_jax.data.readers.errors import check_size
 from exrec_jax.system.errors import InputError
 
 HEADER_SEARCH_ROWS = 50
+# A JSON record may leave out a field, and a column may be empty, so the columns are judged on this many rows.
+ROWS_FOR_COLUMNS = 1000
+BLOCK_ROWS = 20_000
+TOTALS = ("total", "totals", "total:", "grand total")
 _LONGEST_PATH = 100
 
 
@@ -20,6 +24,10 @@ class Broken:
     """Stands for a line that cannot be parsed; the lines after it still can."""
 
     reason: str
+
+
+class Block(dict[str, Any]):
+    """Stands for consecutive rows, as an Arrow array for each column. Events come so, after their first rows."""
 
 
 Row = tuple[int, dict[str, Any] | Broken]
@@ -123,13 +131,13 @@ def _numbers(width: int) -> list[str]:
 
 def _is_total(cells: Sequence[Any]) -> bool:
     """Whether this is a spreadsheet's line of sums: `Total`, then only numbers and gaps, and at least one gap."""
-    if str(cells[0]).strip().lower() not in ("total", "totals", "total:", "grand total"):
+    if str(cells[0]).strip().lower() not in TOTALS:
         return False
     return any(map(is_blank, cells)) and all(is_blank(c) or re.fullmatch(r"[-\d.,\s]+", str(c)) for c in cells[1:])
 
 
 def records_under(
-    name: str, header: Header, rows: Iterable[tuple[int, list[Any] | Broken]], expect: Collection[str]
+    name: str, header: Header, rows: Iterable[tuple[int, list[Any] | Broken | Block]], expect: Collection[str]
 ) -> Iterator[Row]:
     """Pairs cells with the header's names. Blank rows, totals and repeats of the header are passed over."""
     names = list(header.names)
@@ -145,6 +153,8 @@ def records_under(
     for line, cells in rows:
         if isinstance(cells, Broken):
             yield line, cells
+        elif isinstance(cells, Block):
+            yield line, Block(zip(keys, cells.values(), strict=False))
         elif all(map(is_blank, cells)) or (width > 1 and (cells == names or _is_total(cells))):
             continue
         elif len(cells) > width and not all(map(is_blank, cells[width:])):

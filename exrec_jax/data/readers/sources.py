@@ -18,7 +18,7 @@ from exrec_jax.data.readers.files import File, open_files
 from exrec_jax.data.readers.libraries import read_hub, read_tfds
 from exrec_jax.data.readers.nete import is_index, is_pickle, is_quadruple, read_pickle
 from exrec_jax.data.readers.records import read_tables
-from exrec_jax.data.readers.rows import Broken, Row, RowSource, bare, with_column_keys
+from exrec_jax.data.readers.rows import ROWS_FOR_COLUMNS, Broken, Row, RowSource, bare, with_column_keys
 from exrec_jax.data.readers.typed_tables import Frame, read_frame
 from exrec_jax.data.readers.values import as_text, is_address, is_gap, parse_split, with_line_breaks
 from exrec_jax.system.errors import InputError
@@ -28,8 +28,6 @@ log = logging.getLogger(__name__)
 
 Records = Sequence[dict[str, Any]]
 
-# A JSON record may leave out a field, and a column may be empty, so the columns are judged on this many rows.
-_ROWS_FOR_COLUMNS = 1000
 _THREE_WORDS = re.compile(r"([^\W\d]+\W* ){2}[^\W\d]|[\u0e00-\u0e7f\u3040-\u9fff]{5}")
 Source = PathLike | Frame
 T = TypeVar("T")
@@ -142,6 +140,8 @@ def _review_table(table: RowSource, conventions: Conventions, timed: bool, needs
             )
     if "review" not in chosen and bare(roles.get("review", "")) in ("id", "uuid") and not _has_ids(records, roles):
         del roles["review"]
+    if "group" not in chosen and "group" in roles and not _has_groups(records, roles):
+        del roles["group"]
     if "email" not in chosen and "mail" not in roles.get("email", ""):
         for name in [name for name in filled if name not in roles.values() or name == roles.get("email")]:
             if _has_addresses(records, name, roles["item"]):
@@ -176,6 +176,13 @@ def _has_ids(records: Records, roles: Mapping[str, str]) -> bool:
     return "0" not in ids and len(ids) > 0.9 * len(reviews) and (len(ids) > len(items) or len(ids) > len(records) / 2)
 
 
+def _has_groups(records: Records, roles: Mapping[str, str]) -> bool:
+    """Whether each item keeps its group: a `handle` may as well be the reviewer's."""
+    pairs = {(as_text(record.get(roles["item"])), as_text(record.get(roles["group"]))) for record in records}
+    pairs = {pair for pair in pairs if not is_gap(pair[1])}
+    return len(pairs) <= 1.1 * len(dict(pairs))
+
+
 def _has_addresses(records: Records, column: str, item: str) -> bool:
     """Whether a column holds the reviewers' e-mail addresses, whatever its name. A shop's own are few."""
     cells = {as_text(record.get(column)) for record in records if not is_gap(record.get(column))}
@@ -186,7 +193,7 @@ def _has_addresses(records: Records, column: str, item: str) -> bool:
 def _peek(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
     """The first rows, fewer if they are very long, and all the rows."""
     head, size = [], 0
-    for row in itertools.islice(rows, _ROWS_FOR_COLUMNS):
+    for row in itertools.islice(rows, ROWS_FOR_COLUMNS):
         head.append(row)
         if (size := size + len(str(row))) > 20 * MAX_RECORD_CHARACTERS:
             break
@@ -284,8 +291,7 @@ class Sources:
     @property
     def lone_path(self) -> str | None:
         """The source, if it is one file or folder."""
-        first = self.names[0]
-        return first if len(self.names) == 1 and _is_path(first) else None
+        return first if len(self.names) == 1 and _is_path(first := self.names[0]) else None
 
     def tables(self) -> Generator[ReviewTable]:
         def judge(table: RowSource) -> ReviewTable:
@@ -335,7 +341,8 @@ def read_sources(
                 else:
                     found = True
                     yield number, judged
-        if not found:
+        # A day without orders must not stop that night's update.
+        if not found and not (events and passed_over and all(isinstance(why, EmptySource) for why in passed_over)):
             raise _nothing_in(source, passed_over, "events" if events else "reviews")
         for reason in passed_over:
             log.warning("Passed over: %s", reason)

@@ -13,7 +13,9 @@ import pyarrow.parquet as pq
 from exrec_jax.data.readers.errors import MAX_NESTING, MAX_RECORD_CHARACTERS, NotATable, check_size, reading, too_deep
 from exrec_jax.data.readers.files import File, seekable
 from exrec_jax.data.readers.rows import (
+    BLOCK_ROWS,
     HEADER_SEARCH_ROWS,
+    Block,
     Row,
     RowSource,
     column_key,
@@ -113,13 +115,17 @@ def read_workbook(file: File, expect: Collection[str]) -> Iterator[RowSource]:
         workbook.close()
 
 
-def read_parquet(file: File) -> Iterator[Row]:
+def read_parquet(file: File, *, in_blocks: bool = False) -> Iterator[Row]:
     with seekable(file.stream) as stream, reading(file.name):
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         if any(1 + _depth(field.type) > MAX_NESTING for field in parquet.schema_arrow):
             raise too_deep(file.name, 1)
-        rows = _read_batches(file.name, parquet.iter_batches(batch_size=256))
+        in_blocks &= not any(map(pa.types.is_nested, parquet.schema_arrow.types))
+        batches = parquet.iter_batches(BLOCK_ROWS if in_blocks else _BATCH_ROWS)
+        rows = _read_batches(file.name, itertools.islice(batches, 1 if in_blocks else None))
         yield from with_labels(rows, class_labels(parquet.schema_arrow))
+        for number, batch in enumerate(batches, 1):
+            yield number * BLOCK_ROWS + 1, Block(zip(map(column_key, batch.column_names), batch.columns, strict=True))
 
 
 def _depth(kind: Any) -> int:

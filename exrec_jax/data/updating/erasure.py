@@ -20,13 +20,22 @@ _FLAGS = {"user": "--forget", "item": "--remove", "review": "--withdraw"}
 _MOST_NAMED = 5
 
 
-def rows_with(reviews: pa.Table, **wanted: Iterable[str | int]) -> list[Row]:
-    """The rows that have any of these values, by column. An empty value matches nothing."""
-    found = np.zeros(len(reviews), bool)
+def _having(table: pa.Table, wanted: Mapping[str, Iterable[str | int]]) -> np.ndarray:
+    found = np.zeros(len(table), bool)
     for name, values in wanted.items():
         if distinct := set(filter(None, values)):
-            found |= pc.is_in(reviews[name], pa.array(distinct, reviews[name].type)).to_numpy()
+            found |= pc.is_in(table[name], pa.array(distinct, table[name].type)).to_numpy()
+    return found
+
+
+def rows_with(reviews: pa.Table, **wanted: Iterable[str | int]) -> list[Row]:
+    """The rows that have any of these values, by column. An empty value matches nothing."""
+    found = _having(reviews, wanted)
     return rows_of(reviews.filter(found), np.flatnonzero(found))
+
+
+def _people_with(people: pa.Table, **wanted: Iterable[str]) -> list[tuple[str, str]]:
+    return [(row["user"], row["address"]) for row in people.filter(_having(people, wanted)).to_pylist()]
 
 
 def as_ids(typed: Iterable[str]) -> list[str]:
@@ -37,21 +46,25 @@ def as_ids(typed: Iterable[str]) -> list[str]:
 
 def check_ids(
     asked: Mapping[str, Sequence[str]],
-    reviews: pa.Table,
-    titled: Collection[str],
+    tables: Sequence[pa.Table],
     suppression: Suppression,
     *,
     only_ids: bool,
 ) -> None:
     """`asked` is by column. An unknown ID is a warning, since its reviews may yet arrive, unless all are unknown."""
+
+    def column(name: str) -> pa.ChunkedArray:
+        found = (table[name] for table in tables if name in table.column_names)
+        return pa.chunked_array([chunk for each in found for chunk in each.chunks], pa.string())
+
     told, count = [], 0
     for kind, names in asked.items():
         by_address = {name: suppression.address(name) for name in names if kind == "user" and "@" in name}
-        known = set(_among(reviews[kind], names)) | (set(titled) if kind == "item" else set())
-        addresses = set(_among(reviews["address"], by_address.values()))
+        known = set(_among(column(kind), names))
+        addresses = set(_among(column("address"), by_address.values()))
         known |= {name for name, hashed in by_address.items() if hashed in addresses}
         if unknown := [name for name in names if name not in known and not suppression.holds(kind, name)]:
-            _refuse_slips(kind, unknown, set(pc.unique(reviews[kind]).to_pylist()) - {"", *names}, known)
+            _refuse_slips(kind, unknown, set(pc.unique(column(kind)).to_pylist()) - {"", *names}, known)
             more = f" and {len(unknown) - _MOST_NAMED:,} more" if len(unknown) > _MOST_NAMED else ""
             listed = ", ".join(map(repr, unknown[:_MOST_NAMED]))
             told.append(f"{_FLAGS[kind]}: no review has the {'ID' if kind == 'review' else kind} {listed}{more}.")
@@ -79,21 +92,32 @@ def _refuse_slips(kind: str, unknown: Iterable[str], others: set[str], known: se
 
 
 def forget(
-    names: Sequence[str], held: pa.Table, added: Sequence[Row], suppression: Suppression, shared: Collection[str]
+    names: Sequence[str],
+    held: pa.Table,
+    added: Sequence[Row],
+    customers: pa.Table,
+    suppression: Suppression,
+    shared: Collection[str],
 ) -> tuple[list[Row], list[Row]]:
-    """Remembers these users or addresses, and what they wrote. Returns their held rows, and others' copies of those."""
+    """Remembers these users or addresses, and what they wrote. Returns their held rows, and others' copies of those.
+
+    `customers` has the users and addresses of the events.
+    """
+    people = pa.concat_tables([held.select(customers.column_names), customers])
     asked = {suppression.address(name) for name in names if "@" in name}
-    accounts = {row.user for row in (*rows_with(held, address=asked), *added) if row.address in asked}
+    accounts = {user for user, _ in _people_with(people, address=asked)}
+    accounts |= {row.user for row in added if row.address in asked}
     users = {*names, *accounts.difference(["", *GUEST_IDS], shared)}
     # A spreadsheet strips an ID's zeros, unless that would name somebody else.
     stripped = {loosely(user) for user in users if user.isdigit()}
-    suppression.add("user", users | stripped.difference(_among(held["user"], stripped)))
-    theirs = [*rows_with(held, user=users), *(row for row in added if suppression.holds("user", row.user))]
-    addresses = {row.address for row in theirs} - {""}
+    suppression.add("user", users | stripped.difference(_among(people["user"], stripped)))
+    addresses = {address for _, address in _people_with(people, user=users)}
+    addresses = (addresses | {row.address for row in added if suppression.holds("user", row.user)}) - {""}
     # An address that another account has too may be a household's, or the shop's own.
-    for row in rows_with(held, address=addresses):
-        if row.user not in ("", guest_id(row.address)) and not suppression.holds("user", row.user):
-            addresses.discard(row.address)
+    for user, address in _people_with(people, address=addresses):
+        is_account = user not in ("", guest_id(address)) and suppression.address(user) != address
+        if is_account and not suppression.holds("user", user):
+            addresses.discard(address)
     suppression.add_addresses(asked | addresses)
     gone = rows_with(held, user=users, address=asked | addresses)
     erased = [*gone, *(row for row in added if _is_of_forgotten_user(row, suppression))]

@@ -21,14 +21,17 @@ from exrec_jax.data.corpus.migrations import guests_by_address
 from exrec_jax.data.corpus.review_ids import ReviewIds
 from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA, ReviewFile, conform
 from exrec_jax.data.preparing.catalog import Catalog
+from exrec_jax.data.preparing.event_exports import EventReader
+from exrec_jax.data.preparing.event_ledger import EVENT_OUTCOMES, EventLedger, event_conventions
+from exrec_jax.data.preparing.event_splits import with_events_split
 from exrec_jax.data.preparing.ledger import Ledger, Row, rows_of
 from exrec_jax.data.preparing.people import owners
-from exrec_jax.data.preparing.preparation import Export, read_export
+from exrec_jax.data.preparing.preparation import Export, described, read_export, split_of_events
 from exrec_jax.data.preparing.reviews import Traits
 from exrec_jax.data.preparing.splits import sides_of
 from exrec_jax.data.preparing.suppression import Suppression
 from exrec_jax.data.readers.errors import EmptySource
-from exrec_jax.data.readers.sources import Conventions, Source
+from exrec_jax.data.readers.sources import Conventions, Source, as_sources
 from exrec_jax.data.updating import erasure
 from exrec_jax.data.updating.erasure import rows_with
 from exrec_jax.system.errors import InputError
@@ -38,7 +41,7 @@ from exrec_jax.text.extraction import extract
 log = logging.getLogger(__name__)
 
 _TEXTS_LOST_BY_A_SLIP = 5
-# What can become of a review, in the order in which it is reported.
+# What can become of a review or an event, in the order in which it is reported.
 OUTCOMES = {
     "added": "added",
     "edited": "replaced by an edit",
@@ -48,6 +51,7 @@ OUTCOMES = {
     "withdrawn": "dropped, being withdrawn or no longer published",
     "dropped": "dropped with their user or item",
     "copies": "left without text, being copies of a forgotten user's",
+    **EVENT_OUTCOMES,
 }
 
 
@@ -68,12 +72,15 @@ def revise(
     corpus: Corpus,
     add: Sequence[Source] = (),
     *,
+    events: Sequence[Source] = (),
     forget: Sequence[str] = (),
     remove: Sequence[str] = (),
     withdraw: Sequence[str] = (),
     catalog: Catalog | None = None,
     columns: Mapping[str, str] | None = None,
     keep: Mapping[str, Sequence[str]] | None = None,
+    event_columns: Mapping[str, str] | None = None,
+    event_keep: Mapping[str, Sequence[str]] | None = None,
     rating_scale: Sequence[float] | None = None,
     only_ids: bool = False,
 ) -> Revision:
@@ -82,44 +89,56 @@ def revise(
     `columns` and `keep` overrule the corpus's, and `rating_scale` confirms its scale. `only_ids` says that nothing
     else was asked, so that it is an error if none of the IDs is known.
     """
-    suppression, reading = Suppression(corpus.info), Conventions.of(corpus.info)
+    suppression = Suppression(corpus.info, corpus.digest[:32])
     held = _with_addresses(corpus.reviews, suppression)
-    if keep:
-        reading = dataclasses.replace(reading, keep=keep, statuses=())
-    if rating_scale is not None and list(rating_scale) != list(corpus.info["rating_scale"]):
-        raise InputError("--rating-scale: the run's is {:g} to {:g}, and stays.".format(*corpus.info["rating_scale"]))
-    conventions = dataclasses.replace(reading, columns={**reading.columns, **(columns or {})})
-    exports = list(_read(add, conventions, suppression, None if rating_scale else held["rating"].to_numpy()))
+    reading, exports = _read(add, corpus, suppression, columns or {}, keep, rating_scale)
     ends = itertools.accumulate((len(export.rows) for export in exports), initial=len(held))
     added = [rows_of(export.rows, range(*span)) for export, span in zip(exports, itertools.pairwise(ends), strict=True)]
+    everything = pa.concat_tables([held, *(export.rows.select(held.column_names) for export in exports)])
+    shared = set(reading.shared_ids).union(*(export.conventions.shared_ids for export in exports))
+    of_events = _overruled(event_conventions(corpus.info), event_columns or {}, event_keep)
+    reader = EventReader(of_events, [everything, corpus.events], catalog, needs_dates=False)
+    ledger = EventLedger(as_sources(events) if events else [], reader, suppression, shared, corpus.events)
 
     asked = {"user": erasure.as_ids(forget), "item": erasure.as_ids(remove), "review": erasure.as_ids(withdraw)}
-    shared = set(reading.shared_ids).union(*(export.conventions.shared_ids for export in exports))
-    for name in shared.intersection(asked["user"]):
+    for name in ledger.shared.intersection(asked["user"]):
         raise InputError(f"--forget: {name!r} stands for several people. Give this customer's e-mail address instead.")
-    everything = pa.concat_tables([held, *(export.rows.select(held.column_names) for export in exports)])
-    erasure.check_ids(asked, everything, corpus.titles, suppression, only_ids=only_ids)
+    known = [everything, corpus.catalogue, ledger.people, pa.table({"item": ledger.items.dictionary})]
+    erasure.check_ids(asked, known, suppression, only_ids=only_ids)
     guests, user_column = guests_by_address(corpus.reviews, corpus.info), reading.roles.get("user", "")
-    touched, standing, counts = _enter(held, exports, added, asked, suppression, shared, guests, user_column)
+    touched, standing, counts = _enter(held, exports, added, asked, ledger, shared, guests, user_column)
 
     changed, fresh = set(touched).difference(standing), set(standing).difference(touched)
     reviews = _merged(held, changed, sorted(fresh, key=lambda row: row.position), corpus.info)
-    if not len(reviews) or not (reading.is_unrated or pc.any(pc.is_finite(reviews["rating"])).as_py()):
+    standing_events, outcomes = ledger.enter(reviews)
+    is_rated = reading.is_unrated or pc.any(pc.is_finite(reviews["rating"])).as_py()
+    if not (len(standing_events) or (len(reviews) and is_rated)):
         raise InputError("No review with a rating would be left, so there is no run to make. Drop fewer, or add some.")
-    statuses = next(filter(None, (export.conventions.statuses for export in exports[::-1])), reading.statuses)
-    info = corpus.info | dataclasses.replace(reading, shared_ids=sorted(shared), statuses=statuses).as_info()
-    info |= suppression.as_info() | {"anonymous": pc.sum(pc.equal(reviews["user"], "")).as_py()}
-    info |= {"catalog": True} if catalog else {}
+    info = corpus.info | ledger.as_info() | {"anonymous": pc.sum(pc.equal(reviews["user"], ""), min_count=0).as_py()}
+    if reading.rating_scale is not None:
+        statuses = next(filter(None, (export.conventions.statuses for export in exports[::-1])), reading.statuses)
+        info.pop("unrated", None)
+        info |= dataclasses.replace(reading, shared_ids=sorted(shared), statuses=statuses).as_info()
     info.pop("source_hash", None)
-    splits, lost = _splits(corpus, reviews, changed, fresh)
-    titles = _titles(corpus, exports, catalog, reviews)
-    titles = {
-        item: title
-        for item, title in titles.items()
-        if item not in asked["item"] and (item in corpus.titles or not suppression.holds("item", item))
-    }
-    revised = Corpus(splits, info, titles, ReviewFile.of([reviews]))
-    return Revision(dataclasses.replace(revised, info=describe(revised)), counts, lost)
+    splits, lost = _splits(dataclasses.replace(corpus, info=info), reviews, changed, fresh)
+    revised = Corpus(splits, info, corpus.titles, ReviewFile.of([reviews]), standing_events, corpus.details)
+    revised = _without_items(described(revised, exports, everything, reviews, catalog), suppression)
+    if len(standing_events):
+        split, seed = (info.get("settings", {}).get(name, usual) for name, usual in (("split", "random"), ("seed", 0)))
+        split = info.get("event_split") or split_of_events(revised, reviews, split.replace("given", "random"), True)
+        revised = with_events_split(revised, reviews, split, seed)
+    info = describe(revised) | ({"catalog": True} if catalog else {})
+    return Revision(dataclasses.replace(revised, info=info), counts + outcomes, lost)
+
+
+def _without_items(corpus: Corpus, suppression: Suppression) -> Corpus:
+    """Takes the removed items out of the catalogue."""
+
+    def kept(values: Mapping[str, str]) -> dict[str, str]:
+        return {item: value for item, value in values.items() if not suppression.holds("item", item)}
+
+    details = {name: kept(values) for name, values in corpus.details.items()}
+    return dataclasses.replace(corpus, titles=kept(corpus.titles), details=details)
 
 
 def _with_addresses(reviews: pa.Table, suppression: Suppression) -> pa.Table:
@@ -130,14 +149,35 @@ def _with_addresses(reviews: pa.Table, suppression: Suppression) -> pa.Table:
     return reviews.set_column(reviews.column_names.index("address"), "address", addresses)
 
 
+def _overruled(
+    conventions: Conventions, columns: Mapping[str, str], keep: Mapping[str, Sequence[str]] | None
+) -> Conventions:
+    conventions = dataclasses.replace(conventions, keep=keep, statuses=()) if keep else conventions
+    return dataclasses.replace(conventions, columns={**conventions.columns, **columns})
+
+
 def _read(
-    sources: Sequence[Source], conventions: Conventions, suppression: Suppression, ratings: np.ndarray | None
-) -> Iterator[Export]:
+    sources: Sequence[Source],
+    corpus: Corpus,
+    suppression: Suppression,
+    columns: Mapping[str, str],
+    keep: Mapping[str, Sequence[str]] | None,
+    scale: Sequence[float] | None,
+) -> tuple[Conventions, list[Export]]:
+    """Also returns the conventions to record. A corpus of events alone takes those of its first reviews."""
+    is_first, exports = corpus.info.get("sources") == [] and "reading" not in corpus.info, []
+    reading = _overruled(Conventions(rating_scale=scale) if is_first else Conventions.of(corpus.info), {}, keep)
+    if scale is not None and list(scale) != list(reading.rating_scale or ()):
+        raise InputError("--rating-scale: the run's is {:g} to {:g}, and stays.".format(*corpus.info["rating_scale"]))
+    ratings = None if scale or is_first else corpus.reviews["rating"].to_numpy()
     for source in sources:
         try:
-            yield read_export(source, conventions, suppression, ratings)
+            exports.append(read_export(source, _overruled(reading, columns, None), suppression, ratings))
         except EmptySource:  # A day without reviews must not stop that night's erasures.
             log.warning("Warning: %s has no rows, so nothing is added from it.", source)
+        if is_first and exports:
+            reading = dataclasses.replace(exports[0].conventions, inherited=True)
+    return reading, exports
 
 
 def _enter(
@@ -145,7 +185,7 @@ def _enter(
     exports: Sequence[Export],
     added: list[list[Row]],
     asked: Mapping[str, Sequence[str]],
-    suppression: Suppression,
+    events: EventLedger,
     shared: set[str],
     guests: set[str],
     user_column: str,
@@ -154,7 +194,8 @@ def _enter(
 
     `guests` are held users whose ID is their e-mail address, and who are given another.
     """
-    forgotten, copies = erasure.forget(asked["user"], held, [*itertools.chain(*added)], suppression, shared)
+    suppression, new = events.suppression, [*itertools.chain(*added)]
+    forgotten, copies = erasure.forget(asked["user"], held, new, events.people, suppression, shared)
     suppression.add("item", asked["item"])
     suppression.add("review", asked["review"])
     gone = {*forgotten, *rows_with(held, item=asked["item"])}
@@ -163,11 +204,14 @@ def _enter(
     new = [*itertools.chain(*added)]
     counts["suppressed"] -= len(new)
 
-    kin = rows_with(held, user=(row.user for row in new if row.address), address=(row.address for row in new))
+    accounts = events.accounts([*held["address"].to_pylist(), *(row.address for row in new)])
+    addressed = [*accounts, *(row.user for row in new if row.address)]
+    kin = rows_with(held, user=addressed, address=(row.address for row in new))
     guests = guests.difference(row.user for row in new)
     kin = [row for row in {*kin, *rows_with(held, user=(*guests, *(row.user for row in kin)))} if row not in gone]
     whose = owners({("" if row.user in guests else row.user, row.address) for row in (*kin, *new)}, shared, user_column)
     whose |= {(row.user, row.address): whose["", row.address] for row in kin if row.user in guests}
+    whose = {pair: accounts.get(user, user) for pair, user in whose.items()}
     renamed = {row for row in kin if whose[row.user, row.address] != row.user}
     touched = [
         *{*gone, *copies, *renamed, *_rivals(held, [*new, *renamed], whose), *rows_with(held, review=asked["review"])}
@@ -231,13 +275,6 @@ def _merged(held: pa.Table, dropped: Collection[Row], fresh: Sequence[Row], info
     positions = np.concatenate([np.arange(start), np.array([row.position for row in fresh], int)])
     order = np.argsort(positions, kind="stable")
     return pa.concat_tables([held, rows]).take(order[~np.isin(order, [row.position for row in dropped])])
-
-
-def _titles(corpus: Corpus, exports: Sequence[Export], catalog: Catalog | None, reviews: pa.Table) -> dict[str, str]:
-    """Where the titles may be a catalogue's, an export's only fill its gaps."""
-    exported = {item: title for export in exports for item, title in export.titles.items()}
-    titles = corpus.titles | exported | (corpus.titles if corpus.info.get("catalog", True) else {})
-    return titles | (catalog.describe(pc.unique(reviews["item"]).to_pylist())["title"] if catalog else {})
 
 
 def _splits(
