@@ -58,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare(arguments: argparse.Namespace) -> None:
+    from exrec_jax.data.corpus.events import names_in
     from exrec_jax.data.preparing.preparation import prepare_corpus
 
     options = vars(arguments)
@@ -74,7 +75,7 @@ def _prepare(arguments: argparse.Namespace) -> None:
         )
     if events := corpus.events:
         counts = {found["values"]: found["counts"] for found in events["split"].value_counts().to_pylist()}
-        users, items = (len(set(events[side].unique().to_pylist()) - {""}) for side in ("user", "item"))
+        users, items = (len(names_in(side, events)) for side in ("user", "item"))
         parts.append(
             f"{len(events):,} events ({', '.join(f'{counts.get(split, 0):,} {split}' for split in corpus.splits)}) "
             f"of {users:,} users and {items:,} items"

@@ -81,7 +81,8 @@ class IdMaps:
 
     @functools.cached_property
     def _folded(self) -> dict[str, dict[str, str]]:
-        return {side: {name.casefold(): name for name in sorted(names)} for side, names in self._listed.items()}
+        cased = {side: sorted(n for n in names if n != n.casefold()) for side, names in self._listed.items()}
+        return {side: {name.casefold(): name for name in names} for side, names in cased.items()}
 
     def knows(self, side: str, name: str) -> bool:
         """Whether the run has a review or an event of this user, or of this item or a variant of it."""
@@ -97,7 +98,8 @@ class IdMaps:
             guest = guest_id(Suppression({}, self.address_key).address(name.strip()))
             if self.knows(side, guest):
                 return guest, []
-        near = self._folded[side].get(name.strip().casefold())
+        folded = name.strip().casefold()
+        near = folded if folded in self._listed[side] else self._folded[side].get(folded)
         return name, [f"There is no {side} {name!r}. Did you mean {near!r}?"] if near else []
 
 

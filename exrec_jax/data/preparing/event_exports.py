@@ -44,7 +44,7 @@ _VOID = re.compile(
     "|fraud|chargeback|abandon|delet|revers|unavailable|storn|erstattet|fehlgeschlagen|annul|rembours|reembols|rimbors"
 )
 _STANDS = re.compile(
-    "paid|complet|process|pending|hold|authori[sz]|ship|deliver|fulfil|open|closed|placed|confirm|approved|succe"
+    "paid|review|complet|process|pending|hold|authori[sz]|ship|deliver|fulfil|open|closed|placed|confirm|approved|succe"
     "|invoiced|created|awaiting|ready|active|dispatch|sent|transit|pack|pick|accepted|received|captured|settled|order"
     "|^(new|ok|done)$|abgeschlossen|bezahlt|versendet|bearbeitung|termin|livr|payé|pagad|entregad|enviad"
 )
@@ -181,6 +181,8 @@ def _without_points(ids: pa.DictionaryArray) -> pa.DictionaryArray:
 
 def _filled_in(cells: pa.Table, order: str, columns: Collection[str]) -> pa.Table:
     """Shopify and others give what concerns the whole order only on its first line. Some its number too."""
+    for name in (order, *columns):
+        cells = with_column(cells, name, pc.utf8_trim_whitespace(cells[name]))
     continues = np.all([pc.equal(cells[name], "").to_numpy() for name in (order, *columns)], axis=0)
     cells = with_column(cells, order, pc.fill_null_forward(pc.if_else(continues, None, cells[order])).fill_null(""))
     first = firsts(number := numbered(cells[order]))[number]

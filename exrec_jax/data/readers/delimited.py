@@ -203,7 +203,10 @@ def holds_sequences(head: str, expect: Collection[str]) -> bool:
         return False
     # The last line may be cut short.
     whole = lines[:-1] or lines
-    return max(map(len, whole)) > 1 and (max(map(len, whole)) == 2 or len({line[0] for line in whole}) == len(whole))
+    widths, is_named = set(map(len, whole)), not re.search(r"\d", "".join(lines[0])) and "".join(lines[-1]).isdigit()
+    if is_named or max(widths) == 1 or (len(widths) == 1 and max(widths) > 2 and "\t" in head):
+        return False
+    return max(widths) == 2 or len({line[0] for line in whole}) == len(whole)
 
 
 def read_sequences(lines: Iterator[str]) -> Iterator[Row]:

@@ -32,14 +32,14 @@ _ALIASES = {
 }
 _NAMES = {
     "kind": "kind eventkind eventtype eventname event action actiontype behaviortype behaviourtype behavior behaviour "
-    "interactiontype interaction activitytype activity",
+    "interactiontype interaction activitytype activity feedbacktype",
     "visitor": "userpseudoid anonymousid visitorid fullvisitorid distinctid cookieid deviceid visitor",
     "session": "sessionid usersession session",
     "order": "orderid ordernumber orderno ordername transactionid invoiceno invoice",
     "quantity": "quantity qty lineitemquantity itemquantity productqty quantityrefund",
     "split": "split",
 }
-_KIND_OF_EVENT = re.compile("view|click|cart|purchase|buy|^order")
+_KIND_OF_EVENT = re.compile("view|click|cart|purchase|buy|wish|^order")
 _LINES = {"line_items": "lineitem.", "items": "lineitem.", "products": "product."}
 _BATCH_ROWS = 4096
 

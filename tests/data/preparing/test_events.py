@@ -56,8 +56,9 @@ def said(corpus, *columns):
     return [tuple(map(row.get, columns or ("user", "item"))) for row in corpus.events.to_pylist()]
 
 
-def test_shopify_s_orders(events):
-    corpus = events(SHOPIFY)
+@pytest.mark.parametrize("comma", [",", ", "])
+def test_shopify_s_orders(events, comma):
+    corpus = events(SHOPIFY.replace(",", comma))
     ann = "Ann@Example.com"
     assert said(corpus) == [(ann, "MUG"), (ann, "HAT"), (ann, "BAG"), ("", "BAG"), ("", "MUG")]
     assert said(corpus, "time", "kind")[1] == (datetime.datetime.fromisoformat("2024-03-01T15Z").timestamp(), "order")
@@ -99,6 +100,8 @@ def test_a_negative_quantity_takes_back_only_earlier_orders(events):
         ("user,item,status\na,x,3\nb,y,7\n", {}, "--event-keep status=VALUE"),
         ("who,what\na,x\n", {}, "--event-columns user=NAME,item=NAME"),
         ("1,10,5\n1,11,6\n", {}, "seems to have no header"),
+        ("1\t10\t5\n2\t11\t6\n3\t12\t7\n", {}, "seems to have no header"),
+        ("kunde\tware\n1\t10\n2\t11\n", {}, "--event-columns user=NAME"),
         ("user,item,status\na,x,cancelled\n", {}, "No event is left"),
         ("user,item\n", {}, "No event is left"),
         ("user,item\na,x\n", {"split": "time"}, "needs dates"),
