@@ -11,8 +11,7 @@ from etils import epath
 
 from exrec_jax.components.component import TrainingData
 from exrec_jax.config.schema import Config
-from exrec_jax.data.preparing.people import guest_id
-from exrec_jax.data.preparing.suppression import Suppression
+from exrec_jax.data.preparing.suppression import Suppression, guest_id, key_of
 from exrec_jax.runs.folder import RunFolder
 
 
@@ -45,7 +44,7 @@ class IdMaps:
             own, shared = (_filled(table, field) for table in (data.corpus.catalogue, data.catalogue))
             return shared | {item: shared[of] for item, of in products.items() if of in shared} | own
 
-        products, key = data.corpus.products, Suppression(data.corpus.info, "none").salt
+        products, key = data.corpus.products, key_of(data.corpus.info)
         titles, categories = described("title"), described("category")
         return cls(named("user"), named("item"), titles, data.rating_scale, categories, products, key)
 

@@ -29,6 +29,7 @@ def test_orders_alone_make_a_run_that_needs_no_model(orders, monkeypatch, capsys
     train = ["train", "--config", "small_grounded", "--events", "orders.csv", "--workdir", "run"]
     assert main(train) == main(train) == 0
     explainer = exrec_jax.load("run")
+    explainer.warm_up()
     assert [explainer.recommend(user, 1)[0].item for user in ("client3", "P0@example.com")] == ["tea3", "pen0"]
     assert main(["update", "run", "--out", "new", "--events", "orders.csv", "--forget", "p13@example.com"]) == 0
     assert "0 reviews, 156 events" in capsys.readouterr().out

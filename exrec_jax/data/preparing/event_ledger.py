@@ -15,8 +15,8 @@ from exrec_jax.data.corpus.products import pair_keys, with_column
 from exrec_jax.data.corpus.reviews import hash_rows
 from exrec_jax.data.groups import firsts, numbered, places_in_groups
 from exrec_jax.data.preparing.event_exports import REFUND, EventReader, is_unset
-from exrec_jax.data.preparing.people import GUEST_IDS, GUEST_PATTERN, guest_id, is_nobody
-from exrec_jax.data.preparing.suppression import Suppression
+from exrec_jax.data.preparing.people import GUEST_IDS, is_nobody
+from exrec_jax.data.preparing.suppression import GUEST_PATTERN, Suppression, guest_id
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 from exrec_jax.data.readers.sources import Conventions
 from exrec_jax.data.readers.typed_tables import Frame

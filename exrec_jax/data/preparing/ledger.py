@@ -21,9 +21,9 @@ import pyarrow as pa
 from exrec_jax.data.corpus.review_ids import is_own_id, wording_of
 from exrec_jax.data.corpus.reviews import IDENTIFIED_SCHEMA
 from exrec_jax.data.preparing import drops as reasons
-from exrec_jax.data.preparing.people import guest_id, loosely
+from exrec_jax.data.preparing.people import loosely
 from exrec_jax.data.preparing.reviews import Reviews, State, row_hashes, whole_tables
-from exrec_jax.data.preparing.suppression import Suppression
+from exrec_jax.data.preparing.suppression import Suppression, guest_id
 from exrec_jax.data.readers.dates import DAY
 from exrec_jax.data.readers.errors import NeedsPrepareOption
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from exrec_jax.data.preparing import drops as reasons
 from exrec_jax.data.preparing.reviews import UNSPLIT, Reviews, State
+from exrec_jax.data.preparing.suppression import guest_id
 from exrec_jax.data.readers.rows import bare
 
 log = logging.getLogger(__name__)
@@ -25,8 +26,6 @@ _NOBODY = re.compile(
     r"|(?:amazon)?(?:kunde|klant|カスタマー)|cliente?(?:de?)?(?:amazon|kindle|anonyme)"
 )
 GUEST_IDS = ("0", "-1")
-_GUEST = "guest-"
-GUEST_PATTERN = _GUEST + "[0-9a-f]{16}"
 # IDs like any others, unless one has far more reviews than anybody.
 _GAPS = ("na", "n/a", "null", "none", "nan", "nil", "undefined", "\\n", "-", "--", "?", "user")
 # A column of these is unique to an account. In any other, a word without digits is a name that two people may share.
@@ -39,11 +38,6 @@ _NAMES_SHOWN = 3
 def is_nobody(name: str) -> bool:
     """Whether this is what a site writes for a reviewer who gave no name, or the address of one."""
     return not name or bool(_NOBODY.fullmatch(bare(name.partition("@")[0][:40])))
-
-
-def guest_id(address: str) -> str:
-    """The user who is known only by this hashed address."""
-    return _GUEST + address[:16]
 
 
 def loosely(name: str) -> str:

@@ -6,6 +6,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _KEY = "suppressed"
+_GUEST = "guest-"
+GUEST_PATTERN = _GUEST + "[0-9a-f]{16}"
+
+
+def guest_id(address: str) -> str:
+    """The user who is known only by this hashed address."""
+    return _GUEST + address[:16]
+
+
+def key_of(info: Mapping[str, Any]) -> str:
+    """The key of a corpus's hashes, if it has any."""
+    return str(info.get(_KEY, {}).get("salt", ""))
 
 
 class Suppression:
@@ -13,12 +25,12 @@ class Suppression:
 
     def __init__(self, info: Mapping[str, Any], salt: str | None = None) -> None:
         stored = info.get(_KEY, {})
-        self.salt = stored.get("salt") or salt or secrets.token_hex(8)
+        self._salt = key_of(info) or salt or secrets.token_hex(8)
         self._hashes, self._until = set(stored.get("hashes", ())), dict(stored.get("until", {}))
         self._in_use = bool(stored)
 
     def as_info(self) -> dict[str, Any]:
-        stored = {"salt": self.salt, "hashes": sorted(self._hashes), "until": self._until}
+        stored = {"salt": self._salt, "hashes": sorted(self._hashes), "until": self._until}
         return {_KEY: stored} if self._in_use or self._hashes or self._until else {}
 
     def add(self, kind: str, names: Iterable[str]) -> None:
@@ -51,5 +63,5 @@ class Suppression:
         return self._until.get(self._hash("until", name)) if self._until else None
 
     def _hash(self, kind: str, value: str) -> str:
-        data = f"{self.salt} {kind} {value}".encode(errors="surrogatepass")
+        data = f"{self._salt} {kind} {value}".encode(errors="surrogatepass")
         return hashlib.blake2b(data, digest_size=12).hexdigest()

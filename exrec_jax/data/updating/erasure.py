@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exrec_jax.data.preparing.ledger import Row, rows_of, traces
-from exrec_jax.data.preparing.people import GUEST_IDS, guest_id, loosely
-from exrec_jax.data.preparing.suppression import Suppression
+from exrec_jax.data.preparing.people import GUEST_IDS, loosely
+from exrec_jax.data.preparing.suppression import Suppression, guest_id
 from exrec_jax.data.readers.values import as_label
 from exrec_jax.system.errors import InputError
 
@@ -67,10 +67,11 @@ def check_ids(
             _refuse_slips(kind, unknown, set(pc.unique(column(kind)).to_pylist()) - {"", *names}, known)
             more = f" and {len(unknown) - _MOST_NAMED:,} more" if len(unknown) > _MOST_NAMED else ""
             listed = ", ".join(map(repr, unknown[:_MOST_NAMED]))
-            told.append(f"{_FLAGS[kind]}: no review has the {'ID' if kind == 'review' else kind} {listed}{more}.")
+            lacks = "no review has the ID" if kind == "review" else f"no review or event has the {kind}"
+            told.append(f"{_FLAGS[kind]}: {lacks} {listed}{more}.")
             count += len(unknown)
     if told and only_ids and count == sum(map(len, asked.values())):
-        raise InputError(f"{' '.join(told)} That leaves nothing to update. Give the IDs as the reviews have them.")
+        raise InputError(f"{' '.join(told)} That leaves nothing to update. Give the IDs as the exports have them.")
     if told:
         log.warning("Warning: %s Any that arrives later is kept out.", " ".join(told))
 
@@ -85,7 +86,7 @@ def _refuse_slips(kind: str, unknown: Iterable[str], others: set[str], known: se
         if loosely(name) in near:
             raise InputError(
                 f"{_FLAGS[kind]}: there is no {kind} {name!r}. Did you mean {near[loosely(name)]!r}? "
-                "Give the ID as the reviews have it, or leave it out."
+                "Give the ID as the exports have it, or leave it out."
             )
         if len(parts := re.split(r"[,;\s]+", name)) > 1 and any(part in others or part in known for part in parts):
             raise InputError(f"{_FLAGS[kind]}: there is no {kind} {name!r}. Give each ID as an argument of its own.")

@@ -267,7 +267,7 @@ def test_a_removed_item_goes_with_its_title_and_never_returns(start):
         ({"forget": ["Ann"]}, "Did you mean 'ann'"),
         ({"forget": ["7"]}, "Did you mean '007'"),
         ({"forget": ["ann,bob"]}, "argument of its own"),
-        ({"forget": ["zed"], "only_ids": True}, "no review has the user 'zed'"),
+        ({"forget": ["zed"], "only_ids": True}, "no review or event has the user 'zed'"),
         ({"withdraw": ["17"], "only_ids": True}, "no review has the ID '17'"),
         ({"remove": ["bag", "cap"]}, "No review with a rating would be left"),
     ],
