@@ -130,7 +130,7 @@ class Browser:
         }
 
     def history(self, user: str) -> dict[str, Any]:
-        """How many items the user has reviewed, and the latest, each with a sentence of theirs if one is indexed."""
+        """How many items the user has reviewed or ordered, and the latest, each with any indexed sentence of theirs."""
         reviewed, wrote = self._recommender[Ranker].history(user), dict[str, str]()
         if reviewed and self._recommender.config.grounding:
             wrote = self._recommender[ReviewIndex].claims.written_by(user)

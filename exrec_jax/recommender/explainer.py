@@ -1,18 +1,18 @@
 """The public face of a run: it checks a request, has it answered, and adds titles and notes."""
 
 import dataclasses
+import functools
+import itertools
 import logging
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import jax
-import numpy as np
 
 from exrec_jax.components.claims.index import ReviewIndex
 from exrec_jax.components.ids import IdMaps
-from exrec_jax.components.ranking.ranker import Ranked, Ranker
 from exrec_jax.config import loading
 from exrec_jax.data.batching.requests import (
     ListRequest,
@@ -23,6 +23,7 @@ from exrec_jax.data.batching.requests import (
     language_code,
     make_list_request,
     make_request,
+    make_similar_request,
 )
 from exrec_jax.models.interface import MayChange
 from exrec_jax.nn import sharding
@@ -30,21 +31,12 @@ from exrec_jax.recommender.answers import Explanation, Highlights, Liked, Mentio
 from exrec_jax.recommender.generated import IGNORED, Generated
 from exrec_jax.recommender.grounded import Grounded
 from exrec_jax.recommender.highlights import highlights_of, mentions_of
+from exrec_jax.recommender.lists import Candidate, Lister
 from exrec_jax.recommender.recommender import Recommender
 from exrec_jax.runs.folder import RunFolder
 from exrec_jax.system.errors import InputError
 
-# A note is repeated on every item of a list, so it must stay short.
-_MOST_NAMED, _LONGEST_NAME = 5, 100
 _log = logging.getLogger(__name__)
-
-
-class Candidate(NamedTuple):
-    """An item of a list, not yet explained."""
-
-    request: Request
-    ranked: Ranked
-    notes: list[str]
 
 
 def make_answerer(recommender: Recommender, bulk: bool) -> Generated | Grounded:
@@ -116,23 +108,40 @@ class Explainer:
         keywords: Sequence[str] | None = None,
         order: Literal["relevance", "rating"] = "relevance",
         language: str | None = None,
+        category: str | Iterable[str] | None = None,
+        min_backers: int = 0,
     ) -> list[Recommendation]:
         """Returns the `k` items that the user is likeliest to take up and like, the best first, each explained.
 
-        Only `candidates` are ranked, if given, and never `exclude` or, without `include_reviewed`, what the user has
-        reviewed. `liked` stands in for a visitor's history. `keywords` keeps the items that reviewers praise for
-        them. With `order="rating"`, the highest predicted rating comes first.
+        Only `candidates` and items of a `category` are ranked, if given, and never `exclude` or, without
+        `include_reviewed`, what the user has reviewed or ordered. `liked` stands in for a visitor's history.
+        `keywords` keeps the items that reviewers praise for them, the most clearly praised first, and `min_backers`
+        those whose reason so many share. With `order="rating"`, the highest predicted rating comes first.
         """
-        asked = make_list_request(user, k, candidates, exclude, liked, include_reviewed, keywords, order, language)
+        filters = candidates, exclude, liked, include_reviewed, keywords, order, language, category, min_backers
+        return self.explain_candidates(self.rank(make_list_request(user, k, *filters))[0])
+
+    def similar(
+        self,
+        item: str,
+        k: int = 5,
+        *,
+        candidates: Iterable[str] | None = None,
+        exclude: Iterable[str] | None = None,
+        category: str | Iterable[str] | None = None,
+        language: str | None = None,
+    ) -> list[Recommendation]:
+        """Returns up to `k` items like this one, each explained to anyone. The filters are those of `recommend`."""
+        asked = make_similar_request(
+            item, k, candidates=candidates, exclude=exclude, category=category, language=language
+        )
         return self.explain_candidates(self.rank(asked)[0])
 
     def highlights(self, item: str, language: str | None = None) -> Highlights:
         """Returns what the item's reviewers praise and fault, with quotes in `language` or else in most reviews'."""
         known, notes = self._ids.known_form("item", identifier(item, "item"))
-        index, chooser = self._index(), self.answerer.chooser
-        assert chooser is not None
-        found = highlights_of(index, chooser.credible, known, language_code(language))
-        return dataclasses.replace(found, title=self._ids.titles.get(known), notes=notes + found.notes)
+        found = highlights_of(self._index(), self._ids.product_of(known), language_code(language))
+        return dataclasses.replace(found, item=known, title=self._ids.titles.get(known), notes=notes + found.notes)
 
     def mentions(
         self,
@@ -146,63 +155,47 @@ class Explainer:
         """Returns the opinions behind the counts, one for each reviewer and topic, the latest first."""
         check_page(topic, stance, offset, limit)
         known = self._ids.known_form("item", identifier(item, "item"))[0]
-        return mentions_of(self._index(), known, topic, stance, offset, limit)
+        return mentions_of(self._index(), self._ids.product_of(known), topic, stance, offset, limit)
 
     def _index(self) -> ReviewIndex:
         if not self._config.grounding:
             raise InputError("This run has no index of what reviewers say. Train small_grounded for that.")
         return self.recommender[ReviewIndex]
 
+    @functools.cached_property
+    def _lister(self) -> Lister:
+        return Lister(self.recommender, self.answerer)
+
     def rank(self, asked: ListRequest) -> tuple[list[Candidate], list[str]]:
         """Returns a list's items, and notes on what was passed over. It changes nothing, so it takes no turn."""
-        ranker, (user, notes) = self.recommender[Ranker], self._ids.known_form("user", asked.user)
-        filters: dict[str, Any] = {"candidates": asked.candidates, "exclude": asked.exclude, "liked": asked.liked}
-        notes += [
-            _unknown_note(name, unknown) for name, ids in filters.items() if (unknown := ranker.unknown(ids or ()))
-        ]
-        allowed = ranker.eligible(user, include_reviewed=asked.include_reviewed, **filters)
-        if asked.keywords:
-            praised = self.answerer.praised_for(asked.keywords)
-            allowed &= np.array([item in praised for item in ranker.items])
-            if not allowed.any():
-                notes.append(
-                    f"No item that may be offered is praised for {' '.join(asked.keywords)[:_LONGEST_NAME]!r}."
-                )
-        places: dict[str, int] = {}
-        if asked.order == "rating" and allowed.any():
-            best = self._best_rated(user, np.flatnonzero(allowed), asked.k)
-            allowed, places = np.isin(np.arange(len(allowed)), best), {ranker.items[n]: at for at, n in enumerate(best)}
-        chosen = ranker.recommend(user, asked.k, liked=asked.liked, include_reviewed=True, allowed=allowed)
-        chosen.sort(key=lambda ranked: places.get(ranked.item, 0))
-        requests = (Request(user, ranked.item, None, asked.keywords, asked.language) for ranked in chosen)
-        return [Candidate(request, ranked, notes) for request, ranked in zip(requests, chosen, strict=True)], notes
+        return self._lister.rank(asked)
 
     def explain_candidates(self, candidates: Sequence[Candidate]) -> list[Recommendation]:
-        """The candidates may be a part of a list, or those of several."""
+        """The candidates are one list, or the next part of one."""
+        if not candidates or not (listing := candidates[0].listing).room:
+            return []
+        requests, offers = [each.request for each in candidates], []
         with self._turn:
-            answers = self.answerer.answer_in_list([each.request for each in candidates]) if candidates else []
-        return [
-            Recommendation(
-                **vars(self._finished(answer, request, notes)),
-                item=ranked.item,
-                score=ranked.score,
-                because=[Liked(item, self._ids.titles.get(item)) for item in ranked.because],
-                popular=ranked.popular,
-            )
-            for (request, ranked, notes), answer in zip(candidates, answers, strict=True)
-        ]
+            if isinstance(self.answerer, Grounded):
+                answers = self.answerer.answer_in_list(requests, listing.said, listing.min_backers)
+            else:
+                answers = iter(self.answerer.answer_in_list(requests))
+            backed = (pair for pair in zip(candidates, answers, strict=True) if pair[1].backers >= listing.min_backers)
+            for (request, ranked, _), answer in itertools.islice(backed, listing.room):
+                because = [Liked(item, self._ids.titles.get(item)) for item in ranked.because]
+                fields = vars(self._finished(answer, request, listing.notes))
+                offers.append(
+                    Recommendation(
+                        **fields, item=ranked.item, score=ranked.score, because=because, popular=ranked.popular
+                    )
+                )
+        listing.room -= len(offers)
+        return offers
 
     def warm_up(self) -> None:
         """Compiles and loads all that a request could need."""
         self.answerer.warm_up()
         self.recommend("?", 1)
-
-    def _best_rated(self, user: str, numbers: np.ndarray, k: int) -> np.ndarray:
-        if not self._config.predicts_rating:
-            raise InputError("This model predicts no ratings, so it cannot order by them. Leave order at 'relevance'.")
-        items = self.recommender[Ranker].items
-        ratings = self.answerer.predict_rating(user, [items[number] for number in numbers])
-        return numbers[np.argsort(-ratings, kind="stable")[:k]]
 
     def _checked(self, request: Request) -> tuple[Request, list[str]]:
         low, high = self._ids.rating_scale
@@ -218,12 +211,6 @@ class Explainer:
                 self._warned.add(note)
                 _log.warning(note)
         return dataclasses.replace(answer, title=self._ids.titles.get(request.item), notes=notes + answer.notes)
-
-
-def _unknown_note(field: str, items: list[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    named = ", ".join(item[:_LONGEST_NAME] for item in items[:_MOST_NAMED])
-    return f"Passed over in {field}, having no review: {named}{more}."
 
 
 def load(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = None) -> Explainer:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -63,8 +63,10 @@ class Generated:
     def predict_rating(self, user: str, items: Sequence[str]) -> np.ndarray:
         return self._generator.predict_rating(self._builder.build(Request(user, item) for item in items))
 
-    def praised_for(self, keywords: tuple[str, ...]) -> frozenset[str]:
-        raise InputError("This run has no index of what reviewers praise. For keywords, train small_grounded.")
+    def praised_for(self, keywords: tuple[str, ...], least_backers: int) -> Mapping[str, float]:
+        raise InputError(
+            "This run has no index of what reviewers praise. For keywords or min_backers, train small_grounded."
+        )
 
     def warm_up(self) -> None:
         """Compiles every batch size, and fills every lazy table, that a request could need."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,7 @@ _VERBS: dict[tuple[int, ...], tuple[str, str]] = {
     (COMPLAINT,): ("complains of", "complain of"),
     (PRAISE, COMPLAINT): ("judges", "judge"),
 }
+_USED_UP = "Its only reasons are worded like those of earlier items in this list."
 
 
 class Grounded:
@@ -53,15 +54,20 @@ class Grounded:
     def predict_rating(self, user: str, items: Sequence[str]) -> np.ndarray:
         return self._ratings.predict_rating([user], items)
 
-    def praised_for(self, keywords: tuple[str, ...]) -> frozenset[str]:
-        return self.chooser.praised_for(keywords)
+    def praised_for(self, keywords: tuple[str, ...], least_backers: int) -> Mapping[str, float]:
+        return self.chooser.praised_for(keywords, least_backers)
 
     def answer(self, requests: Sequence[Request], references: pa.ChunkedArray | None = None) -> list[Explanation]:
-        return self._answer(requests, in_list=False)
+        return [self._explanation(*each) for each in self._prepared(requests, in_list=False)]
 
-    def answer_in_list(self, requests: Sequence[Request]) -> list[Explanation]:
-        """The reason for a recommendation is praise, whatever rating is predicted."""
-        return self._answer(requests, in_list=True)
+    def answer_in_list(self, requests: Sequence[Request], said: set[str], least_backers: int) -> Iterator[Explanation]:
+        """The reason is praise, whatever rating is predicted, and is not among those `said`, to which it is added."""
+        for request, query, draft, predicted in self._prepared(requests, in_list=True):
+            fits = draft and draft.sentence not in said and draft.backers >= least_backers
+            query = query._replace(avoid=frozenset(said), least_backers=least_backers)
+            answer = self._explanation(request, query, draft if fits else None, predicted)
+            said.update(filter(None, (answer.display, answer.caveat)))
+            yield answer
 
     def warm_up(self) -> None:
         if self._drafter:
@@ -69,21 +75,23 @@ class Grounded:
         items = self._claims.opinions["item"][:1].to_pylist()
         self.answer([Request("?", item, None, keywords) for item in items for keywords in ((), ("price",))])
 
-    def _answer(self, requests: Sequence[Request], in_list: bool) -> list[Explanation]:
-        users, items = [request.user for request in requests], [request.item for request in requests]
+    def _prepared(
+        self, requests: Sequence[Request], in_list: bool
+    ) -> Iterator[tuple[Request, ClaimQuery, Reason | None, float]]:
+        """Each request with its query, its draft if one passed the check, and its predicted rating."""
+        users, items = [each.user for each in requests], [self._ids.product_of(each.item) for each in requests]
         predictions = self._ratings.predict_rating(users, items).tolist()
         queries = [self._query(*pair, in_list) for pair in zip(requests, predictions, strict=True)]
-        drafted = self._checked_drafts(requests, queries, predictions)
-        reasons = (draft or self.chooser.choose(b, self._may_quote) for b, draft in zip(queries, drafted, strict=True))
-        return list(map(self._explanation, requests, queries, reasons, predictions))
+        return zip(requests, queries, self._checked_drafts(requests, queries, predictions), predictions, strict=True)
 
     def _query(self, request: Request, predicted: float, in_list: bool) -> ClaimQuery:
         level = float(level_of(predicted if request.rating is None else request.rating, self._scale))
         # Whoever asks about one thing should hear what reviewers think of it, whatever they would think of the whole.
         open_minded = request.rating is None and request.keywords
         stances = (PRAISE,) if in_list else (PRAISE, COMPLAINT) if open_minded else stances_for(level)
+        product = self._ids.product_of(request.item)
         return ClaimQuery(
-            request.user, request.item, stances, 0.5 if open_minded else level, request.keywords, request.language
+            request.user, product, stances, 0.5 if open_minded else level, request.keywords, request.language
         )
 
     def _checked_drafts(
@@ -98,10 +106,14 @@ class Grounded:
         entail = load_entailer(self._settings.checker, "grounding.checker") if self._settings.check else None
         return DraftChecker(self._drafter.draft, self.chooser, self._judge, entail, self._planned)(rated, queries)
 
-    def _explanation(self, request: Request, query: ClaimQuery, reason: Reason | None, predicted: float) -> Explanation:
-        new_user, new_item = not self._ids.knows("user", request.user), not self._ids.knows("item", request.item)
+    def _explanation(self, request: Request, query: ClaimQuery, draft: Reason | None, predicted: float) -> Explanation:
+        reason = draft or self.chooser.choose(query, self._may_quote)
+        new_user, new_item = not self._ids.knows("user", request.user), not self._ids.knows("item", query.item)
         rating = predicted if request.rating is None else request.rating
-        caveat = self.chooser.caveat(query, reason.evidence[:1] if reason else ())
+        shown = reason.evidence[:1] if reason else ()
+        caveat = self.chooser.caveat(query, shown)
+        if query.avoid and not caveat.sentence:  # To repeat a complaint is better than to hide it.
+            caveat = self.chooser.caveat(query._replace(avoid=frozenset()), shown)
         silence = Explanation(
             text="",
             evidence=[],
@@ -116,13 +128,13 @@ class Grounded:
         )
         notes = [f"{caveat.unquoted} reviewers report a danger, which the caveat cannot quote."] * bool(caveat.unquoted)
         if reason is None:
-            if not self.chooser.has_quotes(request.item):
+            if not self.chooser.has_quotes(query.item):
                 return dataclasses.replace(
                     silence, declined="no_reviews", notes=[self._unquoted(query, new_item), *notes]
                 )
-            return dataclasses.replace(
-                silence, declined="no_support", notes=[_lack(query, self.chooser.silence(query)), *notes]
-            )
+            used_up = query.avoid and self.chooser.choose(query._replace(avoid=frozenset()), self._may_quote)
+            lack = _USED_UP if used_up else _lack(query, self.chooser.silence(query))
+            return dataclasses.replace(silence, declined="no_support", notes=[lack, *notes])
         if reason.stance not in stances_for(float(level_of(rating, self._scale))):
             notes.append(f"This sentence is {_KINDS[reason.stance,]}, unlike the predicted rating.")
         evidence = list(map(self.chooser.text, reason.evidence))

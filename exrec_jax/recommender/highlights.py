@@ -42,7 +42,7 @@ def sources_of(sentences: pa.Table, rows: Sequence[int]) -> list[Source]:
     return [Source(row["review"], row["date"], row["rating"]) for row in _cited(sentences, rows)]
 
 
-def highlights_of(index: ReviewIndex, _shim: None, item: str, language: str | None) -> Highlights:
+def highlights_of(index: ReviewIndex, item: str, language: str | None) -> Highlights:
     claims = index.claims
     if item not in claims.facts:
         return Highlights(item, None, 0, None, [], ["This item has no review."])

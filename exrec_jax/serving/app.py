@@ -20,6 +20,7 @@ from exrec_jax.serving.messages import (
     Recommendations,
     RecommendBody,
     Refusal,
+    SimilarBody,
     read_body,
 )
 from exrec_jax.serving.monitoring import Monitor
@@ -66,13 +67,20 @@ def make_app(live: LiveRun, access: Access, access_log: bool = False, page: bool
         monitor.count_answers([answer])
         return answer
 
-    @keyed.post("/v1/recommend", **_taking(RecommendBody))
-    async def recommend(request: Request) -> Recommendations:
-        """Returns the items that the user is likeliest to take up and like, each explained."""
-        body = await read_body(request, RecommendBody)
+    async def listed(request: Request, body: RecommendBody | SimilarBody) -> Recommendations:
         answer = await scheduler.for_client(request, scheduler.recommend(live.current.explainer, body))
         monitor.count_answers(answer.recommendations)
         return answer
+
+    @keyed.post("/v1/recommend", **_taking(RecommendBody))
+    async def recommend(request: Request) -> Recommendations:
+        """Returns the items that the user is likeliest to take up and like, each explained."""
+        return await listed(request, await read_body(request, RecommendBody))
+
+    @keyed.post("/v1/similar", **_taking(SimilarBody))
+    async def similar(request: Request) -> Recommendations:
+        """Returns the items that are most like this one, each explained."""
+        return await listed(request, await read_body(request, SimilarBody))
 
     @keyed.post("/v1/highlights", **_taking(HighlightsBody))
     async def highlights(request: Request) -> Highlights:

@@ -11,17 +11,19 @@ from starlette.requests import ClientDisconnect
 
 from exrec_jax import __version__
 from exrec_jax.data.batching.requests import (
+    MAX_CATEGORIES,
     MAX_KEYWORD_LENGTH,
     MAX_KEYWORDS,
     MAX_LISTED_IDS,
+    VISITOR,
     ListRequest,
     make_list_request,
+    make_similar_request,
 )
 from exrec_jax.recommender.answers import Mention, Recommendation
 from exrec_jax.system.errors import InputError, did_you_mean
 
 MAX_RECOMMENDATIONS = MAX_MENTIONS = 100
-_VISITOR = "\0"  # No user has this ID.
 
 _ID = "an ID as it stands in the reviews, as a string or a whole number"
 _Words = Annotated[
@@ -30,6 +32,7 @@ _Words = Annotated[
 _KEYWORDS = f"a list of at most {MAX_KEYWORDS} words, each of at most {MAX_KEYWORD_LENGTH} characters"
 _Ids = Annotated[list[str | int], Field(max_length=MAX_LISTED_IDS, fail_fast=True)]
 _IDS = f"a list of at most {MAX_LISTED_IDS:,} item IDs"
+_Categories = Annotated[list[str], Field(max_length=MAX_CATEGORIES, fail_fast=True)]
 _Language = Annotated[str, Field(max_length=35)]
 _LANGUAGE = "a two-letter code for the language of the quotes, such as 'de'"
 
@@ -54,30 +57,47 @@ class ExplainBody(Body):
     language: _Language | None = Field(None, description=_LANGUAGE)
 
 
-class RecommendBody(Body):
-    """Asks for a user's `k` best items.
-
-    Only `candidates` are ranked, if given, and never `exclude` or, without `include_reviewed`, what the user has
-    reviewed. `liked` stands in for a visitor's history, and `user` may then be left out. `keywords` keeps the items
-    that reviewers praise for them.
-    """
+class ListBody(Body):
+    """What every request for a list may say."""
 
     max_bytes: ClassVar[int] = 4 * 1024 * 1024
 
-    user: str | int | None = Field(None, description=_ID)
     k: int = Field(5, ge=1, le=MAX_RECOMMENDATIONS, description=f"a whole number from 1 to {MAX_RECOMMENDATIONS}")
     candidates: _Ids | None = Field(None, description=_IDS)
     exclude: _Ids | None = Field(None, description=_IDS)
+    category: _Categories | str | None = Field(None, description=f"a name, or a list of at most {MAX_CATEGORIES}")
+    language: _Language | None = Field(None, description=_LANGUAGE)
+
+
+class SimilarBody(ListBody):
+    """Asks for up to `k` items like `item`: only `candidates` and those of a `category`, and never `exclude`."""
+
+    item: str | int = Field(description=_ID)
+
+    def as_request(self) -> ListRequest:
+        return make_similar_request(**dict(self))
+
+
+class RecommendBody(ListBody):
+    """Asks for a user's `k` best items.
+
+    Only `candidates` and items of a `category` are ranked, if given, and never `exclude` or, without
+    `include_reviewed`, what the user has reviewed or ordered. `liked` stands in for a visitor's history, and `user` may
+    then be left out. `keywords` keeps the items that reviewers praise for them, and `min_backers` those whose reason so
+    many share.
+    """
+
+    user: str | int | None = Field(None, description=_ID)
     liked: _Ids | None = Field(None, description=_IDS)
     include_reviewed: bool = Field(False, description="true or false")
     keywords: _Words | str | None = Field(None, description=_KEYWORDS)
     order: Literal["relevance", "rating"] = Field("relevance", description="'relevance' or 'rating'")
-    language: _Language | None = Field(None, description=_LANGUAGE)
+    min_backers: int = Field(0, ge=0, description="a whole number from 0 up")
 
     def as_request(self) -> ListRequest:
         if self.user is None and self.liked is None:
             raise InputError(f"The field 'user' is missing; it must be {_ID}. For a visitor, give 'liked' instead.")
-        return make_list_request(**dict(self) | {"user": _VISITOR if self.user is None else self.user})
+        return make_list_request(**dict(self) | {"user": VISITOR if self.user is None else self.user})
 
 
 class HighlightsBody(Body):

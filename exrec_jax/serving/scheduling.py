@@ -9,7 +9,14 @@ import fastapi
 
 from exrec_jax.data.batching.requests import Request
 from exrec_jax.recommender.answers import Explanation, Highlights, Recommendation
-from exrec_jax.serving.messages import HighlightsBody, MentionsBody, MentionsPage, Recommendations, RecommendBody
+from exrec_jax.serving.messages import (
+    HighlightsBody,
+    MentionsBody,
+    MentionsPage,
+    Recommendations,
+    RecommendBody,
+    SimilarBody,
+)
 
 MAX_BATCH = 32
 
@@ -98,9 +105,10 @@ class Scheduler:
     async def explain(self, explainer: "Explainer", request: Request) -> Explanation:
         return (await self._batcher.submit(explainer.explain_batch, [request]))[0]
 
-    async def recommend(self, explainer: "Explainer", body: RecommendBody) -> Recommendations:
+    async def recommend(self, explainer: "Explainer", body: RecommendBody | SimilarBody) -> Recommendations:
         # These read every claim, or predict a rating for every item.
-        ranker = self._slow_ranker if body.keywords or body.order == "rating" else self._ranker
+        slow = isinstance(body, RecommendBody) and (body.keywords or body.min_backers or body.order == "rating")
+        ranker = self._slow_ranker if slow else self._ranker
         candidates, notes = await asyncio.wrap_future(ranker.submit(lambda: explainer.rank(body.as_request())))
         explained: list[Recommendation] = []
         turn = NETWORK_TURN if explainer.recommender.config.generates else QUOTING_TURN

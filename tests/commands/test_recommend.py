@@ -32,6 +32,21 @@ def test_a_row_is_what_python_answers_with_the_user_and_the_rank(recommend, shop
     assert set(SCHEMA.names) == {"user", "rank", *(field.name for field in dataclasses.fields(Recommendation))}
 
 
+def test_the_filters_are_pythons(recommend, shop_run):
+    explainer = exrec_jax.load(shop_run)
+    stock = explainer.items[:7]
+    filters = {"candidates": stock, "exclude": stock[:1], "include_reviewed": True, "order": "rating", "min_backers": 2}
+    flags = ["--exclude", stock[0], "--include-reviewed", "--order", "rating", "--min-backers", 2]
+    rows = recommend("--user", "004", "--candidates", *stock, *flags)
+    assert [row["item"] for row in rows] == [offer.item for offer in explainer.recommend("004", **filters)] != []
+
+
+def test_lists_that_are_empty_say_why_once(shop_run, capsys):
+    assert main(["recommend", str(shop_run), "--all", "--min-backers", "999"]) == 0
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("by 999 or more reviewers")) == ("", 1)
+
+
 def test_everyone_gets_unreviewed_items_of_their_own_kind(recommend):
     rows, reviewed = recommend("--all", "-k", 2), {(user, item) for user, item, *_ in shop.rows()}
     assert [(row["user"], row["rank"]) for row in rows] == [(u, r) for u in sorted(dict(reviewed)) for r in (1, 2)]
@@ -73,14 +88,14 @@ def test_an_unknown_user_is_named_and_gets_popular_items(shop_run, tmp_path, cap
 
 def test_rows_stream_and_an_interruption_keeps_the_earlier_file(recommend, shop_run, tmp_path, monkeypatch, capsys):
     recommend("--user", "004", "--out", tmp_path / "a.csv")
-    before, answer = (tmp_path / "a.csv").read_bytes(), Explainer.recommend
+    before, answer = (tmp_path / "a.csv").read_bytes(), Explainer.rank
 
-    def interrupted(self, user, k):
-        if user != "000":
+    def interrupted(self, asked):
+        if asked.user != "000":
             raise KeyboardInterrupt
-        return answer(self, user, k)
+        return answer(self, asked)
 
-    monkeypatch.setattr(Explainer, "recommend", interrupted)
+    monkeypatch.setattr(Explainer, "rank", interrupted)
     assert main(["recommend", str(shop_run), "--all"]) == 130
     assert len(capsys.readouterr().out.splitlines()) == 5
     assert main(["recommend", str(shop_run), "--all", "--out", str(tmp_path / "a.csv")]) == 130

@@ -73,7 +73,7 @@ class FakeExplainer:
         return Mentions(found[offset:][:limit], len(found))
 
     def rank(self, asked):
-        return [(asked.user, item) for item in self.items[: asked.k]], []
+        return [(asked.like or asked.user, item) for item in self.items[: asked.k]], []
 
     def explain_candidates(self, offers):
         self._enter()

@@ -51,6 +51,14 @@ def test_a_product_is_found_by_title_and_read_with_the_keyboard_alone(tab):
     assert sorted(texts(tab, ".mentions q")) == CORD
 
 
+def test_a_product_leads_to_similar_ones(tab):
+    ask(tab, "product", item="toaster")
+    assert "Steel Kettle" in texts(tab, ".similar h3")
+    tab.locator(".similar a", has_text="Steel Kettle").click()
+    tab.wait_for_selector("h2.product:has-text('Steel Kettle')")
+    assert "Steel Kettle" not in texts(tab, ".similar h3")
+
+
 def test_an_id_is_trimmed_and_one_in_another_case_is_offered(tab):
     ask(tab, user="Ann ")
     assert (tab.input_value("#user"), texts(tab, ".unknown-user")) == ("Ann", [])

@@ -147,7 +147,7 @@ def test_endless_headers_are_refused(client):
 def test_openapi_describes_the_public_routes_and_no_page_needs_a_cdn(client):
     schema = client.get("/openapi.json").json()
     assert set(schema["paths"]) == {"/healthz", "/metrics"} | {
-        f"/v1/{name}" for name in ("explain", "recommend", "highlights", "mentions", "info")
+        f"/v1/{name}" for name in ("explain", "recommend", "similar", "highlights", "mentions", "info")
     }
     body = schema["paths"]["/v1/explain"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert (list(body["properties"]), body["required"]) == (

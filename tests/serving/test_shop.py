@@ -26,6 +26,19 @@ def items(answer):
     return [offer["item"] for offer in answer["recommendations"]]
 
 
+def test_similar_items_are_pythons(post, in_python):
+    answer = post("/v1/similar", item="toaster", k=2, exclude=["grill"])
+    offers = in_python.similar("toaster", 2, exclude=["grill"])
+    assert answer["recommendations"] == list(map(dataclasses.asdict, offers))
+    assert "kettle" in items(answer)
+    assert post("/v1/similar", item="no such")["notes"] == ["There is no item 'no such'."]
+
+
+def test_a_category_without_a_catalogue_is_refused_with_the_cure(shop_client):
+    refusal = shop_client.post("/v1/recommend", json={"user": "Gus", "category": "Kitchen"})
+    assert (refusal.status_code, "--items" in refusal.json()["detail"]) == (422, True)
+
+
 def test_an_explanation_has_its_title_counts_and_caveat(post, in_python):
     answer = post("/v1/explain", user="Gus", item="kettle", rating=5)
     assert answer == dataclasses.asdict(in_python.explain("Gus", "kettle", 5))

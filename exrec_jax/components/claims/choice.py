@@ -117,8 +117,6 @@ def clarity_of(backers: Any, disputers: Any) -> Any:
 class ClaimChooser:
     """Changes nothing, so threads may share it. `embed` must give the reader's vectors."""
 
-    credible = None  # SHIM: explainer.py passes it to highlights_of.
-
     def __init__(
         self, claims: Claims, shop: Shop | None, scale: tuple[float, float], embed: Callable[[list[str]], np.ndarray]
     ) -> None:

@@ -13,6 +13,8 @@ from exrec_jax.system.errors import InputError, did_you_mean
 MAX_KEYWORDS = 16
 MAX_KEYWORD_LENGTH = 100
 MAX_LISTED_IDS = 10_000
+MAX_CATEGORIES = 100
+VISITOR = "\0"  # No user has this ID.
 _ORDERS = ("relevance", "rating")
 _FIELDS = ("user", "item", "rating", "keywords", "language")
 _LANGUAGE = re.compile(r"([a-z]{2})(?:[-_][a-z0-9]{2,8})*")
@@ -31,7 +33,7 @@ class Request:
 
 @dataclasses.dataclass(frozen=True)
 class ListRequest:
-    """The arguments of `Explainer.recommend`, checked."""
+    """The arguments of `Explainer.recommend`, checked. With `like`, it asks for items similar to that one."""
 
     user: str
     k: int
@@ -41,7 +43,10 @@ class ListRequest:
     include_reviewed: bool
     keywords: tuple[str, ...]
     order: str
-    language: str | None = None
+    language: str | None
+    category: tuple[str, ...]
+    min_backers: int
+    like: str | None = None
 
 
 def _text(value: str, name: str) -> str:
@@ -94,13 +99,15 @@ def make_request(
 def make_list_request(
     user: Any,
     k: Any,
-    candidates: Any,
-    exclude: Any,
-    liked: Any,
-    include_reviewed: Any,
-    keywords: Any,
-    order: Any,
+    candidates: Any = None,
+    exclude: Any = None,
+    liked: Any = None,
+    include_reviewed: Any = False,
+    keywords: Any = None,
+    order: Any = "relevance",
     language: Any = None,
+    category: Any = None,
+    min_backers: Any = 0,
 ) -> ListRequest:
     if not _is_whole(k, 1):
         raise InputError(f"k must be a whole number from 1 up, not {k!r}.")
@@ -108,11 +115,35 @@ def make_list_request(
         raise InputError(f"order must be {' or '.join(map(repr, _ORDERS))}, not {order!r}.")
     if not isinstance(include_reviewed, bool):
         raise InputError(f"include_reviewed must be true or false, not {include_reviewed!r}.")
-    offered = None if candidates is None else _items(candidates, "candidates")
-    lists = offered, _items(exclude, "exclude"), _items(liked, "liked")
+    if not _is_whole(min_backers, 0):
+        raise InputError(f"min_backers must be a whole number from 0 up, not {min_backers!r}.")
     return ListRequest(
-        identifier(user, "user"), int(k), *lists, include_reviewed, _keywords(keywords), order, language_code(language)
+        user=identifier(user, "user"),
+        k=int(k),
+        candidates=None if candidates is None else _items(candidates, "candidates"),
+        exclude=_items(exclude, "exclude"),
+        liked=_items(liked, "liked"),
+        include_reviewed=include_reviewed,
+        keywords=_keywords(keywords),
+        order=order,
+        language=language_code(language),
+        category=_categories(category),
+        min_backers=int(min_backers),
     )
+
+
+def make_similar_request(item: Any, k: Any, **filters: Any) -> ListRequest:
+    return dataclasses.replace(make_list_request(VISITOR, k, **filters), like=identifier(item, "item"))
+
+
+def _categories(category: Any) -> tuple[str, ...]:
+    if category is None:
+        return ()
+    several = isinstance(category, Iterable) and not isinstance(category, str | bytes | Mapping)
+    names = list(itertools.islice(category, MAX_CATEGORIES + 1)) if several else [category]
+    if not 1 <= len(names) <= MAX_CATEGORIES or not all(isinstance(name, str) and name.strip() for name in names):
+        raise InputError(f"category must be a name, or a list of 1 to {MAX_CATEGORIES} names. Leave it out for all.")
+    return tuple(_text(name, "category") for name in names)
 
 
 def _items(ids: Any, name: str) -> tuple[str, ...]:

@@ -64,7 +64,7 @@ function ratings(answer, run, typed) {
 function because(offer) {
   if (offer.popular) return element("p.because", flag("popular", "Popular product"), " Not chosen from this customer's history.");
   if (!offer.because.length) return element("p.because", "Chosen from this customer's history, though not from a product that they rated highly.");
-  return element("div.because", "Because they liked", element("ul", offer.because.map((liked) => element("li", productLink(liked)))));
+  return element("div.because", "Because they bought or liked", element("ul", offer.because.map((liked) => element("li", productLink(liked)))));
 }
 
 const heading = (product, ratingFlags) => element("div.heading", element("h3", productLink(product)), ratingFlags);
@@ -72,6 +72,11 @@ const heading = (product, ratingFlags) => element("div.heading", element("h3", p
 export function offerCard(offer, run, sharedNotes) {
   const notes = offer.notes.filter((note) => !sharedNotes.includes(note));
   return element("li.card", heading(offer, ratings(offer, run, null)), reason(offer, run), caveat(offer), noteList(notes), because(offer));
+}
+
+export function similarCard(offer, run) {
+  const said = offer.declined ? element("p.note", offer.new_item ? "Not yet reviewed." : "No review to quote.") : reason({ ...offer, evidence: offer.evidence.slice(0, 1) }, run);
+  return element("li.card", heading(offer), said, caveat(offer));
 }
 
 export function explanationCard(answer, item, run, typed) {

@@ -1,12 +1,13 @@
 // Each view takes the question, the run, and the customer and product as the server identified them.
 // It returns what to show, and a line that sums it up.
 import { lookUp, post } from "./api.js";
-import { explanationCard, offerCard, reviewRow } from "./cards.js";
+import { explanationCard, offerCard, reviewRow, similarCard } from "./cards.js";
 import { counted, element, link, written } from "./dom.js";
 import { highlightsPanel, productHeading } from "./highlights.js";
 import { noteList } from "./marks.js";
 
 const LIST_LENGTH = 10;
+const SIMILAR_SHOWN = 4;
 const HISTORY_SHOWN = 5; // Each is a stop for Tab, before the answer.
 
 function unknown(side, name, question, ...words) {
@@ -34,7 +35,7 @@ async function historyPanel(user, run) {
   const cut = latest.length < count && element("p.note", `Only the latest ${latest.length} are listed.`);
   const panel = element(
     "details.history",
-    element("summary", element("h2", `What they reviewed (${count.toLocaleString("en")})`)),
+    element("summary", element("h2", `What they bought or reviewed (${count.toLocaleString("en")})`)),
     element("ul", rows),
     earlier.length > 0 && element("details.earlier", element("summary", `${earlier.length} earlier`), element("ul", earlier), cut),
   );
@@ -48,7 +49,7 @@ async function recommend(question, run, { user }) {
   const asked = post("v1/recommend", { user: user.id, k: LIST_LENGTH, keywords });
   const [{ recommendations: offers, notes }, history] = await Promise.all([asked, historyPanel(user, run)]);
   const praised = keywords && [", praised for “", written(keywords), "”"];
-  const nothing = keywords ? "Reviewers praise no product for this that the customer has not reviewed." : "This customer has reviewed every product.";
+  const nothing = keywords ? "Reviewers praise no product for this that is new to the customer." : "This customer has bought or reviewed every product.";
   const list = offers.length ? element("ol.offers", offers.map((offer) => offerCard(offer, run, notes))) : element("p.card", nothing);
   const heading = element("h2", "Recommended for ", user.known ? written(user.id) : "a new customer", praised);
   return {
@@ -70,14 +71,19 @@ async function explain(question, run, { user, item }) {
   };
 }
 
+async function similarPanel(item, run) {
+  const { recommendations: offers } = await post("v1/similar", { item: item.id, k: SIMILAR_SHOWN });
+  return offers.length > 0 && element("section.similar", element("h2", "Similar products"), element("ul", offers.map((offer) => similarCard(offer, run))));
+}
+
 async function product(question, run, { item }) {
   if (!item.known) return noProduct(item, question);
-  if (!run.grounded) {
+  const [highlights, similar] = await Promise.all([run.grounded && post("v1/highlights", { item: item.id }), similarPanel(item, run)]);
+  if (!highlights) {
     const lack = "This run has no index of what reviewers praise and fault. Train small_grounded for one.";
-    return { content: [correction(item), ...productHeading(item), element("p.notice", lack)], summary: "" };
+    return { content: [correction(item), ...productHeading(item), element("p.notice", lack), similar], summary: "" };
   }
-  const highlights = await post("v1/highlights", { item: item.id });
-  return { content: [correction(item), ...highlightsPanel(highlights, run)], summary: `${counted(highlights.topics.length, "topic")}.` };
+  return { content: [correction(item), ...highlightsPanel(highlights, run), similar], summary: `${counted(highlights.topics.length, "topic")}.` };
 }
 
 // `sides` are asked for, and those that are `drawn` are chosen at random when they are left out.
