@@ -8,14 +8,13 @@ A tenth of the rows is held out by a checksum of user and item, or with --by-tim
 import argparse
 import dataclasses
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.measuring import fold_of, timed
-from exrec_jax.components.ranking import signals, tuning
+from exrec_jax.components.ranking import tuning
 from exrec_jax.components.ranking.interactions import Interactions
 from exrec_jax.components.ranking.ranker import Ranker
 from exrec_jax.data.preparing.preparation import read_reviews
@@ -50,13 +49,11 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
         for user in ranker.users:
             ranker.recommend(user, 10)
     result = score_ranking(Interactions.of(reviews, scale), "test", settings)
-    with mock.patch.object(signals, "DENSE_ITEMS", 0):
-        factored = score_ranking(Interactions.of(reviews, scale), "test", settings)
     return {
         "reviews": len(reviews),
         "users_scored": result.users,
         "settings": dataclasses.asdict(settings),
-        "scores": {**result.floors, "ours": result.scores, "ours, factored weights": factored.scores},
+        "scores": {**result.floors, "ours": result.scores},
         "tuning": tuned,
         "fitting": fitted,
         "cpu_ms_for_a_list": 1000 * listed["cpu_seconds"] / len(ranker.users),

@@ -131,7 +131,8 @@ def _add_ranking(card: Scorecard, floors: dict[str, dict], rank: Callable[[], Ra
         return None
     card.scores |= ranking.scores
     floors |= ranking.floors
-    return {"users": ranking.users, "amounts": dataclasses.asdict(ranking.config)}
+    amounts = dataclasses.asdict(ranking.config) | {"network": bool(ranking.config.network)}
+    return {"users": ranking.users, "amounts": amounts}
 
 
 def _record_by_row(rows: Sequence[dict], card: Scorecard) -> None:

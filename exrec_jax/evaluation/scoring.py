@@ -96,7 +96,7 @@ def score_split(recommender: Recommender, corpus: Corpus, split: str, folder: ep
         }
         for row, answer in zip(table.to_pylist(), answers, strict=True)
     ]
-    tuned = recommender[Ranker].config if Ranker in recommender.reusable else None
+    tuned = recommender[Ranker].config if Ranker in recommender.reusable and recommender[Ranker].tuned_on else None
     return write_results(
         folder,
         rows,

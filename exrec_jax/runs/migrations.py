@@ -77,9 +77,10 @@ def source_of(name: str, version: int) -> Source:
 
 
 def _ranker_record(data: bytes) -> bytes:
-    """How many reviews the settings were tuned on is not stored there, so the next update tunes again."""
+    """Its other settings are in its weights already. With `tuned_on` at 0, scoring and the next update tune again."""
     record = json.loads(data)
-    return json.dumps(record | {"config": record["amounts"], "tuned_on": 0}).encode()
+    config = {"prior": record["amounts"]["prior"], "network": []}
+    return json.dumps(record | {"config": config, "tuned_on": 0}).encode()
 
 
 def _ranker_arrays(data: bytes) -> bytes:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from exrec_jax.components.ranking.ranker import Ranker
-from exrec_jax.components.ranking.signals import EaseConfig
+from exrec_jax.components.ranking.signals import RankerConfig
 from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.evaluation import ranking
 from exrec_jax.evaluation.ranking import score_ranking
@@ -30,8 +30,12 @@ def test_the_scores_are_those_of_rankers_that_never_saw_the_held_out_rows(split,
     known = [row for row in ROWS if row[5] in seen]
     result = score_ranking(interactions(ROWS), split, tune(interactions(ROWS)))
     assert result.config == tune(interactions(known))
-    for scores, config in ((result.scores, result.config), (result.floors["ease"], result.config.plain())):
-        ranker = Ranker.solve(interactions(known), config)
+    for scores, config in (
+        (result.scores, result.config),
+        (result.floors["ease"], RankerConfig(result.config.penalty)),
+    ):
+        # The floor knows no words.
+        ranker = Ranker.solve(interactions([row[: 6 if config.network else 3] for row in known]), config)
         expected = recall(lambda user, ranker=ranker: [each.item for each in ranker.recommend(user, 10)], split)
         assert scores["recall10"] == pytest.approx(expected)
 
@@ -48,8 +52,9 @@ def test_an_item_seen_only_in_held_out_rows_is_a_miss():
 
 
 def test_many_users_are_sampled_the_same_way_each_time(monkeypatch):
-    monkeypatch.setattr(ranking, "MOST_USERS", 20)
-    first, second = (score_ranking(interactions(ROWS), "test", EaseConfig()) for _ in range(2))
+    monkeypatch.setattr(ranking, "MOST_SCORES", 0)
+    monkeypatch.setattr(ranking, "FEWEST_SAMPLED", 20)
+    first, second = (score_ranking(interactions(ROWS), "test", RankerConfig()) for _ in range(2))
     assert first == second and first.users == 20
 
 

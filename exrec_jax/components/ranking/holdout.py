@@ -1,12 +1,14 @@
 """Scores lists of recommended items against the items that each user went on to like."""
 
-from collections.abc import Callable
+import dataclasses
 
 import numpy as np
 from scipy import sparse
 
-from exrec_jax.components.ranking.ease import NO_ITEM, Ease, best
 from exrec_jax.components.ranking.interactions import ANONYMOUS, Interactions
+from exrec_jax.components.ranking.matrices import NO_ITEM
+from exrec_jax.components.ranking.model import Model
+from exrec_jax.components.ranking.network import Examples
 from exrec_jax.components.ranking.signals import Signals
 from exrec_jax.data.corpus.events import numbers_in
 
@@ -37,36 +39,45 @@ def _hits(lists: np.ndarray, liked: sparse.csr_array) -> np.ndarray:
     return liked[np.arange(len(lists))[:, None], lists].toarray() & (lists != NO_ITEM)
 
 
-# Scores held at once: users times items.
-_AT_ONCE = 3_000_000
-
-
+@dataclasses.dataclass(frozen=True)
 class Holdout:
-    """`users` are those who liked a held-out item that they had not reviewed before, or a seeded sample of them."""
+    """`users` are those who liked a held-out item that they had not seen before, in a seeded random order."""
 
-    def __init__(self, signals: Signals, held: Interactions, most_users: int) -> None:
-        self.signals = signals
+    signals: Signals
+    users: np.ndarray
+    liked: sparse.csr_array
+    seen: sparse.csr_array
+    offered: np.ndarray
+
+    @classmethod
+    def of(cls, signals: Signals, held: Interactions) -> "Holdout":
         known, items = signals.histories, len(held.items)
         # Clicks are what there is to foresee only where nobody orders or reviews.
         wanted = held.liked & (held.seen | ~known.seen.any()) & (held.user != ANONYMOUS)
-        user, item = np.divmod(np.setdiff1d(held.pairs()[wanted], known.pairs()[known.seen]), items)
-        self.users = np.sort(np.random.default_rng(0).permutation(np.unique(user))[:most_users])
-        liked = sparse.csr_array((np.ones(len(user), bool), (user, item)), shape=(len(held.users), items))
-        self.liked = liked[self.users]
-        self._seen = sparse.csr_array((known.seen, known.item, signals.starts), shape=liked.shape)[self.users]
-        self.offered = (signals.reviews > 0) | (numbers_in(held.items, held.catalogue["item"].combine_chunks()) >= 0)
+        user, item = np.divmod(held.pairs()[wanted], items)
+        seen = signals.by_user(known.seen.astype(np.float32)).copy()
+        seen.eliminate_zeros()
+        liked = sparse.csr_array((np.ones(len(user), bool), (user, item)), shape=seen.shape) > seen
+        users = np.random.default_rng(0).permutation(np.flatnonzero(np.diff(liked.indptr)))
+        listed = numbers_in(held.items, held.catalogue["item"].combine_chunks()) >= 0
+        return cls(signals, users, liked, seen, (signals.counts > 0) | listed)
 
-    def lists(self, model: Ease, scores: Callable[[sparse.csr_array], np.ndarray] | None = None) -> np.ndarray:
-        """Returns each user's best items, by the model or by other `scores`, among those the user has not reviewed."""
-        step = max(1, _AT_ONCE // len(model.boost))
-        lists = []
-        for start in range(0, len(self.users), step):
-            histories = model.histories[self.users[start : start + step]]
-            block = (scores or model.scores)(histories)
-            block[self._seen[start : start + step].nonzero()] = -np.inf
-            block[:, ~self.offered] = -np.inf
-            lists.append(best(block, LENGTH))
-        return np.concatenate(lists)
+    def part(self, users: slice | np.ndarray) -> "Holdout":
+        return dataclasses.replace(self, users=self.users[users])
 
-    def ndcg(self, model: Ease) -> np.ndarray:
-        return ndcg(self.lists(model), self.liked)
+    def lists(self, model: Model) -> np.ndarray:
+        return model.lists(self.users, LENGTH, self.seen, self.offered)
+
+    def ndcg(self, model: Model) -> np.ndarray:
+        return ndcg(self.lists(model), self.liked[self.users])
+
+    def scores(self, model: Model) -> dict[str, float]:
+        return ranking_scores(self.lists(model), self.liked[self.users], int(self.offered.sum()))
+
+    def examples(self, share: float) -> Examples:
+        """`share` is this fold's part of all that the network may learn from."""
+        signals = self.signals
+        places = signals.by_user(np.arange(len(signals.histories)))[self.users]
+        return Examples(
+            signals.links, places, signals.history_features, self.seen[self.users], self.liked[self.users], share
+        )

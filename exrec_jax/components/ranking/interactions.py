@@ -11,6 +11,7 @@ from exrec_jax.data.corpus.events import NO_EVENTS, ORDER, labels, numbers_in
 from exrec_jax.data.corpus.format import CATALOGUE_SCHEMA, SPLITS
 
 ANONYMOUS = NO_REVIEW = -1
+DAY = 86_400
 # On a scale of 1 to 5, four stars.
 _LIKED_FROM = 0.75
 
@@ -87,7 +88,9 @@ class Interactions:
     def of_items(self, kept: np.ndarray) -> "Interactions":
         """Keeps the rows of some items, given in rising order, and numbers those anew."""
         rows = self.take(np.isin(self.item, kept))
-        return dataclasses.replace(rows, items=self.items.take(kept), item=np.searchsorted(kept, rows.item))
+        return dataclasses.replace(
+            rows, items=self.items.take(kept), item=np.searchsorted(kept, rows.item).astype(np.int32)
+        )
 
     def pairs(self) -> np.ndarray:
         """Returns a number for each row's user and item. An anonymous row has a negative one of its own."""
@@ -100,10 +103,19 @@ class Interactions:
         preferred = np.argsort(weight, kind="stable")[::-1]
         return self.take(np.sort(preferred[np.unique(self.pairs()[preferred], return_index=True)[1]]))
 
-    def by_user(self) -> "Interactions":
+    def order_by_user(self) -> np.ndarray:
         """Leaves out anonymous rows, and puts each user's together, still in the order of time."""
         signed = np.flatnonzero(self.user != ANONYMOUS)
-        return self.take(signed[np.argsort(self.user[signed], kind="stable")])
+        return signed[np.argsort(self.user[signed], kind="stable")]
+
+    def by_user(self) -> "Interactions":
+        return self.take(self.order_by_user())
+
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of rows `by_user`, returns how many of the same user's come before each, and how many after."""
+        lengths = np.bincount(self.user)
+        after = np.cumsum(lengths)[self.user] - 1 - np.arange(len(self))
+        return lengths[self.user] - 1 - after, after
 
     def count(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Returns each item's number of rows, or the sum of their `weights`."""

@@ -12,9 +12,10 @@ from etils import epath
 from scipy import sparse
 
 from exrec_jax.components.component import TrainingData
-from exrec_jax.components.ranking.ease import NO_ITEM, Ease, best
 from exrec_jax.components.ranking.interactions import Interactions
-from exrec_jax.components.ranking.signals import EaseConfig, Signals
+from exrec_jax.components.ranking.matrices import NO_ITEM, best
+from exrec_jax.components.ranking.model import Model
+from exrec_jax.components.ranking.signals import RankerConfig, Signals
 from exrec_jax.components.ranking.tuning import tune
 from exrec_jax.config.schema import Config
 from exrec_jax.runs.folder import RunFolder
@@ -50,16 +51,16 @@ class Ranker:
     FILE: ClassVar[str] = "ranking/ranker.json"
 
     def __init__(
-        self, users: list[str], items: list[str], config: EaseConfig, tuned_on: int, arrays: Mapping[str, np.ndarray]
+        self, users: list[str], items: list[str], config: RankerConfig, tuned_on: int, arrays: Mapping[str, np.ndarray]
     ) -> None:
         self.users, self.items, self.config, self.tuned_on = users, items, config, tuned_on
         self._arrays = arrays
-        self._model = Ease.from_arrays(arrays, config.prior)
+        self._model = Model.from_arrays(arrays, config.prior)
         self._user_numbers = {user: number for number, user in enumerate(users)}
         self._item_numbers = {item: number for number, item in enumerate(items)}
 
     @classmethod
-    def solve(cls, rows: Interactions, config: EaseConfig, tuned_on: int = 0) -> Self:
+    def solve(cls, rows: Interactions, config: RankerConfig, tuned_on: int = 0) -> Self:
         """Fits with the given settings on every row, whatever its split."""
         signals = Signals(rows.distinct())
         histories = {name: getattr(signals.histories, name) for name in ("rating", "time", "liked", "seen")}
@@ -86,7 +87,8 @@ class Ranker:
     @classmethod
     def load(cls, config: Config, run: RunFolder) -> Self:
         record, arrays = json.loads(run.read_asset(cls.FILE)), safetensors.numpy.load(run.read_asset(_ARRAYS_FILE))
-        return cls(record["users"], record["items"], EaseConfig(**record["config"]), record["tuned_on"], arrays)
+        settings = RankerConfig(**record["config"] | {"network": tuple(record["config"]["network"])})
+        return cls(record["users"], record["items"], settings, record["tuned_on"], arrays)
 
     def recommend(
         self,

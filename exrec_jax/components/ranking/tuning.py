@@ -1,4 +1,4 @@
-"""Chooses the config by NDCG@10 on folds of the rows that are not test rows."""
+"""Learns the network, and chooses the other settings by NDCG@10, on folds of the rows that are not test rows."""
 
 import dataclasses
 import functools
@@ -6,96 +6,57 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from exrec_jax.components.ranking.ease import Weights
 from exrec_jax.components.ranking.holdout import Holdout
 from exrec_jax.components.ranking.interactions import Interactions
-from exrec_jax.components.ranking.signals import EaseConfig, Signals
+from exrec_jax.components.ranking.model import Weights
+from exrec_jax.components.ranking.network import learn
+from exrec_jax.components.ranking.signals import RankerConfig, Signals
 from exrec_jax.components.ranking.words import Texts
 
-# The search solves for the weights some twenty times, so it sees only this many of the most reviewed items.
-SEARCHED_ITEMS = 2500
 _FOLDS, _ITEMS_FOR_ALL_FOLDS = 10, 1100
-_FEWEST_USERS, _ENOUGH_USERS = 50, 4000
-_LADDERS = {
-    "penalty": (3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4),
-    "text": (0.0, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3),
-    "sessions": (0.0, 0.35, 0.7),
-    "trend": (0.0, 0.5, 1.0, 1.5, 2.0),
-    "recency": (0.0, 0.3, 1.0, 3.0, 10.0),
-    "popularity": (0.0, 0.1, 0.2, 0.4),
-    "share": (0.5, 1.0, 2.0, 4.0),
-    "disliked": (0.0, 0.5, 1.0),
-    "prior": (1e-4, 0.003, 0.03, 0.1, 0.3, 1.0),
-}
+_FEWEST_USERS, _ENOUGH_USERS, _MOST_USERS = 50, 4000, 50_000
+# EASE scores every item for every user, so it is tried on no more users than this many scores allow.
+_MOST_SCORES = 100_000_000
+_PENALTIES = (3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)
+_PRIORS = (1e-4, 0.003, 0.03, 0.1, 0.3, 1.0, 3.0)
+_TRENDS = (0.0, 0.5, 1.0, 1.5, 2.0)
 
 # Gives the NDCG of each user in each fold.
-Trial = Callable[[EaseConfig], np.ndarray]
+Trial = Callable[[RankerConfig], np.ndarray]
 
 
-def tune(rows: Interactions) -> EaseConfig:
-    """Ignores test rows, so that one tuning serves both the fit that is scored and the fit on all rows."""
+def tune(rows: Interactions, scored: str = "test") -> RankerConfig:
+    """Ignores the test rows and those of the `scored` split, so that one tuning serves both scoring and answering."""
     rows = rows.take(~rows.in_split("test")).distinct()
-    counts = rows.count()
-    most_reviewed = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    config = _search(rows.of_items(np.sort(most_reviewed[:SEARCHED_ITEMS])))
-    if len(most_reviewed) > SEARCHED_ITEMS and (trial := _trial(rows, folds=1, enough=_ENOUGH_USERS // 2)):
-        return _adapt(trial, config, _likely_text(counts[most_reviewed]))
-    return config
+    by_last = _is_split_last(rows)
+    rows = rows.take(~rows.in_split(scored))
+    rows = rows.of_items(np.flatnonzero(rows.count()))
+    folds = _folds(rows, by_last)
+    if sum(len(fold.users) for fold in folds) < _FEWEST_USERS:
+        return RankerConfig()
+    # Solving for EASE takes time as the cube of the items.
+    few = max(1, int(_FOLDS * min(1, _ITEMS_FOR_ALL_FOLDS / len(rows.items)) ** 3))
+    trial = _trial(folds[:few], min(_ENOUGH_USERS, _MOST_SCORES // len(rows.items)))
+    config = _climb(trial, RankerConfig(), "penalty", _PENALTIES)
+    examples = [fold.part(slice(_MOST_USERS)).examples(1 / len(folds)) for fold in folds]
+    if examples := [each for each in examples if each.users]:
+        learnt = dataclasses.replace(config, network=tuple(learn(examples).parameters().tolist()))
+        # The network makes lists much faster, so EASE has to be clearly better.
+        if _if_better(trial, config, learnt) is learnt:
+            config, trial = learnt, _trial(folds, 2 * _ENOUGH_USERS)
+    # The prior is flat below its useful range, where a climb would stop.
+    priors = [dataclasses.replace(config, prior=prior) for prior in _PRIORS]
+    config = _if_better(trial, max(priors, key=lambda choice: trial(choice).mean()), config)
+    return _if_better(trial, _climb(trial, config, "trend", _TRENDS), config)
 
 
-def _adapt(trial: Trial, config: EaseConfig, text: float) -> EaseConfig:
-    """Lets the whole catalogue correct two config, in at most five trials.
-
-    The most reviewed items say little of how much `text` the rest need, and factored weights are close to dense ones
-    only if the penalty is large enough.
-    """
-
-    def stricter(old: EaseConfig) -> EaseConfig:
-        return _best(trial, [old, dataclasses.replace(old, penalty=10 * old.penalty)])
-
-    plain = stricter(config.plain())
-    chosen = _if_better(trial, stricter(_best(trial, [config, dataclasses.replace(config, text=text)])), plain)
-    return dataclasses.replace(chosen, plain_penalty=plain.penalty)
-
-
-def _search(rows: Interactions) -> EaseConfig:
-    """Tunes plain EASE, then changes one amount at a time."""
-    # Solving takes time as the cube of the items.
-    folds = _FOLDS * (_ITEMS_FOR_ALL_FOLDS / max(len(rows.items), _ITEMS_FOR_ALL_FOLDS)) ** 3
-    if not (trial := _trial(rows, max(1, int(folds)))):
-        return EaseConfig()
-    penalty = _climb(trial, EaseConfig(), "penalty").penalty
-    config = EaseConfig(penalty=penalty, plain_penalty=penalty)
-    worded = dataclasses.replace(config, text=_likely_text(rows.count()))
-    for name in ("penalty", "text", "penalty"):
-        worded = _if_better(trial, _climb(trial, worded, name), worded)
-    config = _if_better(trial, worded, config)
-    # The prior's useful range moves with the penalty and is flat below, where a climb would stop.
-    priors = [dataclasses.replace(config, prior=prior) for prior in _LADDERS["prior"]]
-    config = _if_better(trial, _best(trial, priors), config)
-    dated = not np.isnan(rows.time).all()
-    for name in (*(("sessions", "trend", "recency") if dated else ()), "popularity", "share", "disliked"):
-        config = _if_better(trial, _climb(trial, config, name), config)
-    return config
-
-
-def _likely_text(counts: np.ndarray) -> float:
-    """The rung at which an item's words count about as much as its users."""
-    return min(_LADDERS["text"][1:], key=lambda text: abs(np.log(text / counts.mean())))
-
-
-def _best(trial: Trial, choices: Sequence[EaseConfig]) -> EaseConfig:
-    return max(choices, key=lambda choice: trial(choice).mean())
-
-
-def _climb(trial: Trial, config: EaseConfig, name: str) -> EaseConfig:
-    """Moves one amount up its ladder, or else down it, for as long as the score rises."""
-    ladder = _LADDERS[name]
+def _climb(trial: Trial, config: RankerConfig, name: str, ladder: Sequence[float]) -> RankerConfig:
+    """Moves one setting up its ladder, or else down it, for as long as the score rises."""
     start = ladder.index(getattr(config, name))
     top = config
     for rungs in (ladder[start + 1 :], ladder[:start][::-1]):
         for rung in rungs:
-            step = dataclasses.replace(top, **{name: rung})
+            step = dataclasses.replace(top, **{name: rung})  # type: ignore[arg-type]
             if trial(step).mean() <= trial(top).mean():
                 break
             top = step
@@ -104,39 +65,53 @@ def _climb(trial: Trial, config: EaseConfig, name: str) -> EaseConfig:
     return top
 
 
-def _if_better(trial: Trial, new: EaseConfig, old: EaseConfig) -> EaseConfig:
+def _if_better(trial: Trial, new: RankerConfig, old: RankerConfig) -> RankerConfig:
     """A gain within its standard error is taken for noise."""
     gains = trial(new) - trial(old)
     return new if gains.mean() > gains.std() / np.sqrt(len(gains)) else old
 
 
-def _trial(rows: Interactions, folds: int, enough: int = _ENOUGH_USERS) -> Trial | None:
-    """Takes up to `folds` folds, until they score `enough` users. Returns None if they are too few to choose by."""
-    texts = Texts.of(rows)
-    holdouts: list[Holdout] = []
-    users = 0
-    for held in _held_rows(rows)[:folds]:
-        holdout = Holdout(Signals(rows.take(~held), texts), rows.take(held), enough)
-        if len(holdout.users):
-            holdouts.append(holdout)
-        users += len(holdout.users)
-        if users >= enough:
-            break
+def _trial(folds: Sequence[Holdout], users: int) -> Trial:
+    folds = [fold.part(slice(users)) for fold in folds]
 
-    @functools.lru_cache(maxsize=2)
-    def solved(penalty: float, text: float, sessions: float) -> list[Weights]:
-        return [holdout.signals.weights(EaseConfig(penalty, text, sessions)) for holdout in holdouts]
+    @functools.lru_cache(maxsize=1)
+    def solved(config: RankerConfig) -> list[Weights]:
+        return [fold.signals.weights(config) for fold in folds]
 
     @functools.cache
-    def trial(config: EaseConfig) -> np.ndarray:
-        pairs = zip(holdouts, solved(config.penalty, config.text, config.sessions), strict=True)
-        return np.concatenate([holdout.ndcg(holdout.signals.model(config, weights)) for holdout, weights in pairs])
+    def trial(config: RankerConfig) -> np.ndarray:
+        pairs = zip(folds, solved(RankerConfig(config.penalty, network=config.network)), strict=True)
+        return np.concatenate([fold.ndcg(fold.signals.model(config, weights)) for fold, weights in pairs])
 
-    return trial if users >= _FEWEST_USERS else None
+    return trial
 
 
-def _held_rows(rows: Interactions) -> Sequence[np.ndarray]:
-    """Random tenths; but where the rows were split by time, the validation rows, since the task is to see ahead."""
+def _folds(rows: Interactions, by_last: bool) -> list[Holdout]:
+    """Takes folds until they score enough users."""
+    texts, folds = Texts.of(rows), list[Holdout]()
+    for held in _held_rows(rows, by_last):
+        if len((fold := Holdout.of(Signals(rows.take(~held), texts), rows.take(held))).users):
+            folds.append(fold)
+        if sum(len(fold.users) for fold in folds) >= _ENOUGH_USERS:
+            break
+    return folds
+
+
+def _is_split_last(rows: Interactions) -> bool:
+    """Whether users have one validation row each, and never their first, which stays true as updates add later rows."""
+    rows = rows.by_user()
+    held = rows.in_split("validation")
+    users = len(np.unique(rows.user[held & (rows.places()[0] > 0)]))
+    return bool(users >= max(_FEWEST_USERS, 0.99 * held.sum()))
+
+
+def _held_rows(rows: Interactions, by_last: bool) -> Sequence[np.ndarray]:
+    """Holds out rows as the corpus was split: each user's last, the latest of all, or random tenths."""
+    if by_last:
+        order, held = rows.order_by_user(), np.zeros(len(rows), bool)
+        before, after = rows.take(order).places()
+        held[order] = (before > 0) & (after == 0)
+        return [held]
     validation = rows.in_split("validation")
     dated = ~np.isnan(rows.time)
     earlier, later = rows.time[dated & ~validation], rows.time[dated & validation]

@@ -44,3 +44,14 @@ def shop(*, users=150, items=60, each=6, kinds=6, telling=True, seed=0):
             split = random.choice(["train", "validation", "test"], p=[0.8, 0.1, 0.1])
             rows.append((f"u{user}", f"i{item:03}", rating, " ".join(words), random.integers(1000) * DAY, split))
     return rows
+
+
+def journeys(*, users=400, items=60, seed=0):
+    """Orders without dates, split by each user's last. A user goes round the items, one or two at a step."""
+    random, splits = np.random.default_rng(seed), ["train"] * 4 + ["validation", "test"]
+    steps = random.integers(items, size=(users, 1)) + random.integers(1, 3, (users, len(splits))).cumsum(axis=1)
+    return [
+        (f"u{user}", f"i{step % items:03}", "order", np.nan, split)
+        for user, own in enumerate(steps)
+        for step, split in zip(own, splits, strict=True)
+    ]

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 import types
 
@@ -8,14 +9,21 @@ from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exrec_jax.components.ranking import signals
+from exrec_jax.components.ranking import signals, tuning
+from exrec_jax.components.ranking.holdout import Holdout
+from exrec_jax.components.ranking.network import learn
 from exrec_jax.components.ranking.ranker import Ranker, Reviewed
-from exrec_jax.components.ranking.signals import EaseConfig
+from exrec_jax.components.ranking.signals import RankerConfig
 from exrec_jax.components.ranking.tuning import tune
 from tests.components.ranking.shops import DAY, STARS, interactions, shop
 
-EVERYTHING = EaseConfig(30, text=3, sessions=0.35, recency=0.3, disliked=0.5, popularity=0.1, trend=0.5, prior=0.01)
-PLAIN = EaseConfig()
+PLAIN = RankerConfig()
+
+
+@functools.cache
+def learnt():
+    network = learn([fold.examples(1) for fold in tuning._folds(interactions(shop()), by_last=False)])
+    return RankerConfig(prior=0.01, trend=0.5, network=tuple(network.parameters().tolist()))
 
 
 def fitted(rows, config=PLAIN, scale=STARS):
@@ -26,11 +34,16 @@ def names(ranked):
     return [each.item for each in ranked]
 
 
-@pytest.fixture(params=["dense", "factored"])
-def ranker(request, monkeypatch):
+@pytest.fixture(params=["dense", "factored", "network"])
+def config(request, monkeypatch):
     if request.param == "factored":
         monkeypatch.setattr(signals, "DENSE_ITEMS", 0)
-    return fitted(shop(), EVERYTHING)
+    return learnt() if request.param == "network" else RankerConfig(30, prior=0.01, trend=0.5)
+
+
+@pytest.fixture
+def ranker(config):
+    return fitted(shop(), config)
 
 
 def test_a_user_is_offered_the_rest_of_their_own_kind(ranker):
@@ -54,7 +67,7 @@ def test_the_reasons_are_the_liked_items_whose_removal_lowers_the_score_most(ran
 def test_an_item_that_lowers_the_score_is_no_reason():
     # Given "a", whoever has "b" lacks "c".
     rows = [(f"{other}{n}", item) for other in "bc" for n in range(9) for item in ("a", other)]
-    assert fitted(rows, EaseConfig(3)).recommend("", 1, liked=["a", "b"])[0].because == ("a",)
+    assert fitted(rows, RankerConfig(3)).recommend("", 1, liked=["a", "b"])[0].because == ("a",)
 
 
 @pytest.mark.parametrize("scale, liked, not_liked", [((1, 5), 4, 3.5), ((0, 1), 1, 0), ((1, 10), 8, 7)])
@@ -106,22 +119,12 @@ def test_of_repeated_reviews_the_latest_with_a_rating_counts():
 
 def test_words_link_items_that_share_no_user():
     rows = [("me", "a", 5, "nylon strings"), ("x", "b", 5, "a cable"), ("y", "c", 5, "steel strings")]
-    assert fitted(rows, EaseConfig(text=10)).recommend("me", 1)[0][::2] == ("c", ("a",))
-
-
-def test_sessions_favour_what_was_reviewed_at_the_same_time():
-    rows = [("me", "a"), ("you", "a", 5, "", 0.0), ("you", "c", 5, "", DAY), ("you", "b", 5, "", 90 * DAY)]
-    assert names(fitted(rows, EaseConfig(sessions=0.5)).recommend("me", 2)) == ["c", "b"]
-
-
-def test_recency_favours_what_goes_with_the_latest_item():
-    rows = [("me", "old", 5, "", 0.0), ("me", "new", 5, "", 400 * DAY), ("x", "old"), ("x", "a"), ("y", "new")]
-    assert names(fitted([*rows, ("y", "b")], EaseConfig(recency=1)).recommend("me", 2)) == ["b", "a"]
+    assert fitted(rows, PLAIN).recommend("me", 1)[0][::2] == ("c", ("a",))
 
 
 def test_trend_favours_what_is_reviewed_lately():
     rows = [("", "was" if day < 12 else "is", 5, "", day * DAY) for day in range(20)]
-    assert [names(fitted(rows, EaseConfig(trend=trend)).recommend("", 1)) for trend in (0, 1)] == [["was"], ["is"]]
+    assert [names(fitted(rows, RankerConfig(trend=trend)).recommend("", 1)) for trend in (0, 1)] == [["was"], ["is"]]
 
 
 def loaded_from(assets):
@@ -131,7 +134,7 @@ def loaded_from(assets):
 def test_a_saved_ranker_answers_the_same_and_holds_no_word_of_a_review(ranker, tmp_path):
     ranker.save(epath.Path(tmp_path))
     loaded = loaded_from(tmp_path)
-    assert loaded.config == EVERYTHING
+    assert loaded.config == ranker.config
     for user in ("u3", "stranger"):
         assert loaded.recommend(user, 10) == ranker.recommend(user, 10)
         assert loaded.history(user) == ranker.history(user)
@@ -157,7 +160,7 @@ ROWS = st.lists(
 def test_any_few_rows_give_full_ordered_lists_of_unreviewed_items(dense_items, rows, scale, k, tmp_path_factory):
     folder = epath.Path(tmp_path_factory.getbasetemp() / "ranker")
     stored = json.dumps(dataclasses.asdict(tune(interactions(rows, scale))))
-    for config in (EaseConfig(**json.loads(stored)), dataclasses.replace(EVERYTHING, disliked=0, recency=10)):
+    for config in (RankerConfig(**json.loads(stored)), learnt()):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(signals, "DENSE_ITEMS", dense_items)
             fitted(rows, config, scale).save(folder)
@@ -170,7 +173,7 @@ def test_any_few_rows_give_full_ordered_lists_of_unreviewed_items(dense_items, r
 
 def test_without_any_rating_an_item_that_was_taken_up_counts_as_liked():
     rows = [(user, item, np.nan, "", np.nan) for user, item in ("ua", "ub", "va", "wc")]
-    first = fitted(rows, EaseConfig()).recommend("v", 1)[0]
+    first = fitted(rows, RankerConfig()).recommend("v", 1)[0]
     assert (first.item, first.because) == ("b", ("a",))
 
 
@@ -187,11 +190,9 @@ def test_a_low_rating_outweighs_the_order_before_and_the_click_after_it():
     assert Ranker.solve(rows, PLAIN).history("me") == [Reviewed("a", 1.0, 5.0, False)]
 
 
-@pytest.mark.parametrize("dense_items", [0, 4000])
-def test_items_that_only_the_catalogue_has_are_ranked_by_their_words(monkeypatch, dense_items):
-    monkeypatch.setattr(signals, "DENSE_ITEMS", dense_items)
+def test_items_that_only_the_catalogue_has_are_ranked_by_their_words(config):
     catalogue = [(f"new{kind}", f"Thing{kind}", f"(KIND{kind})") for kind in range(6)] + [("bare",)]
-    ranker = Ranker.solve(interactions(shop(), catalogue=catalogue), PLAIN)
+    ranker = Ranker.solve(interactions(shop(), catalogue=catalogue), config)
     for user in range(6):
         ranked = ranker.recommend(f"u{user}", 9, candidates=[entry[0] for entry in catalogue])
         assert (len(ranked), ranked[0].item, ranked[0].popular) == (7, f"new{user}", False) and ranked[0].because
@@ -206,3 +207,16 @@ def test_similar_items_are_of_the_same_kind_and_never_the_item_itself(ranker):
     assert set(names(similar)) == {f"i{item:03}" for item in range(6, 60, 6)}
     assert {each.because for each in similar} == {("i000",)}
     assert ranker.similar("i000", 2, np.isin(ranker.items, names(similar[3:]))) == similar[3:5]
+
+
+@pytest.mark.parametrize("prior", [1e-4, 3.0])
+@pytest.mark.parametrize("catalogue", [[], [("new", "kind1")]])
+def test_lists_made_together_are_those_made_one_by_one(config, prior, catalogue):
+    clicks = [(f"u{n}", f"i{n:03}", "click") for n in range(30)]
+    rows = interactions(shop(users=60, items=120, kinds=30, each=3), events=clicks, catalogue=catalogue).distinct()
+    config = dataclasses.replace(config, prior=prior)
+    ranker, holdout = Ranker.solve(rows, config), Holdout.of(signals.Signals(rows), rows)
+    lists = holdout.signals.model(config).lists(np.arange(len(ranker.users)), 10, holdout.seen, holdout.offered)
+    for user, items in zip(ranker.users, np.array(ranker.items)[lists], strict=True):
+        scores = {each.item: each.score for each in ranker.recommend(user, 200)}
+        assert [scores[item] for item in items] == pytest.approx(list(scores.values())[:10], abs=1e-6)

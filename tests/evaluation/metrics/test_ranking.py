@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from exrec_jax.components.ranking.holdout import NO_ITEM, ranking_scores
+from exrec_jax.components.ranking.holdout import ranking_scores
+from exrec_jax.components.ranking.matrices import NO_ITEM
 
 ITEMS = st.integers(0, 19)
 
