@@ -1,85 +1,83 @@
-"""Times what a training job does for recommendations, on 1,000,000 synthetic reviews of 100,000 items.
+"""Takes ten million made-up orders, by a million users of 100,000 items, from a CSV file to lists over HTTP.
 
-Popularity has a long tail. Each user keeps mostly to one of many categories, and half of a review's words are its
-category's. The peak memory includes the table of reviews.
+Popularity has a long tail, and each user keeps mostly to one of many categories.
 
     python -m benchmarks ranking_scale
 """
 
 import argparse
+import concurrent.futures
+import json
+import pathlib
+import re
+import subprocess
+import sys
 import tempfile
+import time
 from typing import Any
 
+import httpx
 import numpy as np
+import psutil
 import pyarrow as pa
-import pyarrow.compute as pc
-from etils import epath
+import pyarrow.csv
 
-from benchmarks.measuring import timed
-from exrec_jax.components.ranking.interactions import Interactions
-from exrec_jax.components.ranking.ranker import Ranker
-from exrec_jax.components.ranking.tuning import tune
-from exrec_jax.evaluation.ranking import score_ranking
+from benchmarks.measuring import exrec, positive, timed
 
-SCALE = (1.0, 5.0)
-VOCABULARY, WORDS, CATEGORY_ITEMS = 50_000, 60, 200
+CATEGORY_ITEMS, LISTS = 200, 500
 
 
-def long_tailed(random: np.random.Generator, choices: int, size: int | tuple[int, int]) -> np.ndarray:
+def long_tailed(random: np.random.Generator, choices: int, size: int) -> np.ndarray:
     """Draws from 0 to `choices` by Zipf's law, flattened at the head."""
     return (5 * (1 + choices / 5) ** random.random(size) - 5).astype(np.int64)
 
 
-def made_reviews(rows: int, items: int) -> pa.Table:
+def write_orders(path: pathlib.Path, rows: int, items: int) -> None:
     random = np.random.default_rng(0)
     users, categories = rows // 10, items // CATEGORY_ITEMS
     activity = random.lognormal(0, 1, users)
     user = random.choice(users, rows, p=activity / activity.sum())
+    user[-users:] = np.arange(users)
     favourite = long_tailed(random, categories, users)
     category = np.where(random.random(rows) < 0.7, favourite[user], long_tailed(random, categories, rows))
     item = category * CATEGORY_ITEMS + long_tailed(random, CATEGORY_ITEMS, rows)
     item[:items] = np.arange(items)
-    words = pa.array([f"w{word}" for word in range(VOCABULARY)])
-    texts = []
-    for part in np.array_split(item // CATEGORY_ITEMS, 100):
-        drawn = long_tailed(random, VOCABULARY, (len(part), WORDS))
-        drawn[:, ::2] = (drawn[:, ::2] + 97 * part[:, None]) % VOCABULARY
-        lists = pa.ListArray.from_arrays(np.arange(len(part) + 1) * WORDS, words.take(drawn.ravel()))
-        texts.append(pc.binary_join(lists, " "))
-    split = random.choice(["train", "validation", "test"], rows, p=[0.8, 0.1, 0.1])
-    split[:items] = "train"
-    return pa.table(
-        {
-            "user": pa.array(user).cast(pa.string()),
-            "item": pa.array(item).cast(pa.string()),
-            "rating": np.clip(np.round(random.normal(4.2, 0.5, items)[item] + random.normal(0, 1, rows)), *SCALE),
-            "text": pa.chunked_array(texts),
-            "time": 1.5e9 + random.random(rows) * 1e8,
-            "split": split,
-        }
-    )
+    times = pa.array(random.integers(1_500_000_000, 1_600_000_000, rows), pa.timestamp("s"))
+    pyarrow.csv.write_csv(pa.table({"customer_id": user, "product_id": item, "created_at": times}), path)
+
+
+def serve(run: pathlib.Path, users: int) -> dict[str, Any]:
+    command = [sys.executable, "-m", "exrec_jax", "serve", str(run), "--port", "0"]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+        try:
+            with timed() as start:
+                address = next(found[0] for line in server.stdout if (found := re.search(r"http://[\d.:]+", line)))
+            waits = []
+            with httpx.Client(base_url=address, trust_env=False) as client:
+                for user in np.random.default_rng(1).choice(users, LISTS):
+                    before = time.perf_counter()
+                    client.post("/v1/recommend", json={"user": str(user), "k": 10}).raise_for_status()
+                    waits.append(1000 * (time.perf_counter() - before))
+            times = {"median_ms": np.median(waits), "p95_ms": np.quantile(waits, 0.95)}
+            return {"seconds_to_start": start["seconds"], "gb": server.memory_info().rss / 1e9, **times}
+        finally:
+            server.terminate()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--items", type=int, default=100_000, help=f"a multiple of {CATEGORY_ITEMS}")
+    parser.add_argument("--rows", type=positive, default=10_000_000)
+    parser.add_argument("--items", type=positive, default=100_000, help=f"a multiple of {CATEGORY_ITEMS}")
 
 
 def measure(arguments: argparse.Namespace) -> dict[str, Any]:
-    reviews = made_reviews(arguments.rows, arguments.items)
-    figures: dict[str, Any] = {"table_gb": reviews.nbytes / 1e9}
     with tempfile.TemporaryDirectory() as scratch:
-        folder = epath.Path(scratch)
-        with timed() as figures["all three"]:
-            with timed() as figures["tune"]:
-                settings = tune(Interactions.of(reviews, SCALE))
-            with timed() as figures["score, with floors"]:
-                result = score_ranking(Interactions.of(reviews, SCALE), "test", settings)
-            with timed() as figures["fit and save"]:
-                ranker = Ranker.solve(Interactions.of(reviews, SCALE), settings)
-                ranker.save(folder)
-        figures["saved_mb"] = sum(file.stat().length for file in folder.glob("*/*")) / 1e6
-    with timed() as figures["1,000 lists of ten"]:
-        for user in ranker.users[:1000]:
-            ranker.recommend(user, 10)
-    return figures | {"scores": {**result.floors, "ours": result.scores}}
+        orders, corpus, run = (pathlib.Path(scratch, name) for name in ("orders.csv", "corpus", "run"))
+        with concurrent.futures.ProcessPoolExecutor(1) as pool:
+            pool.submit(write_orders, orders, arguments.rows, arguments.items).result()
+        figures = {
+            "prepare": exrec("prepare", "--events", orders, "--out", corpus),
+            "train": exrec("train", "--config", "small_grounded", "--data", corpus, "--workdir", run),
+            "serve": serve(run, arguments.rows // 10),
+        }
+        scored = json.loads((run / "eval/test/scores.json").read_text())
+    return figures | {"scores": scored["scores"], "floors": scored["floors"], "ranking": scored["ranking"]}

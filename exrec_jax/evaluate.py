@@ -13,13 +13,12 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from exrec_jax.config.loading import parse_settings
     from exrec_jax.jobs.evaluation import evaluate_run
     from exrec_jax.nn import sharding
-    from exrec_jax.reporting.terminal import format_examples, format_scores
+    from exrec_jax.reporting.terminal import format_evaluation
     from exrec_jax.runs.folder import RunFolder
 
     folder, result = evaluate_run(arguments.run, arguments.split, parse_settings(arguments.settings), arguments.data)
     if sharding.is_lead():
-        examples = format_examples(folder, result["rows"], RunFolder(arguments.run).manifest()["synthetic"])
-        print(format_scores(result), examples, sep="\n\n")
+        print(format_evaluation(result, folder, RunFolder(arguments.run).manifest()["synthetic"]))
         logging.getLogger("exrec_jax").info("The results are in %s", folder)
 
 

@@ -13,14 +13,13 @@ def _train(arguments: argparse.Namespace) -> None:
     from exrec_jax.config.loading import parse_settings
     from exrec_jax.jobs import training as job
     from exrec_jax.nn import sharding
-    from exrec_jax.reporting.terminal import format_examples, format_scores
+    from exrec_jax.reporting.terminal import format_evaluation
 
     settings = parse_settings(arguments.settings) | ({"data.events": arguments.events} if arguments.events else {})
     config, run, base = job.plan(arguments.config, arguments.data, arguments.workdir, settings)
     result = job.train(config, run, base)
     if sharding.is_lead():
-        examples = format_examples(run.evaluations / "test", result["rows"], run.manifest()["synthetic"])
-        print(format_scores(result), examples, sep="\n\n")
+        print(format_evaluation(result, run.evaluations / "test", run.manifest()["synthetic"]))
         logging.getLogger("exrec_jax").info("The run is in %s", run.path)
 
 

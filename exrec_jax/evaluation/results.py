@@ -131,8 +131,7 @@ def _add_ranking(card: Scorecard, floors: dict[str, dict], rank: Callable[[], Ra
         return None
     card.scores |= ranking.scores
     floors |= ranking.floors
-    amounts = dataclasses.asdict(ranking.config) | {"network": bool(ranking.config.network)}
-    return {"users": ranking.users, "amounts": amounts}
+    return {"users": ranking.users, "amounts": ranking.config.summary()}
 
 
 def _record_by_row(rows: Sequence[dict], card: Scorecard) -> None:

@@ -39,7 +39,14 @@ def format_explanation(explanation: Explanation) -> str:
     return "\n".join(map(printable, lines))
 
 
-def format_examples(folder: epath.Path, rows: int, synthetic: bool, count: int = 5) -> str:
+def format_evaluation(result: Mapping[str, Any], folder: epath.Path, synthetic: bool) -> str:
+    """The scores and some sentences of an evaluation folder. Without rows of text there are only lists to score."""
+    if result["rows"]:
+        return f"{format_scores(result)}\n\n{_examples(folder, result['rows'], synthetic)}"
+    return _lists(result) if result["ranking"] else format_scores(result)
+
+
+def _examples(folder: epath.Path, rows: int, synthetic: bool, count: int = 5) -> str:
     """Shows evenly spaced rows of an evaluation folder's predictions."""
     lines = ["Some explanations" + (", for synthetic reviews:" if synthetic else ":")]
     with (folder / "predictions.jsonl").open("rb") as file:
@@ -64,9 +71,8 @@ def format_scores(result: Mapping[str, Any]) -> str:
     else:
         cells = [[name, format_value(name, scores[name], extra_digits=2)] for name in in_order(scores)]
         table = tabulate(cells, tablefmt="plain", disable_numparse=True, colalign=["left", "right"])
-    if ranking := result.get("ranking"):
-        table += f"\n\nTen recommendations for each of {ranking['users']:,} users who liked a {result['split']} item\n"
-        table += _beside_floors(scores, result["floors"], RANKING)
+    if result.get("ranking"):
+        table += f"\n\n{_lists(result)}"
     notes = [f"{name}: {signature}" for name, signature in result["signatures"].items()]
     if floors and result["vocabulary"] != WORDS:
         notes.append(f"text_ppl counts tokens of {result['vocabulary']}, so the unigram model's is not comparable")
@@ -75,6 +81,11 @@ def format_scores(result: Mapping[str, Any]) -> str:
         notes.append(f"{', '.join(name for name in missing if missing[name] == cure)} unavailable: {cure}")
     wrapped = [textwrap.fill(printable(note), 100, subsequent_indent="  ", break_long_words=False) for note in notes]
     return "\n".join([heading, table, *wrapped])
+
+
+def _lists(result: Mapping[str, Any]) -> str:
+    heading = f"Ten recommendations for each of {result['ranking']['users']:,} users who liked a {result['split']} item"
+    return f"{heading}\n{_beside_floors(result['scores'], result['floors'], RANKING)}"
 
 
 def _beside_floors(

@@ -55,7 +55,7 @@ class Ranker:
     ) -> None:
         self.users, self.items, self.config, self.tuned_on = users, items, config, tuned_on
         self._arrays = arrays
-        self._model = Model.from_arrays(arrays, config.prior)
+        self.model = Model.from_arrays(arrays, config.prior)
         self._user_numbers = {user: number for number, user in enumerate(users)}
         self._item_numbers = {item: number for number, item in enumerate(items)}
 
@@ -112,9 +112,9 @@ class Ranker:
         if allowed is not None:
             offered &= allowed
         history, is_liked = self._history(user, liked)
-        scores = self._model.scores(history)[0] if history.nnz else self._model.popularity
+        scores = self.model.scores(history)[0] if history.nnz else self.model.popularity
         items = _top(scores, offered, k)
-        contributions = self._model.contributions(history, items)
+        contributions = self.model.contributions(history, items)
         reasons = best(np.where((contributions.T > 0) & is_liked, contributions.T, -np.inf), _MOST_REASONS)
         ranked = []
         for item, entries, personal in zip(items, reasons, contributions.sum(axis=0) > 0, strict=True):
@@ -130,8 +130,8 @@ class Ranker:
         """
         if not len(own := self._numbers([item])):
             return []
-        weights = np.maximum(self._model.weights.spread(self._history("", [item])[0])[0], 0)
-        vectors, cold = self._model.words.vectors, self._model.words.cold
+        weights = np.maximum(self.model.weights.spread(self._history("", [item])[0])[0], 0)
+        vectors, cold = self.model.words.vectors, self.model.words.cold
         weights[cold | cold[own]] = 0
         scores = weights / (weights.max() or 1) + vectors @ vectors[own].toarray()[0]
         scores[own] = 0
@@ -173,8 +173,8 @@ class Ranker:
     def _history(self, user: str, liked: Iterable[str]) -> tuple[sparse.csr_array, np.ndarray]:
         """Returns the user's row of the histories with `liked` put in, and which of its entries are liked."""
         entries, added = self._entries(user), self._numbers(liked)
-        items, first = np.unique(np.append(added, self._model.histories.indices[entries]), return_index=True)
-        strength = np.append(np.ones(len(added), np.float32), self._model.histories.data[entries])[first]
+        items, first = np.unique(np.append(added, self.model.histories.indices[entries]), return_index=True)
+        strength = np.append(np.ones(len(added), np.float32), self.model.histories.data[entries])[first]
         is_liked = np.append(np.ones(len(added), bool), self._arrays["liked"][entries])[first]
         return sparse.csr_array((strength, items, [0, len(items)]), shape=(1, len(self.items))), is_liked
 
@@ -184,7 +184,7 @@ class Ranker:
 
     def _entries(self, user: str) -> slice:
         number = self._user_numbers.get(user)
-        return slice(0) if number is None else slice(*self._model.histories.indptr[number : number + 2])
+        return slice(0) if number is None else slice(*self.model.histories.indptr[number : number + 2])
 
     def _numbers(self, items: Iterable[str]) -> np.ndarray:
         return np.array([self._item_numbers[item] for item in items if item in self._item_numbers], np.int32)

@@ -24,6 +24,9 @@ class RankerConfig:
     trend: float = 0.0  # The power, in its popularity, of the share of its rows that are recent.
     network: tuple[float, ...] = ()  # The parameters of a `Network`, which then takes EASE's place.
 
+    def summary(self) -> dict[str, float]:
+        return dataclasses.asdict(self) | {"network": bool(self.network)}
+
 
 # EASE's dense weights are then 64 MB, and take about a second to solve for.
 DENSE_ITEMS = 4000
