@@ -11,6 +11,7 @@ It needs JAX's CUDA plugin, of JAX's own version, and NVIDIA's assembler:
 """
 
 import argparse
+import dataclasses
 import functools
 import importlib.util
 import operator
@@ -32,6 +33,7 @@ from exrec_jax.data.corpus.format import Corpus
 from exrec_jax.models.network import Network
 from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.language_models import TextEncoder, Texts
+from exrec_jax.nn.layers import with_adapters_merged
 from exrec_jax.nn.pretrained import encoders
 from exrec_jax.nn.transformer import Architecture
 from exrec_jax.training import generator
@@ -52,6 +54,11 @@ gpu_device_info {
 }
 """
 MINILM_LAYER = Architecture(1, 384, 12, 1536, activation="gelu", dtype="bfloat16", float32_states=True)
+# Llama 2's (Touvron et al., 2023).
+LLAMA_7B = {
+    **{"layers": 32, "width": 4096, "feed_forward": 11_008, "vocabulary": 32_000, "tied": False},
+    **{"heads": 32, "key_heads": 32, "head_width": 128, "rotary": tuple(10_000 ** (-n / 64) for n in range(64))},
+}
 
 
 def programs(trainer: Trainer) -> Iterator[tuple[str, Any, tuple]]:
@@ -72,6 +79,9 @@ def programs(trainer: Trainer) -> Iterator[tuple[str, Any, tuple]]:
         placed(jax.tree.map(operator.itemgetter(0), block[0]), 0),
         trainer.assets.tokenizer.never_generated,
     )
+    merged = jax.eval_shape(lambda params: with_adapters_merged(params, network.module.dtype), weights.params)
+    split = sharding.state_shardings(merged, mesh, config.sharding.mode == "fsdp")
+    weights = weights._replace(params=sharding.with_shardings(merged, split))
     decoding = generator.compiled(generator.generate, mesh, network, config.decode, never)
     yield "decoding", decoding, (weights, condition)
     if config.model.predicts_rating:
@@ -108,13 +118,23 @@ def compile_program(function: Any, arguments: tuple) -> dict[str, float]:
     }
 
 
-def compile_job(config: Config, corpus: Corpus, device_counts: list[int], only: list[str] | None) -> list[dict]:
-    assets, figures = Assets.fit(config, corpus), []
-    if not only:
+def as_llama_7b(assets: Assets) -> Assets:
+    if not (shape := assets.dimensions.pretrained) or shape.family != "llama":
+        sys.exit("--llama-7b enlarges a Llama. Name a config that has one, such as small_pepler_llama.")
+    shape = dataclasses.replace(shape, **LLAMA_7B)
+    dimensions = dataclasses.replace(assets.dimensions, pretrained=shape, vocabulary=shape.vocabulary)
+    return dataclasses.replace(assets, dimensions=dimensions)
+
+
+def compile_job(config: Config, corpus: Corpus, arguments: argparse.Namespace) -> list[dict]:
+    assets, only, figures = Assets.fit(config, corpus), arguments.only, []
+    if arguments.llama_7b:
+        assets = as_llama_7b(assets)
+    elif not only:
         start = cpu_seconds()
         jax.block_until_ready(Network(config.model, assets.dimensions, config.train.dtype).create(config.seed, {}))
         figures.append({"program": "first weights", "seconds": cpu_seconds() - start})
-    for count in device_counts:
+    for count in arguments.devices:
         devices = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology=f"1x1x{count}").devices
         for name, function, arguments in programs(Trainer(config, corpus, assets, sharding.make_mesh(devices))):
             if not only or name in only:
@@ -126,6 +146,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--configs", nargs="+", default=[f"tripadvisor_{n}" for n in ("peter", "diffusion", "cvae")])
     parser.add_argument("--devices", nargs="+", type=int, default=[1, 8])
     parser.add_argument("--only", nargs="+", metavar="PROGRAM", help="as in --only 'training step'")
+    parser.add_argument("--llama-7b", action="store_true", help="give a Llama the shapes of 7 billion parameters")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="as in --set sharding.mode=fsdp")
 
 
@@ -141,5 +162,5 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
         for name in arguments.configs:
             config = loading.load_config(name, loading.parse_settings(arguments.set))
             config = loading.changed(config, {"persona.encoder": LEXICAL} if config.persona else {})
-            figures[name] = compile_job(config, corpus, arguments.devices, arguments.only)
+            figures[name] = compile_job(config, corpus, arguments)
     return figures

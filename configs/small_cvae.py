@@ -14,7 +14,6 @@ def get_config() -> dict[str, Any]:
             "plain_widths": (128,),
             "latent_widths": (64, 64, 64),
             "beta": 3.0,
-            "latent_gain": 1.0,
             "shortcuts": True,
             "block_rate_share": 0.3,
             "rating": "biases",

@@ -141,7 +141,8 @@ class ModelConfig:
 class PretrainedConfig(ModelConfig):
     """The settings of a model that may start from a pretrained one, whose sizes then replace its own."""
 
-    pretrained: str | None = None  # By Hugging Face name or folder.
+    # By Hugging Face name or folder. On resuming, only another copy of the same model will do.
+    pretrained: Annotated[str | None, MayChange.ON_RESUME] = None
     # How many lower blocks stay fixed: the decoder's, with its embeddings, or in a T5 the encoder's.
     frozen_layers: Annotated[int, Field(ge=0)] = 0
     # Above 0, the pretrained weights stay fixed, and adapters of this rank train beside its queries and values.

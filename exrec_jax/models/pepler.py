@@ -6,7 +6,7 @@ The CVAE writes in the same way from a prompt of its own, so it extends `Prefixe
 """
 
 import dataclasses
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -16,6 +16,7 @@ from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.models.interface import (
     Dimensions,
     IdTable,
+    MayChange,
     Model,
     PretrainedConfig,
     Share,
@@ -59,6 +60,9 @@ class PrefixedLM(Model):
     def prefix(self, vectors: Float[Array, "B P D"], condition: Condition) -> Prefix:
         """Each sentence of the histories starts as the text will, so that the text is taken for one more of them."""
         tokens, history_places, pretrained = condition.keywords, 0, self.dimensions.pretrained
+        if pretrained and pretrained.family == "llama":
+            # Its words lie far from the origin. Around that, a step on one of an item's rows hardly helps the others.
+            vectors += self.decoder.words.embedding.mean(0)
         if pretrained and pretrained.first_token is not None:
             # A Llama parks idle attention on that token, which it has had before every text.
             first = self.decoder.words.embed(jnp.full((len(vectors), 1), pretrained.first_token))
@@ -87,7 +91,7 @@ class PrefixedLM(Model):
 
 @dataclasses.dataclass(frozen=True)
 class PeplerConfig(PrefixedConfig):
-    pretrained: str = "gpt2"
+    pretrained: Annotated[str, MayChange.ON_RESUME] = "gpt2"
     dropout: Share = 0.1  # The rate within the decoder.
     # Rates by the product of the two prompt vectors (mf), by an MLP on them (mlp), or not at all.
     rating: Literal["none", "mf", "mlp"] = "none"
@@ -112,7 +116,8 @@ class PeplerConfig(PrefixedConfig):
 
     def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
         assert dimensions.pretrained is not None
-        return {side: IdTable(side, dimensions.pretrained.width) for side in ("user", "item")}
+        limit = 0.01 if dimensions.pretrained.family == "llama" else 0.1
+        return {side: IdTable(side, dimensions.pretrained.width, limit) for side in ("user", "item")}
 
     def stages(self) -> tuple[Stage, ...]:
         weights = {"text": 1.0, "rating": self.rating_weight} if self.predicts_rating else {"text": 1.0}

@@ -31,7 +31,10 @@ from exrec_jax.text.languages import language_shares
 
 FORMAT_VERSION = 3
 ID_LENGTH = 12
-_DROPPED_KEYS = ("grounding.plans", "grounding.specificity", "grounding.steering", "grounding.fluency")
+_DROPPED_KEYS = (
+    *("grounding.plans", "grounding.specificity", "grounding.steering", "grounding.fluency"),
+    "model.latent_gain",  # It shaped only the first weights.
+)
 
 
 def upgrade_manifest(manifest: dict[str, Any], read_config: Callable[[], bytes]) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from exrec_jax.system.errors import InputError
 # A run holds these models' vectors. Their keys may change, but only to name another copy of the same model.
 _PERSONA = "persona.encoder"
 ENCODER_KEYS = (_PERSONA, "grounding.encoder")
+# So may this one, since checkpoints leave out the weights that stay fixed under adapters.
+_PRETRAINED = "model.pretrained"
 
 
 def reader_encoder(settings: GroundingConfig) -> str:
@@ -48,16 +50,18 @@ def with_pins(config: Config, run: RunFolder) -> Config:
     pins = {key: hub.Pin(**pin) for key, pin in run.manifest().get("pretrained", {}).items()}
     names, stored = named_models(config), named_models(run.config())
     # The reader of reviews knows its encoder without a record.
-    if names.get(_PERSONA) != stored.get(_PERSONA) and not (_PERSONA in pins and _PERSONA in names):
-        raise InputError(
-            f"Training has fixed {_PERSONA}. A folder can stand in only for a model whose fingerprint the run's "
-            "manifest records, as `train` and `update` do. Leave the key as it is, or train again."
-        )
+    for key in (_PRETRAINED, _PERSONA):
+        if names.get(key) != stored.get(key) and not (key in pins and key in names):
+            raise InputError(
+                f"Training has fixed {key}. A folder can stand in only for a model whose fingerprint the run's "
+                "manifest records, as `train` and `update` do. Leave the key as it is, or train again."
+            )
     for key in names.keys() & pins.keys():
         section, _, field = key.partition(".")
         part, name = getattr(config, section), hub.pinned(names[key], pins[key])
-        if key in ENCODER_KEYS and name != stored.get(key):
+        only_copies = key in (*ENCODER_KEYS, _PRETRAINED)
+        if only_copies and name != stored.get(key):
             hub.model_folder(name, key)
-        if hasattr(part, field) and (key in ENCODER_KEYS or name == pins[key].name):
+        if hasattr(part, field) and (only_copies or name == pins[key].name):
             config = dataclasses.replace(config, **{section: dataclasses.replace(part, **{field: name})})
     return config

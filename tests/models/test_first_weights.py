@@ -20,7 +20,7 @@ def test_an_orthogonal_kernel_is_the_one_that_flax_draws(shape):
 
 def test_the_cvae_starts_with_no_kl_to_shed_and_a_signal_that_depends_on_its_input():
     config, y = CONFIG(), np.random.default_rng(0).normal(size=(8, 16)).astype(np.float32)
-    network = LatentEncoder(16, (), config.latent_widths[-1:], config.latent_gain)
+    network = LatentEncoder(16, (), config.latent_widths[-1:])
     run = nn.init_with_output(lambda network: encode([network], [y])[0], network)
     first = jax.jit(lambda seed: run(jax.random.key(seed))[0])
     (signal, (prior,)), (_, (posterior,)) = first(0), first(1)

@@ -1,5 +1,6 @@
 import pytest
 
+from exrec_jax.config.loading import build
 from exrec_jax.runs.migrations import upgrade_settings
 
 
@@ -16,3 +17,8 @@ from exrec_jax.runs.migrations import upgrade_settings
 def test_a_reverse_chain_that_let_pairs_repeat_still_does(version, stored, blocks):
     settings = upgrade_settings({"decode": {"block_repeats": True, **stored}}, version)
     assert settings == {"decode.sampler": stored["sampler"], "decode.block_repeats": blocks}
+
+
+def test_a_cvae_keeps_its_shortcuts_and_loses_the_gain_of_its_first_weights():
+    stored = {"model": {"name": "cvae", "latent_gain": 1.0, "shortcuts": True}}
+    assert build(upgrade_settings(stored, 2)).model.shortcuts

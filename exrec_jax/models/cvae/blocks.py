@@ -21,6 +21,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from exrec_jax.nn import backend
 
 _SMALL, _LARGE = 192, 768
+# Scales the first weights of each mu and log sigma. At 1 the KL starts at hundreds of nats, and the prior network sheds
+# them by ignoring its input.
+_LATENT_GAIN = 0.01
 
 
 class Gaussian(NamedTuple):
@@ -154,12 +157,11 @@ class LatentEncoder(nn.Module):
     width: int
     plain_widths: Sequence[int]
     latent_widths: Sequence[int]
-    latent_gain: float
 
     def setup(self) -> None:
         self.first = nn.Dense(self.width, name="Dense_0")
         widths = list(itertools.pairwise((self.width, *self.plain_widths, *self.latent_widths)))
-        gains, plain = (self.latent_gain, self.latent_gain, 1.0), len(self.plain_widths)
+        gains, plain = (_LATENT_GAIN, _LATENT_GAIN, 1.0), len(self.plain_widths)
         self.blocks = _stack([*widths[:plain], *((inputs, 3 * width, gains) for inputs, width in widths[plain:])])
 
 

@@ -62,9 +62,6 @@ class CvaeConfig(PrefixedConfig):
     epsilon: Annotated[float, Field(gt=0, le=1)] = 0.1
     disentanglement_weight: Weight = 0.05  # Not in the paper: the weight of the disentanglement term.
     free_nats: Weight = 0.5  # Not in the paper: a group's mean KL is not pressed below this (free bits).
-    # Not in the paper: scales the first weights of each mu and log sigma. At 1 the KL starts at hundreds of nats, and
-    # the prior network sheds them by ignoring its input.
-    latent_gain: Weight = 0.01
     # Not in the paper: rates by an MLP on e_u and e_i, or by a bias for each user and item, which overfits far less.
     rating: Literal["mlp", "biases"] = "mlp"
     rating_weight: Weight = 1.0  # Not in the paper: the weight of the rating head's squared error.
@@ -152,8 +149,8 @@ class Cvae(PrefixedLM):
         self.text_input = Dense(self.decoder.shape.width, config.width, self.dtype)
         self.text_encoder = Transformer(Architecture(config.encoder_layers, *sizes, "gelu", dtype=self.dtype))
         stacks = (config.plain_widths, config.latent_widths)
-        self.recognition = LatentEncoder(config.width, *stacks, config.latent_gain)
-        self.prior = LatentEncoder(config.width, *stacks, config.latent_gain)
+        self.recognition = LatentEncoder(config.width, *stacks)
+        self.prior = LatentEncoder(config.width, *stacks)
         self.reconstruction = Reconstruction((self.decoder.shape.width, *config.plain_widths, *config.latent_widths))
         if config.shortcuts:
             self.to_signal, self.to_token = nn.Dense(config.latent_widths[-1]), nn.Dense(self.decoder.shape.width)
