@@ -13,6 +13,7 @@ def get_config() -> dict[str, Any]:
             "dropout": 0.1,
             "tie_embeddings": True,
             "id_range": 0.01,
+            "rating": "biases",
             "rating_weight": 1.0,
             "encoder_layers": 1,
             "clean_share": 0.75,

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exrec_jax.components.claims.checking import added_words
+from exrec_jax.components.claims.checking import added_words, is_testimony
 from exrec_jax.components.claims.index import reader_for
 from exrec_jax.components.claims.indexing import number_reviewers
 from exrec_jax.components.claims.meaning import centred, folded, mean_of
@@ -25,9 +25,7 @@ from exrec_jax.training.conditions import spelt_for
 
 Row = dict[str, Any]
 # The least centred cosine of a sentence with one of its sources.
-_RELATED = 0.3
-# A row with more telling words that no source has would teach the network to invent.
-_MOST_ADDED = 1
+_RELATED = 0.2
 _ROWS_FOR_ONE_HELD_OUT = 20
 
 
@@ -38,12 +36,15 @@ def planned_corpus(config: NetworkConfig, data: TrainingData) -> Corpus:
     """
     assert config.persona is not None
     by_item, vectors = _quotable_sentences(config, data)
-    rows = [
-        _row(config, own, sources)
+    pairs = [
+        (own, sources)
         for sentences in by_item.values()
         for own, sources in _with_sources(sentences, vectors, config.persona.sentences)
-        if _teaches(config, own, sources)
+        if sources and _teaches(config, own)
     ]
+    # The worse half is stock praise, from which a network learns to be vague.
+    least = np.median([own["reason"] for own, _ in pairs]) if pairs else 0
+    rows = [_row(config, own, sources) for own, sources in pairs if own["reason"] >= least]
     if len(rows) < 2:
         raise InputError(
             "persona.query='planned' learns from sentences whose point another reviewer of the item makes too, and "
@@ -76,7 +77,7 @@ def _quotable_sentences(config: NetworkConfig, data: TrainingData) -> tuple[dict
             feature = next((folded(aspect["name"]) for aspect in sentence["aspects"]), "")
             side = stances[0], sentence["language"]
             of_text[sentence["key"]].append(
-                {"text": sentence["text"], "feature": feature, "side": side, "vector": number}
+                sentence | {"feature": feature, "side": side, "vector": number}
             )
     reviews_of, by_item = collections.defaultdict(list), collections.defaultdict[str, list[Row]](list)
     for review in table.select(["user", "item", "rating", "text"]).to_pylist():
@@ -106,21 +107,19 @@ def _with_sources(sentences: list[Row], vectors: np.ndarray, most: int) -> Itera
         yield own, sources
 
 
-def _teaches(config: NetworkConfig, own: Row, sources: list[Row]) -> bool:
+def _teaches(config: NetworkConfig, own: Row) -> bool:
     """A sentence over the word limit would be cut, and teach the network to stop short."""
     whole = len(spelt_for(config, own["text"]).split()) <= config.data.max_words
-    return (
-        whole
-        and bool(sources)
-        and np.isfinite(own["rating"])
-        and len(added_words(tokenise(own["text"]), [each["text"] for each in sources])) <= _MOST_ADDED
-    )
+    return whole and np.isfinite(own["rating"]) and not is_testimony(own["text"])
 
 
 def _row(config: NetworkConfig, own: Row, sources: list[Row]) -> Row:
+    """The history opens with the words that no source has, or the network would learn to invent them."""
+    texts = [each["text"] for each in sources]
+    added = added_words(tokenise(own["text"]), texts)
     return own | {
         "text": spelt_for(config, own["text"]),
         "opinion": "",
-        "sources": [each["text"] for each in sources],
+        "sources": [f"{' '.join(added)}:" if added else "", *texts],
         "reviews": [each["review"] for each in (own, *sources)],
     }

@@ -68,6 +68,11 @@ class IdTable:
     limit: float = 0.1
 
 
+BIAS_TABLES = {"user_bias": IdTable("user", 1, 0), "item_bias": IdTable("item", 1, 0)}
+# A bias moves by about the table's learning rate each time that its ID is met, and must reach the size of a star.
+_BIAS_GAIN = 10.0
+
+
 @dataclasses.dataclass(frozen=True)
 class Stage:
     """A period of training. Parameters are named by path, such as "params/decoder/positions" and "tables/user"."""
@@ -218,6 +223,11 @@ class Model(nn.Module):
     def to_rating(self, deviation: Float[Array, " B"]) -> Float[Array, " B"]:
         """Turns a head's output into a rating, so that it starts at the mean and trains alike on any scale."""
         return self.dimensions.mean_rating + self._star() * deviation.astype(jnp.float32)
+
+    @nn.nowrap
+    def rating_from_biases(self, condition: Condition) -> Float[Array, " B"]:
+        """For a model whose tables include `BIAS_TABLES`."""
+        return self.to_rating(_BIAS_GAIN * (condition.vectors["user_bias"] + condition.vectors["item_bias"])[:, 0])
 
     @nn.nowrap
     def rating_term(self, predicted: Float[Array, " B"], target: Target) -> Term:

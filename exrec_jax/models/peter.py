@@ -1,7 +1,7 @@
 """PETER (Li, Zhang and Chen, 2021): one Transformer over [user, item, keywords, words]. With a feature it is PETER+."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from exrec_jax.data.batching.batches import Condition, Target
 from exrec_jax.data.batching.tokenizers import PAD
 from exrec_jax.models.interface import (
+    BIAS_TABLES,
     Count,
     Dimensions,
     IdTable,
@@ -39,6 +40,8 @@ class PeterConfig(ModelConfig):
     dropout: Share = 0.2  # The rate for inputs, attention weights, FFN's inner layer and each residual branch.
     tie_embeddings: bool = False  # The word embeddings W also serve as the output matrix W^v (Eqs. 9 and 11).
     id_range: Weight = 0.1  # The user and item embeddings U and I start uniform within plus or minus this.
+    # The paper's MLP on the first place (Eq. 7), or a bias for each user and item, which overfits far less.
+    rating: Literal["mlp", "biases"] = "mlp"
     rating_token: bool = False  # Not in the papers: the decoder also reads the rating to explain.
     rating_weight: Weight = 0.1  # lambda_r, the weight of the rating's squared error (Eqs. 8 and 13).
     context_weight: Weight = 1.0  # lambda_ctx, the weight of predicting the sentence's bag of words (Eq. 10).
@@ -58,7 +61,8 @@ class PeterConfig(ModelConfig):
         return Peter(self, dimensions, dtype)
 
     def tables(self, dimensions: Dimensions) -> dict[str, IdTable]:
-        return {"user": IdTable("user", self.width, self.id_range), "item": IdTable("item", self.width, self.id_range)}
+        ids = {"user": IdTable("user", self.width, self.id_range), "item": IdTable("item", self.width, self.id_range)}
+        return ids | BIAS_TABLES if self.rating == "biases" else ids
 
     def stages(self) -> tuple[Stage, ...]:
         weights = {"rating": self.rating_weight, "context": self.context_weight, "text": self.text_weight}
@@ -136,7 +140,7 @@ class Peter(Model):
         clean = self.embed(before)
         noisy = self.corrupt(clean, key)
         first, text, context = run(clean if noisy is None else noisy, target.rating)
-        predicted = self.to_rating(self.rating_head(first))
+        predicted = self.rate(condition, first)
         terms = {
             "rating": self.rating_term(predicted, target),
             "context": per_word(context, bag),
@@ -147,9 +151,14 @@ class Peter(Model):
             terms["inference_text"] = per_word(text, target.words)
         return terms
 
+    def rate(self, condition: Condition, first: Float[Array, "B D"]) -> Float[Array, " B"]:
+        if self.config.rating == "biases":
+            return self.rating_from_biases(condition)
+        return self.to_rating(self.rating_head(first))
+
     def decode_rating(self, condition: Condition, memory: Memory | None) -> Float[Array, " B"]:
         x, mask = self.prefix(condition, None)
-        return self.to_rating(self.rating_head(self.decode(x[:, :2], Layout.of(mask[:, :2]), memory)[0][:, 0]))
+        return self.rate(condition, self.decode(x[:, :2], Layout.of(mask[:, :2]), memory)[0][:, 0])
 
     def predict_rating(self, condition: Condition) -> Float[Array, " B"]:
         return self.decode_rating(condition, self.encode(condition))

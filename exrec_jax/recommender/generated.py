@@ -44,14 +44,12 @@ class Generated:
         answers = list(map(self._explanation, adjusted, notes, texts, predictions))
         return answers if self._bulk else list(map(self._with_evidence, adjusted, answers))
 
-    def write(self, requests: Sequence[Request]) -> list[str]:
-        """Returns the network's sentences alone."""
-        return self._generator.generate(self._builder.build(self._adjusted(each)[0] for each in requests))[0]
-
     def draft(self, requests: Sequence[Request], sources: Sequence[Sequence[str]] | None) -> list[list[str]]:
         """Returns the network's sentences for each request, the likeliest first. `sources` are planned histories."""
-        conditions = self._builder.build((self._adjusted(each)[0] for each in requests), sources=sources)
-        return [[text] for text in self._generator.generate(conditions)[0]]
+        # In use there are no words to add.
+        planned = None if sources is None else [["", *texts] for texts in sources]
+        conditions = self._builder.build((self._adjusted(each)[0] for each in requests), sources=planned)
+        return self._generator.candidates(conditions)
 
     def answer_in_list(self, requests: Sequence[Request]) -> list[Explanation]:
         """Whatever a network says of an item that it never saw is invented, so a recommendation leaves it out."""

@@ -18,9 +18,6 @@ from exrec_jax.system.errors import InputError
 from exrec_jax.text.cleaning import tokenise
 from exrec_jax.training.assets import LEXICAL, Assets, make_embedder
 
-# A source is a reviewer's whole sentence, which may be this many times as long as what the network writes.
-_SOURCE_LENGTH = 2
-
 
 def spelt_for(config: NetworkConfig, sentence: str) -> str:
     """A pretrained network reads a sentence as it was written, and any other as a corpus would hold it."""
@@ -84,7 +81,7 @@ class ConditionBuilder:
     ) -> Conditions:
         """`training` says that the requests are the training rows in order. Only the oracle reads `references`.
 
-        `sources` has the sentences of each request's history, which are otherwise retrieved.
+        `sources` has each request's planned history, as `PLANNED_SCHEMA` does. Without it, histories are retrieved.
         """
         history, model = self._assets.history, self._config.model
         needs_keywords = model.keywords != "none" and model.keyword_dropout == 0 and not training
@@ -119,11 +116,11 @@ class ConditionBuilder:
     def _given(self, sources: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
         """Returns each history as row numbers, and the tokens of those rows."""
         assert self._config.persona is not None
-        numbers, history_rows = {"": 0}, np.full((len(sources), self._config.persona.sentences), PAD, np.int32)
+        numbers, history_rows = {"": 0}, np.full((len(sources), 1 + self._config.persona.sentences), PAD, np.int32)
         for row, texts in zip(history_rows, sources, strict=True):
             row[: len(texts)] = [numbers.setdefault(text, len(numbers)) for text in texts[: len(row)]]
         spelt = (spelt_for(self._config, text) for text in numbers)
-        room = _SOURCE_LENGTH * self._assets.dimensions.max_tokens
+        room = self._assets.dimensions.max_tokens
         return history_rows, self._unended(encode_sentences(self._assets.tokenizer, spelt, len(numbers), room, room))
 
     def _unended(self, words: np.ndarray) -> np.ndarray:

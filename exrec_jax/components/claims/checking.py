@@ -23,6 +23,7 @@ _PLAIN = words(
     """good great nice bad poor very really quite well so too also even it its 's they their has have having make makes
     made get gets give gives provide provides offer offers"""
 )
+_FIRST_PERSON = words("i me my mine myself we us our im ive")
 _FUNCTION_TAGS = "BHDPWS&!TI,'.X"
 _JOINTS = re.compile(r",[&!]?|[&!]")
 # The tagger takes the verb of "the lid seals tight" for a noun.
@@ -35,6 +36,11 @@ _OBJECT = re.compile(r"[IT]D[CJMAEG&]*N+")
 def without_frame(sentence: str) -> str:
     """No review says what reviewers say, so only the rest can follow from one."""
     return _FRAME.sub("", sentence)
+
+
+def is_testimony(sentence: str) -> bool:
+    """A model has no experience of its own to tell of, and may not alter a reviewer's."""
+    return not _FIRST_PERSON.isdisjoint(tokenise(sentence))
 
 
 def added_words(tokens: list[str], sources: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from exrec_jax.components.claims.checking import Entail, check
+from exrec_jax.components.claims.checking import Entail, check, is_testimony
 from exrec_jax.components.claims.choice import MAX_EVIDENCE, ClaimChooser, ClaimQuery, Reason
 from exrec_jax.components.claims.indexing import Lens, opinions_in
 from exrec_jax.components.claims.reader import Reader
@@ -34,6 +34,12 @@ class Judge:
         """Returns the topics and stances of each, or none if it could not be quoted."""
         read = read_drafts(sentences, self.reader)
         return [opinions_in(read[sentence], self.lens) if sentence in read else [] for sentence in sentences]
+
+
+def _own_words(drafts: list[str], sources: list[str]) -> list[str]:
+    """A copy of a source is a quote, which is shown as the reviewer spelt it."""
+    copies = set(map(terms_of, ["", *sources]))
+    return [draft for draft in drafts if terms_of(draft) not in copies]
 
 
 class DraftChecker:
@@ -67,8 +73,8 @@ class DraftChecker:
             else request
             for request, plan in asked
         ]
-        sources = [self._texts(plan) for _, plan in asked] if self._planned else None
-        return [list(filter(None, dict.fromkeys(drafts))) for drafts in self._draft(requests, sources)]
+        sources = [self._texts(plan) for _, plan in asked]
+        return list(map(_own_words, self._draft(requests, sources if self._planned else None), sources))
 
     def _texts(self, claim: Reason | None) -> list[str]:
         return list(map(self._chooser.text, claim.evidence)) if claim else []
@@ -89,15 +95,8 @@ class DraftChecker:
     def _claim(self, attempt: _Attempt, opinions: list[tuple[str, int]]) -> Reason | None:
         """The claim whose counts a sentence would be shown with, and whose sentences must back it."""
         sentence, query, plan = attempt
-        if len({stance for _, stance in opinions}) != 1 or sentence in query.avoid:
+        if len({stance for _, stance in opinions}) != 1 or sentence in query.avoid or is_testimony(sentence):
             return None
         if plan and (plan.aspect, plan.stance) in opinions and self._chooser.meets(terms_of(sentence), query):
             return plan
         return self._chooser.backing(query, *opinions[0], terms_of(sentence), MOST_SOURCES)
-
-
-def check_drafts(
-    drafts: Sequence[str], queries: Sequence[ClaimQuery], chooser: ClaimChooser, judge: Judge, entail: Entail
-) -> list[Reason | None]:
-    checker = DraftChecker(lambda *_: [[draft] for draft in drafts], chooser, judge, entail, False)
-    return checker([Request(query.user, query.item) for query in queries], queries)
