@@ -1,14 +1,16 @@
-"""The labelled sentences, and damaged copies of them."""
+"""The labelled sentences, others composed from phrases, and damaged copies of both."""
 
 import dataclasses
 import pathlib
 import random
+import tomllib
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 
 import regex
 
 FOLDER = pathlib.Path(__file__).with_name("sentences")
+PHRASES = FOLDER.with_name("phrases.toml")
 _LINE = regex.compile(r"([a-z]{2})\t([0-3])\t(-|[PCOUD]+)\t((?:[^][\t]|\[[-+=][^][\t]+\])+)")
 _MARK = regex.compile(r"\[([-+=])([^]]+)\]")
 _UNSPACED = ("zh", "ja", "th")
@@ -79,6 +81,21 @@ def read_labelled(paths: Iterable[pathlib.Path] | None = None) -> list[Labelled]
             sentence = Labelled(fields[1], int(fields[2]), fields[3], fields[4])
             found[sentence.text] = sentence
     return list(found.values())
+
+
+def composed(each: int, seed: int) -> list[Labelled]:
+    """Returns that many sentences for each row of words in phrases.toml."""
+    chance, sentences = random.Random(seed), []
+    for group in tomllib.loads(PHRASES.read_text("utf-8")).values():
+        for row in group["words"] * each:
+            (part, good, bad), (other, fine, _) = (
+                [chance.choice(words.split(", ")) for words in one]
+                for one in (row, chance.choice([one for one in group["words"] if one != row]))
+            )
+            reason, flags, frame = chance.choice(group["frames"]).split(" ", 2)
+            marked = frame.format(part=part, good=good, bad=bad, other=other, fine=fine)
+            sentences.append(Labelled(group["language"], int(reason), flags, marked))
+    return sentences
 
 
 def _worse(sentence: Labelled, marked: str, reason: int) -> Labelled:

@@ -26,11 +26,11 @@ from exrec_jax.nn.pretrained import families, hub
 from exrec_jax.nn.pretrained.encoders import PackedBatch, lay_out, pack, read_tokenizer
 from exrec_jax.system import machine
 from exrec_jax.system.caching import ContentCache
-from reader.labelled import FOLDER, Labelled, damaged, read_labelled
+from reader.labelled import FOLDER, Labelled, composed, damaged, read_labelled
 
 RANK, ROWS, LENGTH = 32, 5, 96
 LEARNING_RATE = 1.5e-3
-DAMAGED_SHARE, NAMES_SHARE = 0.18, 0.1
+DAMAGED_SHARE, NAMES_SHARE, COMPOSED_FOR_A_ROW = 0.18, 0.1, 12
 # The other files favour subtle cases, and real reviews are mostly blunt.
 READ_TWICE = ("plain.tsv", "hard.tsv")
 SCORE_WEIGHTS = {"praise": 1.0, "complaint": 1.3, "reason": 1.5, "about_item": 0.5, "unsafe": 1.0, "danger": 1.0}
@@ -148,7 +148,7 @@ def initial_params(stack: Any, seed: int) -> Any:
     return {"changes": traverse_util.unflatten_dict(changes), "heads": heads}
 
 
-def upper_states(base: Base, stack: Any, changes: Any, batch: Batch) -> Any:
+def upper_states(base: Base, stack: Any, changes: Any, batch: Batch, seed: Any) -> Any:
     """Runs the upper layers as `with_changes` would leave them.
 
     A change that is added to a layer's output needs no gradient of the whole kernel, which saves a quarter of the work.
@@ -166,7 +166,7 @@ def upper_states(base: Base, stack: Any, changes: Any, batch: Batch) -> Any:
 
     params = {"stack": reader.with_changes(stack, traverse_util.unflatten_dict(merged))}
     with nn.intercept_methods(add_change):
-        return base.model.apply({"params": params}, batch.texts, layers=base.layers, states=batch.lower)
+        return base.model.apply({"params": params}, batch.texts, seed, layers=base.layers, states=batch.lower)
 
 
 def losses(outputs: reader.Outputs, batch: Batch) -> dict[str, jax.Array]:
@@ -192,7 +192,8 @@ def plan_epochs(base: Base, sentences: Sequence[Labelled], epochs: int, seed: in
     vectors, chance, plan = base.vectors(clean, lower), random.Random(seed), []
     for epoch in range(epochs):
         examples: list[tuple[str, Labelled | None]]
-        examples = [(sentence.text, sentence) for sentence in damaged(sentences, DAMAGED_SHARE, seed + epoch)]
+        read = damaged([*sentences, *composed(COMPOSED_FOR_A_ROW, seed + epoch)], DAMAGED_SHARE, seed + epoch)
+        examples = [(sentence.text, sentence) for sentence in read]
         examples += [(name, None) for name in chance.sample(names, min(len(names), int(NAMES_SHARE * len(sentences))))]
         lower |= base.lower_states([text for text, _ in examples if text not in lower])
         encodings = base.tokenizer.encode_batch([text for text, _ in examples])
@@ -209,9 +210,9 @@ def train(base: Base, sentences: Sequence[Labelled], epochs: int, seed: int) -> 
     optimiser = optax.chain(optax.clip_by_global_norm(2.0), optax.scale_by_adam(b2=0.98))
 
     @functools.partial(jax.jit, donate_argnums=(0, 1))
-    def step(params: Any, state: Any, stack: Any, batch: Batch, rate: float) -> Any:
+    def step(params: Any, state: Any, stack: Any, batch: Batch, rate: float, seed: Any) -> Any:
         def total(params: Any) -> Any:
-            upper = upper_states(base, stack, params["changes"], batch)
+            upper = upper_states(base, stack, params["changes"], batch, seed)
             outputs: Any = Heads().apply({"params": params["heads"]}, batch.texts, batch.lower, upper)
             parts = losses(outputs, batch)
             return sum(parts.values()), parts
@@ -227,7 +228,7 @@ def train(base: Base, sentences: Sequence[Labelled], epochs: int, seed: int) -> 
         for make in tqdm(batches, f"epoch {epoch}", disable=None):
             number += 1
             rate = LEARNING_RATE * float(np.interp(number, [0, 0.04 * steps, 0.3 * steps, steps], [0, 1, 1, 0]))
-            params, state, parts = step(params, state, stack, make(), rate)
+            params, state, parts = step(params, state, stack, make(), rate, np.uint32(number))
             seen.append(jax.device_get(parts))
         means = ", ".join(f"{name} {np.mean([parts[name] for parts in seen]):.3f}" for name in seen[0])
         print(f"Epoch {epoch}, {len(batches)} steps: {means}", flush=True)
