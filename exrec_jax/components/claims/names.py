@@ -3,15 +3,16 @@
 import collections
 import functools
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from exrec_jax.components.claims.meaning import UNSPACED, centred, folded
+from exrec_jax.components.claims.meaning import UNSPACED, centred, folded, words_in
 
-_MOST_SENTENCES, _MOST_CONTEXTS, _LONGEST_LABEL = 30_000, 200, 32
+_MOST_SENTENCES, _MOST_CONTEXTS, _MOST_SAID, _LONGEST_LABEL = 30_000, 200, 1000, 32
 _ESTABLISHED, _FEW_ITEMS = 4, 4
 
 
@@ -84,22 +85,37 @@ class Names:
         scale = len(self._sentences) / max(len(terms), 1)
         return {name: (marked[name] + 1) / (held[name] * scale + 1) for name in names}
 
-    def contexts(self, names: list[str], vectors: np.ndarray) -> np.ndarray:
-        """The direction of each name's sentences, which is shorter for a name that has few."""
-        rows = [self.rows[name][:: 1 + len(self.rows[name]) // _MOST_CONTEXTS] for name in names]
+    def contexts(self, uses: Sequence[list[int]], vectors: np.ndarray) -> np.ndarray:
+        """The direction of each name's sentences, which is shorter for a name that has few. `uses` has their rows."""
+        rows = [own[:: 1 + len(own) // _MOST_CONTEXTS] for own in uses]
         counts = np.array([len(own) for own in rows], np.float32)[:, None]
         sums = np.array([vectors[own].sum(0, dtype=np.float32) for own in rows]).reshape(len(rows), vectors.shape[1])
         return centred(sums, 0) * counts / (counts + 2)
 
-    def lifts(self, names: list[str]) -> np.ndarray:
-        """How many times as often as by chance two names stand in one review, as a logarithm to the base 2."""
+    def lifts(self, uses: Sequence[list[int]], usual: float = 1) -> np.ndarray:
+        """How many times as often as is `usual`, against chance, two names stand in one review, in bits up to one."""
         reviews = self._sentences["key"].combine_chunks().dictionary_encode().indices.to_numpy()
-        pairs = [(review, column) for column, name in enumerate(names) for review in set(reviews[self.rows[name]])]
+        pairs = [(review, column) for column, own in enumerate(uses) for review in set(reviews[own])]
         rows, columns = np.array(pairs, np.int64).reshape(-1, 2).T
-        uses = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), (len(reviews), len(names)))
-        sizes, totals = uses.sum(1), uses.sum(0)
+        held = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), (len(reviews), len(uses)))
+        sizes, totals = held.sum(1), held.sum(0)
         expected = np.outer(totals, totals) * (sizes * (sizes - 1)).sum() / max(sizes.sum() ** 2, 1)
-        return np.log2(((uses.T @ uses).toarray() + 3) / (expected + 3))
+        return np.log2(((held.T @ held).toarray() + 3) / (usual * expected + 3)).clip(-1, 1)
+
+    def company(self, uses: Sequence[list[int]]) -> np.ndarray:
+        """For each name, a unit vector of the words that are said of it more or less often than of the others."""
+        said = [collections.defaultdict[str, float](float) for _ in uses]
+        for counts, own in zip(said, uses, strict=True):
+            for row in (
+                self._sentences.select(["terms", "aspects"]).take(own[:: 1 + len(own) // _MOST_SAID]).to_pylist()
+            ):
+                names = {word for aspect in row["aspects"] for word in words_in(folded(aspect["name"]))}
+                for word in set(words_in(row["terms"])) - names:
+                    counts[word] += 1 / len(row["aspects"])
+        words = sorted({word for counts in said for word in counts})
+        found = np.array([[counts.get(word, 0) for word in words] for counts in said]).reshape(len(said), len(words))
+        expected = np.outer(found.sum(1), found.sum(0)) / max(found.sum(), 1)
+        return centred((found - expected) / np.sqrt(expected + 1), 0)
 
 
 def _parts(text: str) -> set[str]:

@@ -27,6 +27,9 @@ _MOST_NAMES, _MOST_WORDS = 3000, 3000
 _ONE_TOPIC, _CONTEXT, _APART = 0.57, 0.5, 0.15
 # What a name gains from ending in the topic's, as "hotel staff" does.
 _ENDING = 0.25
+# How alike two topics must be to be joined; what that gains from each halving of the reviews that judge both; and
+# their share of chance from which it gains. Only the commonest are compared, with some uses each.
+_TWO_NAMES, _SHUNNED, _TWINS, _MOST_JOINED, _WELL_USED = 0.67, 0.4, 0.75, 80, 8
 # Of the opinions that hold a name, the reader marks it in under the first share if it is a filler or the item itself,
 # and in over the second if it seldom means anything else.
 _FILLER, _TELLING = 0.13, 0.3
@@ -60,6 +63,7 @@ class Topics:
         raw = embed([listed.get(word) or names.spelling(word) for word in words])
         vectors, marked = centred(raw, centre := meaning.mean_of(raw)), names.marked_shares(common)
         topics = _grouped(names, common, vectors[: len(common)], contexts, marked, least_uses)
+        topics = _joined(topics, names, common, vectors, contexts, marked)
         if listed:
             topics = _renamed(topics, vectors, {topic: words.index(word) for word, topic in listed.items()})
         topic_of = {name: topic for name, topic in zip(common, topics, strict=True) if topic is not None} | listed
@@ -156,10 +160,12 @@ def _grouped(
     least_uses: int,
 ) -> list[str | None]:
     """Each name joins the likest of the commoner names that lead a topic, or else leads one itself, or is left out."""
-    alike, contexts = vectors @ vectors.T, names.contexts(common, sentences)
+    uses = [names.rows[name] for name in common]
+    stems = np.unique([name.removesuffix("s") for name in common], return_inverse=True)[1]
+    alike, contexts = np.where(stems[:, None] == stems, 1, vectors @ vectors.T), names.contexts(uses, sentences)
     sureness = np.linalg.norm(contexts, axis=1)
     likeness = alike + _CONTEXT * (contexts @ contexts.T - np.outer(sureness, sureness) * alike)
-    likeness = np.where(alike >= SAME, 1 + alike, likeness - _APART * names.lifts(common).clip(-1, 1))
+    likeness = np.where(alike >= SAME, 1 + alike, likeness - _APART * names.lifts(uses))
     # Sentences of one mould are alike whatever they name.
     likeness[alike < RELATED] = 0
     topics: list[str | None] = []
@@ -184,6 +190,35 @@ def _grouped(
         else:
             topics.append(WHOLE)
     return topics
+
+
+def _joined(
+    topics: list[str | None],
+    names: Names,
+    common: list[str],
+    vectors: np.ndarray,
+    sentences: np.ndarray,
+    marked: dict[str, float],
+) -> list[str | None]:
+    """Joins topics whose names the encoder takes for different, as it does "nose" and "aroma".
+
+    Reviewers say the same things of both, and whoever uses the one word seldom uses the other.
+    """
+    rows = collections.defaultdict(set)
+    for name, topic in zip(common, topics, strict=True):
+        if topic:
+            rows[topic].update(names.rows[name])
+    labels = [topic for topic in rows if len(rows[topic]) >= _WELL_USED]
+    # The one that keeps its name is common, and seldom means anything else: "wifi", rather than "access".
+    labels = sorted(labels, key=lambda topic: -len(rows[topic]) * marked[common[topics.index(topic)]])[:_MOST_JOINED]
+    uses, own = [sorted(rows[topic]) for topic in labels], vectors[[topics.index(topic) for topic in labels]]
+    contexts, company = names.contexts(uses, sentences), names.company(uses)
+    likeness = company @ company.T + (own @ own.T + contexts @ contexts.T) / 2 - _SHUNNED * names.lifts(uses, _TWINS)
+    joins: dict[str | None, str] = {}
+    for row in range(1, len(uses)):
+        if likeness[row, likest := likeness[row, :row].argmax()] >= _TWO_NAMES:
+            joins[labels[row]] = joins.get(labels[likest], labels[likest])
+    return [joins.get(topic, topic) for topic in topics]
 
 
 def _renamed(topics: list[str | None], vectors: np.ndarray, listed: dict[str, int]) -> list[str | None]:
