@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from exrec_jax.components.claims import reader
 from exrec_jax.components.claims.reader import FROZEN_LAYERS, SCORES, WIDTH, Heads
-from exrec_jax.nn import sharding
+from exrec_jax.nn import backend, sharding
 from exrec_jax.nn.language_models import Texts
 from exrec_jax.nn.layers import Dense
 from exrec_jax.nn.pretrained import families, hub
@@ -58,7 +58,7 @@ class Base:
 
     def __init__(self, name: str) -> None:
         folder = hub.model_folder(name, None)
-        self.model, params, _ = families.read_encoder(folder, "float32")
+        self.model, params, _ = families.read_encoder(folder, backend.fastest_dtype())
         self.mark, self.params = reader.mark_of(params), jax.device_put(params)
         self.tokenizer = read_tokenizer(folder, reader.MAX_TOKENS)
         self.layers = range(FROZEN_LAYERS, self.model.shape.layers)
@@ -246,7 +246,7 @@ def main(flags: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m reader.train", description=__doc__)
     parser.add_argument("--base", default=reader.BASE, help="the pretrained encoder, or a folder with a copy")
     parser.add_argument("--output", type=pathlib.Path, default=reader.WEIGHTS)
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args(flags)
     machine.keep_freed_memory()
