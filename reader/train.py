@@ -32,7 +32,7 @@ RANK, ROWS, LENGTH = 32, 5, 96
 LEARNING_RATE = 1.5e-3
 DAMAGED_SHARE, NAMES_SHARE, COMPOSED_FOR_A_ROW = 0.18, 0.1, 12
 # The other files favour subtle cases, and real reviews are mostly blunt.
-READ_TWICE = ("plain.tsv", "hard.tsv")
+READ_TWICE = ("plain.tsv", "hard.tsv", "context.tsv")
 SCORE_WEIGHTS = {"praise": 1.0, "complaint": 1.3, "reason": 1.5, "about_item": 0.5, "unsafe": 1.0, "danger": 1.0}
 ASPECT_WEIGHT, STANCE_WEIGHT, VECTOR_WEIGHT = 3.0, 1.0, 3.0
 # Added to the logits after training, so that 0.5 is the threshold. A missed insult costs more than a lost quote, and
