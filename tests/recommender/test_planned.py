@@ -27,7 +27,7 @@ COOL, HOLD = "The handle is comfortable and stays cool.", "The handle is very co
 @pytest.fixture(autouse=True)
 def without_pretrained_models(monkeypatch, tmp_path):
     monkeypatch.setenv("EXREC_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(requirements, "check_models", lambda config: None)
+    monkeypatch.setattr(requirements, "check_models", lambda *_: None)
     with shops.reading_with():
         yield
 
@@ -36,12 +36,22 @@ def train(corpus, run):
     return exrec_jax.train_model(tiny.settings("diffusion"), data=corpus, workdir=run, settings=PLANNED)
 
 
+def of_few_items():
+    """Enough reviewers of each item to share their points."""
+    corpus = tiny.corpus()
+    splits = {
+        name: table.set_column(1, "item", pa.array(f"i{row % 3}" for row in range(len(table))))
+        for name, table in corpus.splits.items()
+    }
+    return Corpus(splits, corpus.info)
+
+
 def rows_from(reviews):
     corpus = planned_corpus(load_config(tiny.settings("diffusion"), PLANNED), shops.data(reviews))
     return {row["text"]: row["sources"] for split in corpus.splits.values() for row in split.to_pylist()}
 
 
-def test_a_row_rests_on_other_training_reviewers_of_its_item_who_agree_and_say_as_much():
+def test_a_row_rests_on_other_training_reviewers_of_its_item_who_agree_and_is_told_what_it_adds():
     short = ["The cord is too short.", "The cord is far too short."]
     rows = rows_from(
         [
@@ -56,9 +66,10 @@ def test_a_row_rests_on_other_training_reviewers_of_its_item_who_agree_and_say_a
             *((f"u{n}", f"i{n}", 5, f"Nice thing{n}.") for n in range(30)),
         ]
     )
-    assert rows["the handle is comfortable"] == [COOL]
-    assert rows["the cord is too short"] == short[1:]
-    assert not {"the handle is comfortable in steel and oak", "the handle is really comfortable"} & rows.keys()
+    assert rows["the handle is comfortable"] == ["", COOL]
+    assert rows["the cord is too short"] == ["", short[1]]
+    assert rows["the handle is comfortable in steel and oak"] == ["steel oak:", COOL]
+    assert "the handle is really comfortable" not in rows
     assert "the handle is so comfortable" not in rows
 
 
@@ -91,7 +102,7 @@ def test_the_network_reads_the_chosen_claim_and_its_first_true_sentence_is_shown
 
 
 def test_junk_in_the_test_rows_changes_no_planned_sentence(tmp_path):
-    corpus = tiny.corpus()
+    corpus = of_few_items()
     junk = {"text": "the room was wonderful and clean", "feature": "zzz", "opinion": "qqq", "rating": 1.0}
     test = pa.Table.from_pylist([row | junk for row in corpus.splits["test"].to_pylist()], corpus.splits["test"].schema)
     for name, splits in {"plain": corpus.splits, "junk": corpus.splits | {"test": test}}.items():
@@ -107,7 +118,7 @@ def test_junk_in_the_test_rows_changes_no_planned_sentence(tmp_path):
 
 
 def test_a_forgotten_review_feeds_no_history_and_no_weights(tmp_path, monkeypatch):
-    rows = [(row["user"], row["item"], row["rating"], row["text"]) for row in tiny.corpus().splits["train"].to_pylist()]
+    rows = [(row["user"], row["item"], row["rating"], row["text"]) for row in of_few_items().splits["train"].to_pylist()]
     secret = [(name, rows[0][1], 5, f"Wunderbar griff, {name}.") for name in ("zebra", "yak", "gnu")]
     with open(tmp_path / "reviews.csv", "w", newline="") as file:
         csv.writer(file).writerows([("user", "item", "rating", "text"), *rows, *secret, ("z", rows[0][1], 3, "")])

@@ -92,7 +92,7 @@ class Names:
         sums = np.array([vectors[own].sum(0, dtype=np.float32) for own in rows]).reshape(len(rows), vectors.shape[1])
         return centred(sums, 0) * counts / (counts + 2)
 
-    def lifts(self, uses: Sequence[list[int]], usual: float = 1) -> np.ndarray:
+    def lifts(self, uses: Sequence[list[int]], usual: float) -> np.ndarray:
         """How many times as often as is `usual`, against chance, two names stand in one review, in bits up to one."""
         reviews = self._sentences["key"].combine_chunks().dictionary_encode().indices.to_numpy()
         pairs = [(review, column) for column, own in enumerate(uses) for review in set(reviews[own])]

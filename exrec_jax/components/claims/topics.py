@@ -22,20 +22,25 @@ WORDS = pa.schema(
     {"word": pa.string(), "topic": pa.string(), **dict.fromkeys(("is_name", "hints", "general"), pa.bool_())}
 )
 _MOST_NAMES, _MOST_WORDS = 3000, 3000
-# How alike a name and a topic must be; how much of that is the likeness of their sentences; and what it loses for
-# each doubling of the reviews that judge both, as reviewers do with "aroma" and "taste" and not with two words for one.
-_ONE_TOPIC, _CONTEXT, _APART = 0.57, 0.5, 0.15
+# How alike a name and a topic must be, and how much of that is the likeness of their sentences.
+_ONE_TOPIC, _CONTEXT = 0.57, 0.65
+# Two words for one thing stand in one review at under this share of chance, unlike "aroma" and "taste". Likeness loses
+# so much for each doubling of that.
+_TWINS, _APART = 0.75, 0.3
 # What a name gains from ending in the topic's, as "hotel staff" does.
 _ENDING = 0.25
-# How alike two topics must be to be joined; what that gains from each halving of the reviews that judge both; and
-# their share of chance from which it gains. Only the commonest are compared, with some uses each.
-_TWO_NAMES, _SHUNNED, _TWINS, _MOST_JOINED, _WELL_USED = 0.67, 0.4, 0.75, 80, 8
+# How alike two topics must be to be joined. Only the commonest are compared, with some uses each.
+_TWO_NAMES, _MOST_JOINED, _WELL_USED = 0.67, 80, 8
 # Of the opinions that hold a name, the reader marks it in under the first share if it is a filler or the item itself,
 # and in over the second if it seldom means anything else.
 _FILLER, _TELLING = 0.13, 0.3
-# A word hints at a topic from this cosine with its name, if the sentences that hold the word have this one, and
-# their log odds of being praise are this far from the usual.
-_HINTS, _SPEAKS_OF, _TAKES_A_SIDE = 0.72, 0.2, 0.9
+# A new name joins a topic from this cosine with one of its names.
+_JOINS = 0.72
+# A word hints at a topic whose name begins with the same letters, if the sentences that hold the word have this cosine
+# with the name, and their log odds of being praise are this far from the usual.
+_ROOT, _SPEAKS_OF, _TAKES_A_SIDE = 4, 0.2, 0.9
+# Its opposites hint at the topic too, unless they are over this many times as common.
+_MOST_OPPOSED = 4
 # A rare name is often a slip of the reader's, but in a shop with fewer uses of names than this it is all there is.
 _USES_OF_A_SMALL_SHOP = 400
 
@@ -125,7 +130,7 @@ class Topics:
             return known
         vectors = centred(embed([names.spelling(name) for name in new]), self.centre)
         targets = {name: topic for name, topic in self.of_name.items() if topic in self.general or self.least_uses == 1}
-        found = nearest(vectors, self.matrix[[self.rows[name] for name in targets]], list(targets.values()), _HINTS)
+        found = nearest(vectors, self.matrix[[self.rows[name] for name in targets]], list(targets.values()), _JOINS)
         for name, topic in zip(new, found, strict=True):
             leads = len(names.rows[name]) >= (self.least_uses or np.inf) and names.could_label(name, self.capitalised)
             known[name] = topic or (names.spelling(name) if leads else WHOLE)
@@ -165,7 +170,7 @@ def _grouped(
     alike, contexts = np.where(stems[:, None] == stems, 1, vectors @ vectors.T), names.contexts(uses, sentences)
     sureness = np.linalg.norm(contexts, axis=1)
     likeness = alike + _CONTEXT * (contexts @ contexts.T - np.outer(sureness, sureness) * alike)
-    likeness = np.where(alike >= SAME, 1 + alike, likeness - _APART * names.lifts(uses))
+    likeness = np.where(alike >= SAME, 1 + alike, likeness - _APART * names.lifts(uses, _TWINS).clip(-0.4))
     # Sentences of one mould are alike whatever they name.
     likeness[alike < RELATED] = 0
     topics: list[str | None] = []
@@ -213,7 +218,8 @@ def _joined(
     labels = sorted(labels, key=lambda topic: -len(rows[topic]) * marked[common[topics.index(topic)]])[:_MOST_JOINED]
     uses, own = [sorted(rows[topic]) for topic in labels], vectors[[topics.index(topic) for topic in labels]]
     contexts, company = names.contexts(uses, sentences), names.company(uses)
-    likeness = company @ company.T + (own @ own.T + contexts @ contexts.T) / 2 - _SHUNNED * names.lifts(uses, _TWINS)
+    lifts = names.lifts(uses, _TWINS)
+    likeness = (company @ company.T + (own @ own.T + contexts @ contexts.T) / 2 - _APART * lifts) * (lifts < 0)
     joins: dict[str | None, str] = {}
     for row in range(1, len(uses)):
         if likeness[row, likest := likeness[row, :row].argmax()] >= _TWO_NAMES:
@@ -242,19 +248,34 @@ def _hints(
     terms, kind = sentences["terms"].take(sample), pc.greater(sentences["praise"], sentences["complaint"]).to_numpy()
     usual = (kind.sum() + 1) / (len(kind) + 2)
 
-    def judges(row: int, subject: np.ndarray) -> bool:
-        """A word of grammar may lie near a topic's name, and so may the item's, but neither takes a side on it."""
-        holding = sample[pc.match_substring(terms, between_spaces(words[row])).to_numpy()]
-        leaning = special.logit((kind[holding].sum() + 2 * usual) / (len(holding) + 2)) - special.logit(usual)
-        return abs(leaning) >= _TAKES_A_SIDE and (contexts[holding[:200]] @ subject).mean() >= _SPEAKS_OF
+    @functools.cache
+    def holding(row: int) -> np.ndarray:
+        return sample[pc.match_substring(terms, between_spaces(words[row])).to_numpy()]
 
-    near = enumerate(nearest(vectors, vectors[list(labels.values())], list(labels), _HINTS))
-    found = {row: name for row, name in near if name and " " not in words[row] and judges(row, vectors[labels[name]])}
-    for row, negated in zip(list(found), embed([meaning.negation(words[row]) for row in found]), strict=True):
+    def side(row: int, subject: np.ndarray) -> int:
+        """A word of grammar may lie near a topic's name, and so may the item's, but neither takes a side on it."""
+        rows = holding(row)
+        leaning = special.logit((kind[rows].sum() + 2 * usual) / (len(rows) + 2)) - special.logit(usual)
+        judges = abs(leaning) >= _TAKES_A_SIDE and (contexts[rows[:200]] @ subject).mean() >= _SPEAKS_OF
+        return int(np.sign(leaning)) * judges
+
+    def kin(row: int) -> str | None:
+        """The encoder takes "tasty" for "meat", so only a word with the topic's own root may be less than the same."""
+        related = (name for name, own in labels.items() if words[own][:_ROOT] == words[row][:_ROOT])
+        return next((name for name in related if vectors[labels[name]] @ vectors[row] >= RELATED), None)
+
+    same = nearest(vectors, vectors[list(labels.values())], list(labels), SAME)
+    near = ((row, kin(row) or name) for row, name in enumerate(same))
+    seeds = {row: name for row, name in near if name and " " not in words[row] and side(row, vectors[labels[name]])}
+    found = dict(seeds)
+    for row, negated in zip(seeds, embed([meaning.negation(words[row]) for row in seeds]), strict=True):
+        against = -side(row, vectors[labels[seeds[row]]])
         opposites = meaning.opposites(vectors @ vectors[row], vectors @ negated).tolist()
-        opposites = [other for other in opposites if judges(other, negated)]
+        opposites = [other for other in opposites if side(other, negated) == against]
         # There are more ways to say that a thing is dirty than that it is clean.
-        for other in np.flatnonzero((vectors @ vectors[opposites].T >= RELATED).any(1)).tolist():
-            if other not in found and " " not in words[other] and judges(other, negated):
-                found[other] = found[row]
+        related = np.flatnonzero((vectors @ vectors[opposites].T >= RELATED).any(1)).tolist()
+        others = [other for other in related if " " not in words[other] and side(other, negated) == against]
+        # A rare word's "opposites" are every word of blame.
+        if sum(len(holding(other)) for other in others) <= _MOST_OPPOSED * len(holding(row)):
+            found = dict.fromkeys(others, seeds[row]) | found
     return {words[row]: label for row, label in found.items()}
