@@ -76,9 +76,7 @@ def _quotable_sentences(config: NetworkConfig, data: TrainingData) -> tuple[dict
         if len(stances := stances_of(sentence["praise"], sentence["complaint"])) == 1:
             feature = next((folded(aspect["name"]) for aspect in sentence["aspects"]), "")
             side = stances[0], sentence["language"]
-            of_text[sentence["key"]].append(
-                sentence | {"feature": feature, "side": side, "vector": number}
-            )
+            of_text[sentence["key"]].append(sentence | {"feature": feature, "side": side, "vector": number})
     reviews_of, by_item = collections.defaultdict(list), collections.defaultdict[str, list[Row]](list)
     for review in table.select(["user", "item", "rating", "text"]).to_pylist():
         reviews_of[review["item"]].append(review)

@@ -118,7 +118,9 @@ def test_junk_in_the_test_rows_changes_no_planned_sentence(tmp_path):
 
 
 def test_a_forgotten_review_feeds_no_history_and_no_weights(tmp_path, monkeypatch):
-    rows = [(row["user"], row["item"], row["rating"], row["text"]) for row in of_few_items().splits["train"].to_pylist()]
+    rows = [
+        (row["user"], row["item"], row["rating"], row["text"]) for row in of_few_items().splits["train"].to_pylist()
+    ]
     secret = [(name, rows[0][1], 5, f"Wunderbar griff, {name}.") for name in ("zebra", "yak", "gnu")]
     with open(tmp_path / "reviews.csv", "w", newline="") as file:
         csv.writer(file).writerows([("user", "item", "rating", "text"), *rows, *secret, ("z", rows[0][1], 3, "")])
