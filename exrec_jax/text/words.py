@@ -10,4 +10,6 @@ def cut(text: str, max_words: int) -> str:
 
 def printable(text: str) -> str:
     """Replaces control characters with spaces, so that users' text cannot drive a terminal or break a line."""
+    if text.isprintable():
+        return text
     return "".join(" " if unicodedata.category(char) in ("Cc", "Zl", "Zp") else char for char in text)

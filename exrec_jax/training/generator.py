@@ -127,11 +127,12 @@ class Generator:
         return list(map(self._text, best)), None if ratings is None else self._in_range(ratings)
 
     def candidates(self, conditions: Conditions) -> list[list[str]]:
-        """Returns each row's distinct beams or samples that came to their end, the likeliest first."""
+        """Returns each row's distinct beams or samples that end within the word limit, the likeliest first."""
         tokens, scores = self._map(self._generate, conditions)[0]
         ranked = np.take_along_axis(tokens, np.argsort(-scores, 1, kind="stable")[..., None], 1).tolist()
-        end = self._trained.network.dimensions.eos
-        return [list(dict.fromkeys(self._text(text) for text in row if end in text)) for row in ranked]
+        end, decode = self._trained.network.dimensions.eos, self._trained.assets.tokenizer.decode
+        ended = (dict.fromkeys(decode(text) for text in row if end in text) for row in ranked)
+        return [[text for text in row if len(text.split()) <= self._trained.config.data.max_words] for row in ended]
 
     def _text(self, tokens: list[int]) -> str:
         return cut(self._trained.assets.tokenizer.decode(tokens), self._trained.config.data.max_words)

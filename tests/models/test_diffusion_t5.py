@@ -99,6 +99,17 @@ def test_each_sampler_writes_only_what_the_tokenizer_can_spell(model, folder, de
     assert all(generator.generate(conditions)[0])
 
 
+def test_a_draft_over_the_word_limit_is_dropped_and_not_cut(model, folder):
+    def drafts(most):
+        changes = {"model.keywords": "feature", "data.max_tokens": 8, "data.max_words": most, "decode.sampler": "beam"}
+        return Generator(Parts(settings(folder), changes).trained(model.weights, 0), bulk=False).candidates(conditions)
+
+    conditions = Parts(settings(folder), {"model.keywords": "feature"}).conditions.select(np.arange(8))
+    whole = drafts(15)
+    assert any(len(text.split()) > 1 for row in whole for text in row)
+    assert drafts(1) == [[text for text in row if len(text.split()) <= 1] for row in whole]
+
+
 def test_no_text_spells_a_special_token(folder):
     tokenizer = families.load_tokenizer(folder, families.load_shape(folder, ["t5"]))
     assert tokenizer.decode(tokenizer.encode("It's </s> <pad> Quiet 好!")) == "It's Quiet !"

@@ -32,8 +32,9 @@ def without_pretrained_models(monkeypatch, tmp_path):
         yield
 
 
-def train(corpus, run):
-    return exrec_jax.train_model(tiny.settings("diffusion"), data=corpus, workdir=run, settings=PLANNED)
+def train(corpus, run, changes=None):
+    settings = PLANNED | (changes or {})
+    return exrec_jax.train_model(tiny.settings("diffusion"), data=corpus, workdir=run, settings=settings)
 
 
 def of_few_items():
@@ -102,12 +103,12 @@ def test_the_network_reads_the_chosen_claim_and_its_first_true_sentence_is_shown
 
 
 def test_junk_in_the_test_rows_changes_no_planned_sentence(tmp_path):
-    corpus = of_few_items()
+    corpus, long_enough_to_write = of_few_items(), {"train.max_steps": 60, "decode.sampler": "beam"}
     junk = {"text": "the room was wonderful and clean", "feature": "zzz", "opinion": "qqq", "rating": 1.0}
     test = pa.Table.from_pylist([row | junk for row in corpus.splits["test"].to_pylist()], corpus.splits["test"].schema)
     for name, splits in {"plain": corpus.splits, "junk": corpus.splits | {"test": test}}.items():
         write_corpus(Corpus(splits, corpus.info), tmp_path / name)
-        assert train(tmp_path / name, tmp_path / f"{name}-run")["sees"] == []
+        assert train(tmp_path / name, tmp_path / f"{name}-run", long_enough_to_write)["sees"] == []
     plain, junked = (
         [row["display"] for row in run_files.predictions(tmp_path / f"{n}-run")] for n in ("plain", "junk")
     )

@@ -1,5 +1,6 @@
 """Whether a sentence that a model wrote follows from reviewers' sentences, and from which."""
 
+import collections
 import re
 from collections.abc import Callable, Sequence
 
@@ -47,6 +48,13 @@ def added_words(tokens: list[str], sources: Sequence[str]) -> list[str]:
     """The numbers, names and other telling words that no source has. Entailment models often let these through."""
     known = {stem(part) for source in sources for token in tokenise(source) for part in token.split("-")}
     return [word for word in _telling_words(tokens) if stem(word) not in known]
+
+
+def _repeats(tokens: list[str], sources: Sequence[str]) -> bool:
+    """Whether a telling word stands more often than in any source. Entailment models pass "secure and secure"."""
+    said = [collections.Counter(map(stem, tokenise(source))) for source in sources]
+    counts = collections.Counter(map(stem, _telling_words(tokens)))
+    return any(count > 1 and all(count > each[word] for each in said) for word, count in counts.items())
 
 
 def _telling_words(tokens: list[str]) -> list[str]:
@@ -143,13 +151,13 @@ def check(
 ) -> list[tuple[int, ...]]:
     """Returns the places, among each sentence's own sources, of those that back it; or none, if it must not be shown.
 
-    A sentence may be as typed or as a corpus holds it. It must add no telling word to its sources, each of its
-    statements must follow from a single source, and the whole from those sources together. They come first, and are at
-    most three; then come any others from which a statement follows.
+    A sentence may be as typed or as a corpus holds it. It must add or repeat no telling word of its sources, each of
+    its statements must follow from a single source, and the whole from those sources together. They come first, and are
+    at most three; then come any others from which a statement follows.
     """
     tokenised = [tokenise(without_frame(sentence)) for sentence in sentences]
     usable = [
-        own if _telling_words(tokens) and not added_words(tokens, own) else ()
+        own if _telling_words(tokens) and not added_words(tokens, own) and not _repeats(tokens, own) else ()
         for tokens, own in zip(tokenised, sources, strict=True)
     ]
     return find_backing(tokenised, usable, entail, threshold)

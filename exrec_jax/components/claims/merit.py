@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from exrec_jax.components.claims.meaning import words_in
+from exrec_jax.components.claims.meaning import UNSPACED, words_in
 from exrec_jax.components.claims.stance import COMPLAINT, PRAISE
 
 _SAMPLE = 10_000
@@ -17,7 +17,9 @@ _SAMPLE = 10_000
 _REASON, _CERTAIN, _TYPICAL = 6.0, 0.2, 5.0
 # It gains from a rating that leans its way, from words that tell this item from others, and from each doubling of its
 # length up to that of a full sentence, in bytes. Telling words in a complaint are too often mere description.
-_RATED, _TELLING, _LENGTH, _FULL = {PRAISE: 2.0, COMPLAINT: 3.5}, {PRAISE: 0.9, COMPLAINT: 0.3}, 0.3, 100
+_RATED, _TELLING, _LENGTH, _FULL = {PRAISE: 2.0, COMPLAINT: 3.5}, {PRAISE: 0.9, COMPLAINT: 0.3}, 0.9, 100
+# It loses for a word that no one else has used, which is too often a slip.
+_LONE = 0.7
 _SUREST, _MOST_TELLING = 0.998, 3.0
 
 
@@ -28,6 +30,10 @@ class Usage:
         sample = terms.take(np.arange(0, len(terms), 1 + len(terms) // _SAMPLE)).to_pylist()
         self._holding = collections.Counter(word for own in sample for word in set(words_in(own)))
         self._sampled, self._sentences = len(sample), len(terms)
+
+    def is_lone(self, word: str) -> bool:
+        """In a script without spaces, most pairs of characters are rare, and no slip."""
+        return self._holding[word] <= 1 and not UNSPACED.match(word)
 
     def expected(self, word: str, holding: int, sentences: int) -> float:
         """Of an item's `sentences`, how many would hold the word if they were like the other items'."""
@@ -47,7 +53,13 @@ def merits(
     lengths = np.array([len(row["terms"].encode()) for row in sentences]).clip(1, _FULL)
     merit = _REASON * reason + _TYPICAL * typicality + _LENGTH * np.log2(lengths / _FULL)
     kindness = np.subtract(*special.logit(np.clip([praise, complaint], 1 - _SUREST, _SUREST)))
-    telling = _telling(sentences, title, usage)
+    named = set(words_in(title))
+    held, users = [set(words_in(row["terms"])) - named for row in sentences], collections.defaultdict(set)
+    for row, own in zip(sentences, held, strict=True):
+        for word in own:
+            users[word].add(row["reviewer"])
+    merit -= _LONE * np.array([any(len(users[word]) == 1 and usage.is_lone(word) for word in own) for own in held])
+    telling = _telling(held, users, usage)
     return {
         stance: (
             merit + _TELLING[stance] * telling + stance * (_CERTAIN * kindness + _RATED[stance] * (level - 0.5))
@@ -56,20 +68,16 @@ def merits(
     }
 
 
-def _telling(sentences: Sequence[dict[str, Any]], title: str, usage: Usage) -> np.ndarray:
+def _telling(held: list[set[str]], users: dict[str, set[int]], usage: Usage) -> np.ndarray:
     """By how much more often the item's other reviewers use a sentence's two most telling words than is usual.
 
-    Stock praise has no such word, and nor has what one reviewer alone says. The item's own name tells nothing.
+    `held` has each sentence's words but the item's own name, and `users` each word's reviewers. Stock praise has no
+    such word, and nor has what one reviewer alone says.
     """
-    named = set(words_in(title))
-    held = [set(words_in(row["terms"])) - named for row in sentences]
-    holding, reviewers = collections.Counter(word for own in held for word in own), collections.defaultdict(set)
-    for row, own in zip(sentences, held, strict=True):
-        for word in own:
-            reviewers[word].add(row["reviewer"])
+    holding = collections.Counter(word for own in held for word in own)
     keyness = {
-        word: math.log(max((len(users) - 1) / (usage.expected(word, holding[word], len(held)) + 1), 1))
-        for word, users in reviewers.items()
+        word: math.log(max((len(own) - 1) / (usage.expected(word, holding[word], len(held)) + 1), 1))
+        for word, own in users.items()
     }
     ranked = (sorted([0, 0, *map(keyness.__getitem__, own)]) for own in held)
     return np.minimum([own[-1] + own[-2] / 2 for own in ranked], _MOST_TELLING)

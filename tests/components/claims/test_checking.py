@@ -96,3 +96,12 @@ def test_the_real_model_passes_a_rewording_and_refuses_its_opposite():
     sources = ["The sounds are clean and bright.", "It is useless for clean sounds.", "The strap is not comfortable."]
     sentences = ["Reviewers say the sounds are clean.", "the strap is comfortable", "the strap is n't comfortable"]
     assert check(sentences, [sources] * 3, load_entailer()) == [(0,), (), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "passes"),
+    [("The strap is secure and secure.", False), ("The strap is secure and the strap is wide.", True)],
+)
+def test_a_word_may_stand_only_as_often_as_a_reviewer_had_it(sentence, passes):
+    sources = ["The strap is secure, and the strap is wide."]
+    assert bool(check([sentence], [sources], lambda premises, _: np.ones(len(premises)))[0]) == passes
