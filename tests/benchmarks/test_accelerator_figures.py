@@ -76,7 +76,7 @@ def test_a_tiny_rehearsal_checks_times_and_trains(tmp_path, tiny_corpus):
     for part in ("training", "decoding"):
         assert len(found[part, "peter", "bfloat16"]["rounds"]["exrec_jax"]) == 2
     assert found["run: validation", None, None]["epoch"] == 2
-    run = found["run", "peter", "float32"]
+    (run,) = (record for key, record in found.items() if key[:2] == ("run", "peter"))  # In this CPU's faster dtype.
     assert run["synthetic"] and len(run["sentences"]) == 5 and math.isfinite(run["scores"]["text_ppl"])
 
 

@@ -38,7 +38,7 @@ def test_a_run_without_its_corpus_asks_for_it(run, tiny_corpus, capsys):
 
 
 def test_recommendations_are_scored_beside_their_floors_without_tuning_again(run, capsys, monkeypatch):
-    monkeypatch.delattr("exrec_jax.evaluation.ranking.tune_rows")
+    monkeypatch.delattr("exrec_jax.evaluation.ranking.tune")
     assert main(["evaluate", str(run)]) == 0
     result, printed = run_files.scores(run, "test-2"), capsys.readouterr().out
     systems = (result["scores"], result["floors"]["popularity"], result["floors"]["ease"])

@@ -106,8 +106,8 @@ def test_a_draft_over_the_word_limit_is_dropped_and_not_cut(model, folder):
 
     conditions = Parts(settings(folder), {"model.keywords": "feature"}).conditions.select(np.arange(8))
     whole = drafts(15)
-    assert any(len(text.split()) > 1 for row in whole for text in row)
-    assert drafts(1) == [[text for text in row if len(text.split()) <= 1] for row in whole]
+    assert any(len(text.split()) > 2 for row in whole for text in row)
+    assert drafts(2) == [[text for text in row if len(text.split()) <= 2] for row in whole]
 
 
 def test_no_text_spells_a_special_token(folder):

@@ -144,12 +144,12 @@ def test_a_term_that_the_loss_lacks_is_named(supply):
             [
                 (PAIR, f"(x := {PAIR}) - x.mean(0)"),
                 ("self.output(nn.tanh", "self.output(0.01 * nn.tanh"),
-                ('{"text": 1})', '{"text": 1}, frozen=("params/words",))'),
+                ("self.words(token)", "0 * self.words(token)"),
             ],
             {one_batch.ignores_padding_and_neighbours, one_batch.overfits, one_batch.moves_every_parameter},
         ),
     ],
-    ids=["deaf and peeking", "mixing rows, weak and frozen"],
+    ids=["deaf and peeking", "mixing rows, weak and idle"],
 )
 def test_the_contract_catches(mistakes, caught_by, supply):
     supply(*mistakes)

@@ -35,7 +35,7 @@ def llama(tmp_path_factory):
 def settings(name, llama):
     chosen = tiny.settings(name) | {"data": {"max_tokens": 12}}
     chosen["model"] |= {"pretrained": str(llama), "lora_rank": 4, "dropout": 0.0}
-    chosen["model"] |= {"rating_token": True, "rating_weight": 1.0} if name == "pepler" else {}
+    chosen["model"] |= {"rating_token": True, "rating_weight": 1.0} if name == "pepler" else {"shortcuts": True}
     return chosen
 
 

@@ -71,17 +71,18 @@ def test_a_missing_folder_is_named_by_every_command_and_both_cures_work(part, ru
     ("name", "keep"), [("scores.json", 40), ("predictions.jsonl", 40), ("floors.jsonl", 0), ("scores.json", None)]
 )
 def test_the_command_printed_for_damaged_scores_mends_them(name, keep, run, capsys):
-    whole, path, compare = run_files.contents(run / "eval/test"), run / "eval/test" / name, ["compare", str(run)]
+    whole, path = run_files.contents(run / "eval/test"), run / "eval/test" / name
+    compare = ["compare", str(run), "--against", "Constant sentence"]
     if keep is None:
         path.unlink()
     else:
         path.write_bytes(path.read_bytes()[:keep])
     left = run_files.contents(run / "eval/test")
-    assert main([*compare, "--by-history"]) == 2
+    assert main(compare) == 2
     message = capsys.readouterr().err
     assert name in message
     assert main(shlex.split(re.search("`exrec (.*?)`", message)[1])) == 0
-    assert main([*compare, "--by-history"]) == 0
+    assert main(compare) == 0
     assert run_files.contents(run / "eval/test") == whole
     assert run_files.contents(run / "eval/damaged-test") == left
 
