@@ -18,7 +18,7 @@ def get_config() -> dict[str, Any]:
         "persona": {"query": "planned", "encoder": "lexical", "sentences": 3},
         "train": {
             "batch_size": 16,
-            "max_epochs": 1,
+            "max_epochs": 2,
             "optimizer": "adamw",
             "learning_rate": 0.0005,
             "warmup_steps": 10,

@@ -13,19 +13,20 @@ from scipy import special
 from exrec_jax.components.claims.claims import SAFETY, WHOLE, Claims, numbered
 from exrec_jax.components.claims.indexing import ALIKE, SEVERAL, sides_of
 from exrec_jax.components.claims.keywords import KeywordFinder
-from exrec_jax.components.claims.meaning import centred
-from exrec_jax.components.claims.reading import FIT
+from exrec_jax.components.claims.meaning import centred, words_in
+from exrec_jax.components.claims.merit import Usage
+from exrec_jax.components.claims.reading import FIT, PARTICULAR
 from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, is_plain, level_of
 from exrec_jax.components.claims.topics import Shop
 from exrec_jax.data.groups import places_in_groups
 
 MAX_EVIDENCE = 3
 # A user's taste chooses among this many of the best sentences, none further than this below the best in score.
-_SHORTLIST, _REACH, _MOST_OF_A_TOPIC = 40, 2.0, 8
+_SHORTLIST, _REACH, _MOST_OF_A_TOPIC = 40, 3.0, 8
 # In units of score: the weight of a sentence's likeness to the user's own, and of their interest in its topic.
-_TASTE, _INTEREST = 20.0, 2.5
-# The weight of the share of its words that the user writes too.
-_FAMILIAR = 10.0
+_TASTE, _INTEREST = 20.0, 3.0
+# The weight of the share of the user's reviews that have its words.
+_FAMILIAR = 80.0
 # What a stance gains from a rating that leans its way, a claim from having been worded by the writer, a sentence from
 # its cosine with the keywords, and a complaint from being the weightiest.
 _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
@@ -33,8 +34,6 @@ _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
 _LEAST_WEIGHT, _WEIGHT_OF_A_REVIEW = 0.5, 0.025
 # The least `reason` of praise that is shown unasked, for want of better.
 _LAST_RESORT = 0.38
-# From this `reason` a sentence says something particular.
-_PARTICULAR = 0.62
 # The chance that a claim's true share of backers is below its clarity.
 _DOUBT = 0.1
 _MOST_OWN, _MOST_FELLOWS = 200, 100
@@ -106,7 +105,7 @@ class _Taste(NamedTuple):
     vector: np.ndarray
     interests: dict[int, float]
     rows: np.ndarray
-    words: collections.Counter[str]
+    words: dict[str, float]
 
 
 def clarity_of(backers: Any, disputers: Any) -> Any:
@@ -137,7 +136,7 @@ class ClaimChooser:
         )
         praise, complaint = (sentences[name].to_numpy()[self._sentence] for name in ("praise", "complaint"))
         self._plain = is_plain(self._stance, praise, complaint)
-        self._scale = scale
+        self._scale, self._usage = scale, Usage(sentences["terms"])
         self._topic, self._topic_numbers = numbered(opinions["topic"])
         self._topic_names = list(self._topic_numbers)
         (self._author, self._user_numbers), (self._language, self._language_numbers) = (
@@ -163,7 +162,7 @@ class ClaimChooser:
         if not query.keywords:
             reads, plain = self._reads[rows], eligible & self._plain[rows]
             tiers = (
-                plain & ((reads >= _PARTICULAR) | self._written[rows]),
+                plain & ((reads >= PARTICULAR) | self._written[rows]),
                 plain & (reads >= FIT),
                 eligible & (reads >= FIT),
             )
@@ -351,13 +350,15 @@ class ClaimChooser:
         interests = times / times.max(initial=1) * times / (times + 3)
         distinct = rows[np.unique(self._sentence[rows], return_index=True)[1]]
         vector = self._vectors(distinct).sum(0) / (len(distinct) + 3)
-        words = collections.Counter(word for own in self._words(distinct) for word in own)
+        items = self._claims.opinions["item"].take(distinct).to_pylist()
+        used = {(item, word) for item, own in zip(items, self._words(distinct), strict=True) for word in own}
+        reviews, counts = len(set(items)), collections.Counter(word for _, word in used)
+        words = {word: count / (reviews + 3) for word, count in counts.items()}
         return _Taste(vector, dict(zip(topics.tolist(), interests.tolist(), strict=True)), rows, words)
 
     def _words(self, rows: np.ndarray) -> list[set[str]]:
-        """Of each row's sentence, without the shortest, which are mostly grammar."""
         terms = self._claims.sentences["terms"].take(self._sentence[rows]).to_pylist()
-        return [{word for word in own.split() if len(word) > 3} for own in terms]
+        return [set(words_in(own)) for own in terms]
 
     def _for_user(self, user: str, rows: np.ndarray, score: np.ndarray, places: np.ndarray) -> tuple[int, str | None]:
         """Returns the place of the best for this user and, if anyone else would get another, their own words on it."""
@@ -368,7 +369,7 @@ class ClaimChooser:
             self._vectors(rows),
             [taste.interests.get(topic, 0) for topic in self._topic[rows].tolist()],
         )
-        familiar = [sum(1 - 0.5 ** taste.words[word] for word in own) / (len(own) + 1) for own in self._words(rows)]
+        familiar = [self._usage.familiarity(own, taste.words) for own in self._words(rows)]
         personal = _TASTE * vectors @ taste.vector + _INTEREST * np.array(interests) + _FAMILIAR * np.array(familiar)
         best = int(np.argmax(score + personal))
         own = taste.rows[(self._topic[taste.rows] == self._topic[rows[best]]) & (self._reads[taste.rows] > 0)]

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ _REASON, _CERTAIN, _TYPICAL = 6.0, 0.2, 5.0
 # It gains from a rating that leans its way, from words that tell this item from others, and from each doubling of its
 # length up to that of a full sentence, in bytes. Telling words in a complaint are too often mere description.
 _RATED, _TELLING, _LENGTH, _FULL = {PRAISE: 2.0, COMPLAINT: 3.5}, {PRAISE: 0.9, COMPLAINT: 0.3}, 0.9, 100
-# It loses for a word that no one else has used, which is too often a slip.
-_LONE = 0.7
+# It gains from words that the item's other reviewers use, and loses for one that nobody else has, too often a slip.
+_SHARED, _LONE = 25.0, 0.7
+# A word in more than this share of the sentences is grammar, or the trade's small change.
+_COMMON = 0.04
 _SUREST, _MOST_TELLING = 0.998, 3.0
 
 
@@ -30,10 +32,18 @@ class Usage:
         sample = terms.take(np.arange(0, len(terms), 1 + len(terms) // _SAMPLE)).to_pylist()
         self._holding = collections.Counter(word for own in sample for word in set(words_in(own)))
         self._sampled, self._sentences = len(sample), len(terms)
+        self._rarest, common = math.log(len(sample) + 1), _COMMON * len(sample)
+        self._weights = {word: (self._rarest - math.log(n)) * (n <= common) for word, n in self._holding.items()}
 
     def is_lone(self, word: str) -> bool:
         """In a script without spaces, most pairs of characters are rare, and no slip."""
         return self._holding[word] <= 1 and not UNSPACED.match(word)
+
+    def familiarity(self, words: Iterable[str], rates: Mapping[str, float]) -> float:
+        """The mean of the words' `rates` of use, in which rare words weigh most and common ones nothing."""
+        weights = {word: self._weights.get(word, self._rarest) for word in words}
+        used = math.fsum(weight * rates.get(word, 0) for word, weight in weights.items())
+        return used / (math.fsum(weights.values()) + 4)
 
     def expected(self, word: str, holding: int, sentences: int) -> float:
         """Of an item's `sentences`, how many would hold the word if they were like the other items'."""
@@ -59,6 +69,9 @@ def merits(
         for word in own:
             users[word].add(row["reviewer"])
     merit -= _LONE * np.array([any(len(users[word]) == 1 and usage.is_lone(word) for word in own) for own in held])
+    reviewers = len({row["reviewer"] for row in sentences})
+    shares = {word: (len(own) - 1) / (reviewers + 3) for word, own in users.items()}
+    merit += _SHARED * np.array([usage.familiarity(own, shares) for own in held])
     telling = _telling(held, users, usage)
     return {
         stance: (
