@@ -22,7 +22,7 @@ from exrec_jax.data.groups import places_in_groups
 
 MAX_EVIDENCE = 3
 # A user's taste chooses among this many of the best sentences, none further than this below the best in score.
-_SHORTLIST, _REACH, _MOST_OF_A_TOPIC = 40, 3.0, 8
+_SHORTLIST, _REACH, _MOST_OF_A_TOPIC = 40, 3.5, 8
 # In units of score: the weight of a sentence's likeness to the user's own, and of their interest in its topic.
 _TASTE, _INTEREST = 20.0, 3.0
 # The weight of the share of the user's reviews that have its words.

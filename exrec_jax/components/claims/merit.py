@@ -22,7 +22,7 @@ _RATED, _TELLING, _LENGTH, _FULL = {PRAISE: 2.0, COMPLAINT: 3.5}, {PRAISE: 0.9, 
 _SHARED, _LONE = 25.0, 0.7
 # A word in more than this share of the sentences is grammar, or the trade's small change.
 _COMMON = 0.04
-_SUREST, _MOST_TELLING = 0.998, 3.0
+_SUREST, _MOST_TELLING, _MOST_SHARED = 0.998, 3.0, 0.12
 
 
 class Usage:
@@ -71,7 +71,7 @@ def merits(
     merit -= _LONE * np.array([any(len(users[word]) == 1 and usage.is_lone(word) for word in own) for own in held])
     reviewers = len({row["reviewer"] for row in sentences})
     shares = {word: (len(own) - 1) / (reviewers + 3) for word, own in users.items()}
-    merit += _SHARED * np.array([usage.familiarity(own, shares) for own in held])
+    merit += _SHARED * np.array([usage.familiarity(own, shares) for own in held]).clip(0, _MOST_SHARED)
     telling = _telling(held, users, usage)
     return {
         stance: (

@@ -13,8 +13,8 @@ from exrec_jax.data.corpus.format import SCHEMA
 UNKNOWN = 0
 # Bounds the work for one user or item, however many reviews it has.
 MAX_CANDIDATES = 512
-# Rows that bring their own histories: `sources` has the words to add and then the sentences, and `reviews` a hash of each
-# review that the row rests on, so that an update can tell when one is gone.
+# Rows that bring their own histories: `sources` has the words to add and then the sentences, and `reviews` a hash of
+# each review that the row rests on, so that an update can tell when one is gone.
 PLANNED_SCHEMA = pa.schema([*SCHEMA, ("sources", pa.list_(pa.string())), ("reviews", pa.list_(pa.binary()))])
 
 
