@@ -120,6 +120,7 @@ def test_the_reason_is_no_praise_that_others_contradict(faults):
     rows = [(f"a{day}", "urn", 5, "The lid is great.", day) for day in range(6)]
     rows += [(f"b{day}", "urn", 4, "The lid is flimsy.", day) for day in faults]
     assert "contradict" in shops.explainer(rows).explain(None, "urn", 5).notes[0]
+    assert shops.explainer(rows).explain(None, "urn", keywords=["lid"]).display == "The lid is flimsy."
     answer = shops.explainer([*rows, ("c", "urn", 5, "The dial is nice.")]).explain(None, "urn", 5)
     assert (answer.display, answer.caveat, answer.caveat_backers) == (
         "The dial is nice.",

@@ -155,8 +155,8 @@ class ClaimChooser:
         eligible = self._usable(subject, query) & (may_quote | self._written[rows])
         if query.avoid:
             eligible[eligible] = ~self._avoided(rows[eligible], query)
-        if query.keywords and len(query.stances) > 1:
-            # Whoever asks about one thing should hear what most reviewers think of it.
+        if query.keywords and len(query.stances) > 1 and (subject.aspect or not self._contradicted[rows].any()):
+            # Whoever asks about one thing should hear what most reviewers think of it, unless that is out of date.
             eligible &= np.greater_equal(*self._counts(subject))
         # Silence is better than poor praise. Complaints are scarcer, and keywords were asked for.
         if not query.keywords:
