@@ -15,7 +15,7 @@ from exrec_jax.components.claims.indexing import ALIKE, SEVERAL, sides_of
 from exrec_jax.components.claims.keywords import KeywordFinder
 from exrec_jax.components.claims.meaning import centred, words_in
 from exrec_jax.components.claims.merit import Usage
-from exrec_jax.components.claims.reading import FIT, PARTICULAR
+from exrec_jax.components.claims.reading import FIT
 from exrec_jax.components.claims.stance import COMPLAINT, LIKED, PRAISE, is_plain, level_of
 from exrec_jax.components.claims.topics import Shop
 from exrec_jax.data.groups import places_in_groups
@@ -34,6 +34,8 @@ _LEANING, _WRITTEN, _RELEVANT, _WEIGHTY = 2.0, 1.0, 5.0, 1.0
 _LEAST_WEIGHT, _WEIGHT_OF_A_REVIEW = 0.5, 0.025
 # The least `reason` of praise that is shown unasked, for want of better.
 _LAST_RESORT = 0.38
+# From this `reason` a sentence says something particular.
+_PARTICULAR = 0.62
 # The chance that a claim's true share of backers is below its clarity.
 _DOUBT = 0.1
 _MOST_OWN, _MOST_FELLOWS = 200, 100
@@ -162,7 +164,7 @@ class ClaimChooser:
         if not query.keywords:
             reads, plain = self._reads[rows], eligible & self._plain[rows]
             tiers = (
-                plain & ((reads >= PARTICULAR) | self._written[rows]),
+                plain & ((reads >= _PARTICULAR) | self._written[rows]),
                 plain & (reads >= FIT),
                 eligible & (reads >= FIT),
             )

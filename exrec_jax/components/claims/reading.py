@@ -24,8 +24,8 @@ YES = 0.5
 _UNSAFE = 0.35
 # The least `reason` of a sentence that is quoted unasked, and of one that was asked for or warns of a danger.
 FIT, PASSABLE = 0.45, 0.3
-# From this `reason` a sentence says something particular.
-PARTICULAR = 0.62
+# A model's sentence must be better than fit, since a quote could stand in its place.
+_FIT_DRAFT = 0.55
 _MOST_SENTENCES, _MOST_ASPECTS, _REVIEWS_IN_A_CHUNK, _SAMPLE = 200, 12, 2000, 500
 _ASPECT_FIELDS = ("start", "end", "praise", "complaint")
 
@@ -108,9 +108,9 @@ def read_reviews(texts: Sequence[str], style: Style, reader: Reader | SharedRead
 
 
 def read_drafts(drafts: Sequence[str], reader: Reader | SharedReader) -> dict[str, dict[str, Any]]:
-    """Reads a model's sentences as a reviewer's would be. Returns the rows of those that say something particular."""
+    """Reads a model's sentences as a reviewer's would be. Returns the rows of those that are worth showing."""
     rows = [{"text": draft, "language": "en", "spoiler": False} for draft in dict.fromkeys(drafts) if draft]
-    return {row["text"]: row for row in _read(rows, reader).table.to_pylist() if row["reason"] >= PARTICULAR}
+    return {row["text"]: row for row in _read(rows, reader).table.to_pylist() if row["reason"] >= _FIT_DRAFT}
 
 
 def _sentences(text: str, style: Style) -> Iterator[dict[str, Any]]:
