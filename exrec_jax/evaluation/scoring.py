@@ -26,6 +26,7 @@ from exrec_jax.training.conditions import ConditionBuilder, requests_from
 from exrec_jax.training.losses import LossMeter
 from exrec_jax.training.trained import Trained
 
+_GPT2_TOKENS = 50_257
 _log = logging.getLogger(__name__)
 
 
@@ -51,7 +52,8 @@ def warn_of_leaks(config: Config) -> None:
 def _vocabulary(trained: Trained) -> str:
     config, size = trained.config, trained.config.data.vocabulary_size
     if config.model.pretrained_name:
-        return "GPT-2's byte pairs"
+        tokens = trained.assets.tokenizer.size
+        return "GPT-2's byte pairs" if tokens == _GPT2_TOKENS else f"a pretrained vocabulary of {tokens:,}"
     return WORDS if trained.assets.tokenizer.size < size else f"the {size:,} commonest words"
 
 
