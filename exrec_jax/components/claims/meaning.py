@@ -18,6 +18,8 @@ UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 SAME, NEAR, RELATED = 0.85, 0.66, 0.4
 # A word's opposite has this cosine with its negation, which is this much more than with the word itself.
 _OPPOSITE, _OPPOSED = 0.48, 0.15
+# What bare praise and bare blame mean. The encoder is multilingual, so these serve for any language.
+VERDICTS = ("great", "terrible")
 _ROWS_AT_ONCE = 2048
 
 

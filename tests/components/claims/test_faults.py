@@ -146,3 +146,10 @@ def test_keywords_are_met_by_sentences_that_judge_them_in_passing():
     explainer = Explainer(Recommender.fit(shops.config(), shops.data([*shops.KETTLES, *rows])))
     for phrase, pair in said.items():
         assert [explainer.explain(None, item, keywords=phrase).display for item in pair] == [pair[0], ""]
+
+
+def test_a_name_for_bare_praise_is_no_topic(tmp_path):
+    said = ["The awesomeness is off the charts.", "I love the awesomeness of it.", "The music is lovely."]
+    rows = [f"u{n},game{n % 6},5,{said[n // 6 % 3]}" for n in range(36)]
+    (tmp_path / "games.csv").write_text("\n".join(["user,item,rating,text", *rows]))
+    assert [topic.topic for topic in shop(tmp_path / "games.csv").highlights("game0").topics] == ["music"]
