@@ -263,8 +263,12 @@ def _hints(
         return int(np.sign(leaning)) * judges
 
     def kin(row: int) -> str | None:
-        """The encoder takes "tasty" for "meat", so only a word with the topic's own root may be less than the same."""
-        related = (name for name, own in labels.items() if words[own][:_ROOT] == words[row][:_ROOT])
+        """The encoder takes "tasty" for "meat", so only a word with the topic's own root may be less than the same.
+
+        A phrase has no root: "guitarist" says nothing of "guitar picks".
+        """
+        rooted = (name for name, own in labels.items() if words[own][:_ROOT] == words[row][:_ROOT])
+        related = (name for name in rooted if " " not in words[labels[name]])
         return next((name for name in related if vectors[labels[name]] @ vectors[row] >= RELATED), None)
 
     same = nearest(vectors, vectors[list(labels.values())], list(labels), SAME)
