@@ -93,14 +93,21 @@ class Names:
         return centred(sums, 0) * counts / (counts + 2)
 
     def lifts(self, uses: Sequence[list[int]], usual: float) -> np.ndarray:
-        """How many times as often as is `usual`, against chance, two names stand in one review, in bits up to one."""
+        """How many times as often as is `usual`, against chance, two names stand in one review, in bits up to one.
+
+        Chance is reckoned item by item: "cable" and "cord" meet often only because both are said of cables.
+        """
         reviews = self._sentences["key"].combine_chunks().dictionary_encode().indices.to_numpy()
+        items = np.zeros(len(reviews), np.int64)
+        items[reviews] = self._items
         pairs = [(review, column) for column, own in enumerate(uses) for review in set(reviews[own])]
         rows, columns = np.array(pairs, np.int64).reshape(-1, 2).T
-        held = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), (len(reviews), len(uses)))
-        sizes, totals = held.sum(1), held.sum(0)
-        expected = np.outer(totals, totals) * (sizes * (sizes - 1)).sum() / max(sizes.sum() ** 2, 1)
-        return np.log2(((held.T @ held).toarray() + 3) / (usual * expected + 3)).clip(-1, 1)
+        ones, shape = np.ones(len(rows), np.float32), (len(reviews), len(uses))
+        by_review, by_item = (sparse.csr_array((ones, (owners, columns)), shape) for owners in (rows, items[rows]))
+        sizes, totals = by_review.sum(1), by_item.sum(1)
+        meeting = np.bincount(items, sizes * (sizes - 1), len(reviews)) / np.maximum(totals * (totals - 1), 1)
+        expected = (by_item.T @ sparse.diags_array(meeting.astype(np.float32)) @ by_item).toarray()
+        return np.log2(((by_review.T @ by_review).toarray() + 3) / (usual * expected + 3)).clip(-1, 1)
 
     def company(self, uses: Sequence[list[int]]) -> np.ndarray:
         """For each name, a unit vector of the words that are said of it more or less often than of the others."""

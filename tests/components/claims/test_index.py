@@ -2,11 +2,13 @@
 
 import collections
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exrec_jax.components.claims.index import ReviewIndex
+from exrec_jax.components.claims.names import Names
 from tests.components.claims import shops
 from tests.components.claims.shops import KETTLES, StandIn, counts
 
@@ -58,6 +60,19 @@ def test_neither_the_item_nor_a_person_is_a_topic():
     shop = shops.explainer(rows)
     assert set(counts(shop, "kettle")) == {"handle", "spout", "cord", "lid"}
     assert sorted(m.stance for m in shop.mentions("kettle") if m.topic is None) == ["complaint", "praise"]
+
+
+def test_two_names_that_meet_only_because_one_item_has_both_are_rarely_together():
+    reviews = [("cable", ["cable"])] * 40 + [("cable", ["cord"])] * 40 + [("cable", ["cable", "cord"])] * 8
+    reviews += [("cable", [name, "price"]) for name in ("cable", "cord")] * 40 + [("pick", ["grip", "tone"])] * 3000
+    rows = [
+        {"item": item, "key": str(number), "text": name, "aspects": [{"name": name, "opens": False}]}
+        for number, (item, said) in enumerate(reviews)
+        for name in said
+    ]
+    names = Names(pa.Table.from_pylist(rows))
+    lifts = names.lifts([names.rows[name] for name in ("cable", "cord", "price", "grip", "tone")], 1)
+    assert lifts[0, 1] < 0 < min(lifts[0, 2], lifts[3, 4])
 
 
 def test_a_shops_own_topics_are_the_only_ones():
