@@ -265,11 +265,13 @@ def _hints(
     def kin(row: int) -> str | None:
         """The encoder takes "tasty" for "meat", so only a word with the topic's own root may be less than the same.
 
-        A phrase has no root: "guitarist" says nothing of "guitar picks".
+        A phrase has no root: "guitarist" says nothing of "guitar picks". Of "cleanliness" and "cleaning", the commoner
+        name takes "clean".
         """
         rooted = (name for name, own in labels.items() if words[own][:_ROOT] == words[row][:_ROOT])
         related = (name for name in rooted if " " not in words[labels[name]])
-        return next((name for name in related if vectors[labels[name]] @ vectors[row] >= RELATED), None)
+        near = (name for name in related if vectors[labels[name]] @ vectors[row] >= RELATED)
+        return min(near, key=labels.__getitem__, default=None)
 
     same = nearest(vectors, vectors[list(labels.values())], list(labels), SAME)
     near = ((row, kin(row) or name) for row, name in enumerate(same))

@@ -153,3 +153,12 @@ def test_a_name_for_bare_praise_is_no_topic(tmp_path):
     rows = [f"u{n},game{n % 6},5,{said[n // 6 % 3]}" for n in range(36)]
     (tmp_path / "games.csv").write_text("\n".join(["user,item,rating,text", *rows]))
     assert [topic.topic for topic in shop(tmp_path / "games.csv").highlights("game0").topics] == ["music"]
+
+
+def test_clean_counts_for_the_commoner_of_two_topics_with_its_root(tmp_path):
+    said = ["The cleanliness was superb.", "Excellent cleanliness throughout.", "Everything was very clean."]
+    said += ["The cleaning woke us at seven.", "The breakfast was awful.", "The bed was hard.", "The wifi was slow."]
+    rows = [f"u{n},inn{n % 6},3,{said[0] + ' ' if n // 6 % 7 == 3 else ''}{said[n // 6 % 7]}" for n in range(126)]
+    (tmp_path / "inns.csv").write_text("\n".join(["user,item,rating,text", *rows]))
+    mentions = shop(tmp_path / "inns.csv").mentions("inn0")
+    assert {mention.topic for mention in mentions if mention.text == said[2]} == {"cleanliness"}
