@@ -1,4 +1,4 @@
-"""The disentangled CVAE with distilgpt2 as its decoder, sized for two CPU cores."""
+"""The disentangled CVAE with distilgpt2 as its decoder, for two CPU cores. It words the claim that is chosen."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ def get_config() -> dict[str, Any]:
     return {
         "extends": "small_cvae",
         "model": {"pretrained": "distilgpt2", "frozen_layers": 3, "history": True, "beta": 1.0},
-        "persona": {"encoder": "lexical", "sentences": 3, "user_sentences": 1},
-        "data": {"max_tokens": 20},
+        "persona": {"query": "planned", "encoder": "lexical", "sentences": 3, "user_sentences": 0},
+        "data": {"max_words": 20, "max_tokens": 32},
         "train": {
             "batch_size": 32,
             "max_epochs": 1,
