@@ -99,15 +99,13 @@ def test_each_sampler_writes_only_what_the_tokenizer_can_spell(model, folder, de
     assert all(generator.generate(conditions)[0])
 
 
-def test_a_draft_over_the_word_limit_is_dropped_and_not_cut(model, folder):
-    def drafts(most):
-        changes = {"model.keywords": "feature", "data.max_tokens": 8, "data.max_words": most, "decode.sampler": "beam"}
-        return Generator(Parts(settings(folder), changes).trained(model.weights, 0), bulk=False).candidates(conditions)
-
-    conditions = Parts(settings(folder), {"model.keywords": "feature"}).conditions.select(np.arange(8))
-    whole = drafts(15)
-    assert any(len(text.split()) > 2 for row in whole for text in row)
-    assert drafts(2) == [[text for text in row if len(text.split()) <= 2] for row in whole]
+def test_a_draft_over_the_word_limit_is_dropped_and_not_cut(model, folder, monkeypatch):
+    parts = Parts(settings(folder), {"model.keywords": "feature", "data.max_words": 2})
+    trained = parts.trained(model.weights, 0)
+    tokenizer, generator = trained.assets.tokenizer, Generator(trained, bulk=False)
+    beams = [(tokenizer.encode(text) + [tokenizer.eos] * 16)[:16] for text in ("soft", "it is soft", "is soft")]
+    monkeypatch.setattr(generator, "_map", lambda *_: [(np.array([beams]), np.array([[-3.0, -1.0, -2.0]]))])
+    assert generator.candidates(parts.conditions.select(np.arange(1))) == [["is soft", "soft"]]
 
 
 def test_no_text_spells_a_special_token(folder):

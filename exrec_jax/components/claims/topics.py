@@ -68,7 +68,8 @@ class Topics:
         raw = embed([listed.get(word) or names.spelling(word) for word in words])
         vectors, marked = centred(raw, centre := meaning.mean_of(raw)), names.marked_shares(common)
         # "Awesomeness" names no aspect: it judges the whole item.
-        verdicts = nearest(vectors[: len(common)], centred(embed(meaning.VERDICTS), centre), meaning.VERDICTS, NEAR)
+        bare = meaning.VERDICTS if common else ()
+        verdicts = nearest(vectors[: len(common)], centred(embed(bare), centre), bare, NEAR)
         marked |= {name: 0.0 for name, verdict in zip(common, verdicts, strict=True) if verdict}
         topics = _grouped(names, common, vectors[: len(common)], contexts, marked, least_uses)
         topics = _joined(topics, names, common, vectors, contexts, marked)
