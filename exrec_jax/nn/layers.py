@@ -2,7 +2,8 @@
 
 On a CPU, XLA gives a product to YNNPACK only if it sums over the left operand's last axis, and otherwise to Eigen,
 which is about a fifth slower. A weight's gradient sums over the first, so there it pays to transpose the narrower
-operand. XLA uses bfloat16 instructions, which double the rate, only in YNNPACK and only where the result is float32.
+operand. XLA uses bfloat16 instructions, which double the rate, only in YNNPACK, only where the result is float32,
+and only where both operands are laid out by rows, which a plain transpose is not.
 """
 
 import functools
@@ -13,17 +14,19 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float
 
 from exrec_jax.nn import backend
 
 _FEW_ROWS = 8
 matmul = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
+_inner = functools.partial(jnp.inner, preferred_element_type=jnp.float32)
 
 
 def _transposed(x: Float[Array, "A B"]) -> Float[Array, "B A"]:
-    """Without the barrier, XLA would fold the transpose into the product beside it."""
-    return jax.lax.optimization_barrier(x.T)
+    """Makes a copy by rows. XLA would otherwise fold the transpose into the product beside it."""
+    return with_layout_constraint(x.T, Layout((0, 1)))
 
 
 def sum_over_rows(left: Float[Array, "N A"], right: Float[Array, "N B"]) -> Float[Array, "A B"]:
@@ -40,7 +43,7 @@ def against_rows(x: Float[Array, "... D"], table: Float[Array, "V D"]) -> Float[
         return jnp.inner(x, table).astype(jnp.float32)
     if x.ndim == 2 and len(x) <= _FEW_ROWS:
         return jax.lax.optimization_barrier(matmul(table, _transposed(x))).T
-    return jnp.inner(x, table, preferred_element_type=jnp.float32)
+    return _inner(x, table)
 
 
 @jax.custom_vjp
@@ -52,7 +55,7 @@ def project(x: Float[Array, "N A"], kernels: list[Float[Array, "A B"]]) -> list[
 def _project_backward(saved: tuple[Array, list[Array]], grads: list[Array]) -> tuple[Any, list[Array]]:
     x = saved[0]
     kernels, grads = jax.tree.map(lambda part: part.astype(x.dtype), (saved[1], grads))
-    x_grad = jnp.asarray(sum(matmul(grad, kernel.T) for grad, kernel in zip(grads, kernels, strict=True)), x.dtype)
+    x_grad = jnp.asarray(sum(map(_inner, grads, kernels)), x.dtype)
     shared = _transposed(x)
     kernel_grads = [sum_over_rows(x, grads[0])] if len(grads) == 1 else [matmul(shared, grad) for grad in grads]
     return x_grad, [grad.astype(kernel.dtype) for grad, kernel in zip(kernel_grads, saved[1], strict=True)]
