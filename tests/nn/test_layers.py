@@ -1,11 +1,14 @@
 """Gradients written by hand against those that JAX derives."""
 
+import re
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from exrec_jax.nn import backend
 from exrec_jax.nn.layers import LayerNorm, against_rows, project
 from exrec_jax.nn.output import summed_cross_entropy
 
@@ -28,6 +31,17 @@ def test_a_projection_has_the_gradient_of_a_product(outputs):
         (7, 5),
         *((5, size) for size in outputs),
     )
+
+
+@pytest.mark.parametrize("outputs", [[128], [512], [128, 512]])
+def test_a_cpu_takes_no_product_of_the_gradient_in_float32(outputs):
+    if jax.default_backend() != "cpu" or backend.fastest_dtype() != "bfloat16":
+        pytest.skip("needs a CPU with bfloat16 instructions")
+    x, kernels = jnp.ones((384, 256), jnp.bfloat16), [jnp.ones((256, size)) for size in outputs]
+    grads = jax.grad(lambda *given: sum(jnp.sin(y).sum() for y in project(*given)), (0, 1))
+    program = jax.jit(grads).lower(x, kernels).compile().as_text()
+    types = dict(re.findall(r"%(\S+) = (\w+)\[", program))
+    assert [types[left] for left in re.findall(r" dot\(%(\S+),", program)] == ["bf16"] * 3 * len(outputs)
 
 
 @pytest.mark.parametrize("rows", [1, 8, 9])
