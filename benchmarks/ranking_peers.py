@@ -46,8 +46,10 @@ def of_implicit(model: Any, holdout: Holdout) -> Fitted:
 
 def als(holdout: Holdout, factors: int, regularization: float, alpha: float) -> Fitted:
     from implicit.cpu.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
 
-    return of_implicit(AlternatingLeastSquares(factors, regularization, alpha, random_state=0), holdout)
+    with threadpool_limits(1, "blas"):  # As implicit asks, since it fits with threads of its own.
+        return of_implicit(AlternatingLeastSquares(factors, regularization, alpha, random_state=0), holdout)
 
 
 def neighbours(holdout: Holdout, kind: str, count: int) -> Fitted:
@@ -78,9 +80,9 @@ def ease(holdout: Holdout, penalty: float) -> Fitted:
 
 
 PEERS: dict[str, tuple[Callable[..., Fitted], list[tuple]]] = {
-    "als": (als, [(factors, penalty, alpha) for factors in (64, 256) for penalty in (10, 100) for alpha in (10, 40)]),
+    "als": (als, [(factors, penalty, alpha) for factors in (256, 512) for penalty in (10, 50) for alpha in (40, 160)]),
     "neighbours": (neighbours, [(kind, count) for kind in ("Cosine", "TFIDF", "BM25") for count in (20, 100, 500)]),
-    "ease": (ease, [(30,), (100,), (300,)]),
+    "ease": (ease, [(10,), (30,), (100,)]),
 }
 
 
